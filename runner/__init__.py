@@ -1,0 +1,1 @@
+"""Run scheduled AI routines from a Git repository, with results that can be checked."""

@@ -1,0 +1,1 @@
+"""The model session and what it may touch."""

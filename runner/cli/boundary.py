@@ -1,0 +1,47 @@
+"""The one place where an error becomes a message and an exit code."""
+
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from runner.cli.output import print_json, say
+from runner.errors import RunnerError
+
+
+def run_command(command: click.Command, name: str) -> NoReturn:
+    """Run a command. What it returns, if anything, is the exit code."""
+    try:
+        code = command.main(prog_name=name, standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        if _wants_json():
+            print_json({"ok": False, "error": error.format_message()})
+        error.show()
+        code = 2
+    except (click.Abort, KeyboardInterrupt):
+        code = _report(name, "interrupted", 130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 1
+    except RunnerError as error:
+        code = _report(name, str(error), error.exit_code)
+    except OSError as error:
+        code = _report(name, f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except Exception as error:
+        if os.environ.get("ROUTINE_DEBUG"):
+            raise
+        code = _report(name, f"internal error: {error!r}. Set ROUTINE_DEBUG=1 to see where.", 2)
+    sys.exit(code or 0)
+
+
+def _wants_json() -> bool:
+    return "--json" in sys.argv[1:]
+
+
+def _report(name: str, message: str, code: int) -> int:
+    if _wants_json():
+        print_json({"ok": False, "error": message})
+    say(f"{name}: {message}", err=True)
+    return code

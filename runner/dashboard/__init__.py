@@ -1,0 +1,1 @@
+"""The fleet as static HTML."""

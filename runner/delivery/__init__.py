@@ -1,0 +1,1 @@
+"""Posts to the places where people read."""

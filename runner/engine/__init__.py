@@ -1,0 +1,1 @@
+"""The life of a run, shared by every way of starting one."""

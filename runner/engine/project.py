@@ -1,0 +1,96 @@
+"""A user's repository with its config, routines, ledger and state: what every command works on."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runner.clock import Clock, now
+from runner.errors import RunnerError
+from runner.git.remote import Remote, Snapshot
+from runner.git.repository import Repository
+from runner.git.tree import CommitTree, Tree, WorkTree
+from runner.ledger.ledger import Ledger
+from runner.redact import Redactor
+from runner.routine.config import Config, Storage, load_config, read_storage
+
+if TYPE_CHECKING:
+    from runner.routine.fleet import Fleet
+    from runner.state.store import Store
+
+
+@dataclass(frozen=True)
+class Project:
+    """Parts load on first use, so that a command pays only for what it needs."""
+
+    remote: Remote
+    tree: Tree
+    env: Mapping[str, str]
+    clock: Clock = now
+    snapshot: Snapshot | None = None  # The remote's refs when `tree` was read from it.
+
+    @classmethod
+    def local(cls, start: Path | None = None, env: Mapping[str, str] = os.environ) -> "Project":
+        """The project as the user's checkout has it, edits included."""
+        repository = Repository.find(start or Path.cwd(), env)
+        return cls(Remote(repository), WorkTree(repository.root), env)
+
+    def on_remote(self) -> "Project":
+        """The project as the remote's default branch has it now."""
+        snapshot = self.remote.snapshot()
+        commit = snapshot.refs.get(snapshot.default_branch)
+        if commit is None:
+            raise RunnerError(f"the remote has no {snapshot.default_branch} yet; push a first commit")
+        self.remote.fetch([commit])
+        return replace(self, tree=CommitTree(self.repository, commit), snapshot=snapshot)
+
+    @property
+    def repository(self) -> Repository:
+        return self.remote.repository
+
+    @cached_property
+    def config(self) -> Config:
+        return load_config(self.tree)
+
+    @cached_property
+    def storage(self) -> Storage:
+        return read_storage(self.tree)
+
+    @cached_property
+    def fleet(self) -> "Fleet":
+        from runner.routine.fleet import load_fleet
+
+        return load_fleet(self.tree, self.config)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(
+            self.remote,
+            directory=self.storage.ledger_dir,
+            branch=self.storage.ledger_branch,
+            state_prefix=self.storage.state_prefix,
+            env=self.env,
+            outputs_of=self._outputs_of,
+        )
+
+    @cached_property
+    def store(self) -> "Store":
+        from runner.state.store import Store
+
+        return Store(self.remote, self.storage.state_prefix)
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        declared = [*self.config.secret_names()]
+        for routine in self.fleet.routines.values():
+            declared += [*routine.secrets, routine.routine_token_env_key or ""]
+        redactor = Redactor.for_environment(self.env, declared)
+        for secret in self.remote.secrets():
+            redactor.add(secret)
+        return redactor
+
+    def _outputs_of(self, name: str) -> Sequence[str]:
+        routine = self.fleet.routines.get(name)
+        return routine.outputs if routine else (f"reports/{name}/**",)

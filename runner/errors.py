@@ -1,0 +1,13 @@
+"""Errors that reach the user as a message and an exit code."""
+
+
+class RunnerError(Exception):
+    """Could not start or could not check. The message names the cause and the remedy."""
+
+    exit_code = 2
+
+
+class Failed(RunnerError):
+    """The work was tried, and is red, invalid or not saved."""
+
+    exit_code = 1

@@ -1,0 +1,1 @@
+"""Filters and templates over event payloads. Pure."""

@@ -1,0 +1,68 @@
+"""A repository's files, read the same way from a commit or from the user's checkout."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from runner.git.repository import Repository
+
+
+class TreeFile(NamedTuple):
+    path: str
+    size: int
+    mode: str  # As git writes it: 100644, 100755, or 120000 for a symlink.
+    blob: str | None = None  # Known only in a commit.
+
+
+class Tree(Protocol):
+    def files(self, *roots: str) -> list[TreeFile]:
+        """The files at or below those paths, sorted. "" is the whole tree."""
+
+    def read(self, paths: Iterable[str]) -> dict[str, bytes]:
+        """Their contents. Missing files are left out."""
+
+
+class CommitTree:
+    def __init__(self, repository: Repository, commit: str) -> None:
+        self.repository = repository
+        self.commit = commit
+
+    def files(self, *roots: str) -> list[TreeFile]:
+        listing = self.repository.git(
+            "ls-tree", "-r", "-l", "-z", self.commit, "--", *(r or "." for r in roots)
+        )
+        found = []
+        for row in os.fsdecode(listing).split("\0")[:-1]:
+            facts, _, path = row.partition("\t")
+            mode, kind, blob, size = facts.split()
+            if kind == "blob":
+                found.append(TreeFile(path, int(size), mode, blob))
+        return found
+
+    def read(self, paths: Iterable[str]) -> dict[str, bytes]:
+        found = self.repository.read_objects(f"{self.commit}:{path}" for path in paths)
+        return {name.partition(":")[2]: content for name, content in found.items()}
+
+
+class WorkTree:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def files(self, *roots: str) -> list[TreeFile]:
+        paths = {root for root in roots if (self.root / root).is_file()}
+        for root in roots:
+            for folder, folders, names in os.walk(self.root / root):
+                folders[:] = [name for name in folders if name != ".git"]
+                below = Path(folder).relative_to(self.root).as_posix()
+                paths.update(name if below == "." else f"{below}/{name}" for name in names)
+        return [self._describe(path) for path in sorted(paths)]
+
+    def read(self, paths: Iterable[str]) -> dict[str, bytes]:
+        return {path: file.read_bytes() for path in paths if (file := self.root / path).is_file()}
+
+    def _describe(self, path: str) -> TreeFile:
+        status = (self.root / path).lstat()
+        is_link = status.st_mode & 0o170000 == 0o120000
+        mode = "120000" if is_link else "100755" if status.st_mode & 0o100 else "100644"
+        return TreeFile(path, status.st_size, mode)

@@ -1,0 +1,34 @@
+"""What a writer hands to the ledger, and what it is told back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from runner.ledger.entry import Entry
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    content: bytes | None  # None deletes the file.
+    base: str | None  # The blob that the writer started from; None for a new file.
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Submission:
+    """Lands in one commit. Everything in it is already redacted."""
+
+    entry: Entry
+    files: tuple[FileChange, ...] = ()  # Published at their own paths.
+    set_aside: tuple[FileChange, ...] = ()  # Saved beside the record, never over good files.
+    record: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Receipt:
+    entry: Entry  # As saved: a file conflict or a refused file lowers it.
+    where: Literal["landed", "parked", "parked locally"]
+    path: str  # The ledger file.
+    commit: str | None = None
+    notes: tuple[str, ...] = ()  # For the user: why it has not landed, or what was set aside.

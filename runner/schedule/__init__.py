@@ -1,0 +1,1 @@
+"""When a routine fires. Pure: time is an argument."""

@@ -1,0 +1,1 @@
+"""Coordination state, kept on the remote's refs."""
