@@ -1,0 +1,64 @@
+"""How a call to an outside service fails, and a time limit that holds whatever the call does."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Literal, TypeVar
+
+from runner.clock import POLL_SECONDS, Deadline
+from runner.errors import RunnerError
+
+T = TypeVar("T")
+
+# permanent: refused, and would be again. temporary: not done, so safe to repeat. unknown: may have been done.
+Fate = Literal["permanent", "temporary", "unknown"]
+
+
+class ServiceError(RunnerError):
+    """The message may quote the service's answer: redact it before it is stored."""
+
+    def __init__(
+        self, message: str, fate: Fate, *, status: int | None = None, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.fate = fate
+        self.status = status
+        self.retry_after = retry_after
+
+
+class Call:
+    """One exchange with a service. Socket time-outs bound neither a name look-up nor a dripping reply."""
+
+    def __init__(self, service: str, deadline: Deadline) -> None:
+        self._service = service
+        self._deadline = deadline
+        self._lock = threading.Lock()
+        self._committed = False
+
+    def commit(self) -> None:
+        """Say that the service may act from here on. Raises if the caller has stopped waiting."""
+        with self._lock:
+            if self._deadline.ended and not self._committed:
+                raise ServiceError(f"{self._service} was not reached in time", "temporary")
+            self._committed = True
+
+    def broken(self, cause: object) -> ServiceError:
+        with self._lock:
+            if self._committed:
+                return ServiceError(f"{self._service} did not confirm: {cause}", "unknown")
+            return ServiceError(f"cannot reach {self._service}: {cause}", "temporary")
+
+    def run(self, exchange: Callable[[], T]) -> T:
+        result: Future[T] = Future()
+
+        def work() -> None:
+            try:
+                result.set_result(exchange())
+            except Exception as error:
+                result.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        while not wait([result], POLL_SECONDS).done:
+            if self._deadline.ended:
+                raise self.broken("no answer in time")
+        return result.result()
