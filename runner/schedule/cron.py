@@ -1,0 +1,69 @@
+"""A five-field cron expression: which dates, and which wall-clock times on them."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from runner.schedule.days import Days, parse_days
+from runner.schedule.errors import ScheduleError
+from runner.schedule.fields import HOUR, MINUTE, Field, parse_field
+
+MACROS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+@dataclass(frozen=True)
+class Cron:
+    minute: Field
+    hour: Field
+    days: Days
+
+    @property
+    def text(self) -> str:
+        return f"{self.minute.text} {self.hour.text} {self.days.text}"
+
+    @property
+    def follows_clock(self) -> bool:
+        """Whether it goes by what the clock shows when clocks change, rather than once for each time."""
+        return self.minute.wild or self.hour.wild
+
+    def seconds(self) -> list[int]:
+        """Its times of day, as seconds after midnight."""
+        return [hour * 3600 + minute * 60 for hour in self.hour.values for minute in self.minute.values]
+
+    def warnings(self) -> tuple[str, ...]:
+        steps = (_uneven_step(self.minute, 60, "minute", "hour"), _uneven_step(self.hour, 24, "hour", "day"))
+        return (*filter(None, steps), *self.days.warnings)
+
+
+def parse_cron(text: str) -> Cron:
+    text = text.lower()
+    if text.startswith("@") and text not in MACROS:
+        raise ScheduleError(f"the shorthands are {', '.join(MACROS)}")
+    words = MACROS.get(text, text).split()
+    if len(words) != 5:
+        advice = "; leave out seconds and years" if len(words) > 5 else ""
+        raise ScheduleError(
+            f"cron has five fields (minute, hour, day, month, weekday), and this has {len(words)}{advice}"
+        )
+    return Cron(parse_field(words[0], MINUTE), parse_field(words[1], HOUR), parse_days(*words[2:]))
+
+
+def _uneven_step(field: Field, cycle: int, unit: str, period: str) -> str | None:
+    if "/" not in field.text or "," in field.text:
+        return None
+    span, _, step = field.text.partition("/")
+    open_ended = span == "*" or span.endswith(f"-{cycle - 1}")
+    if not open_ended or cycle % int(step) == 0:
+        return None
+    gaps = sorted({b - a for a, b in pairwise((*field.values, field.values[0] + cycle))})
+    return (
+        f"{field.text} starts again each {period}, so fires are {' or '.join(map(str, gaps))} {unit}s apart; "
+        f"use a step that divides {cycle}, or list the {unit}s"
+    )

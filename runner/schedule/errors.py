@@ -1,0 +1,9 @@
+"""The error that every part of a schedule raises."""
+
+from runner.errors import RunnerError
+
+
+class ScheduleError(RunnerError):
+    """A schedule, an instant or a time zone cannot be read with certainty."""
+
+    exit_code = 1
