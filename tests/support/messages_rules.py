@@ -1,0 +1,136 @@
+"""What the Messages API refuses, and what it bills. It shares no code with the runner."""
+
+import hashlib
+import json
+import math
+import re
+
+# USD per million tokens: input, output, cache read, cache write.
+PRICES = {"haiku": (0.1, 0.5, 0.01, 0.125), "opus": (4, 20, 0.2, 5), "": (2, 10, 0.1, 2.5)}
+SEARCH_USD = 0.01
+TOOL_PREAMBLE_TOKENS = 346
+SHORTEST_CACHED_TOKENS = 1024
+CACHE_LOOKBACK_BLOCKS = 20
+
+
+class Refused(Exception):
+    def __init__(self, message, status=400):
+        super().__init__(message)
+        self.status = status
+
+
+def blocks(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def canonical(block):
+    bare = {key: value for key, value in block.items() if key != "cache_control"}
+    return json.dumps(bare, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+
+
+def prompt_blocks(body, message_count=None):
+    """The prompt in the order in which it is cached."""
+    messages = body["messages"][:message_count]
+    said = [block for message in messages for block in blocks(message["content"])]
+    return [*body.get("tools", []), *blocks(body.get("system", [])), *said]
+
+
+def fingerprint(body, message_count=None):
+    return hashlib.sha256("".join(map(canonical, prompt_blocks(body, message_count))).encode()).hexdigest()
+
+
+def check(body, signed):
+    """`signed` maps each tool call that followed a thinking block to that block."""
+    if not isinstance(body.get("max_tokens"), int) or not 0 <= body["max_tokens"] <= 128_000:
+        raise Refused("max_tokens: must be an integer from 0 to 128000")
+    if body.get("tool_choice", {}).get("type") in ("tool", "any"):
+        raise Refused("tool_choice: forcing a tool is not supported for this model")
+    names = [tool["name"] for tool in body.get("tools", [])]
+    if len(set(names)) < len(names) or not all(re.fullmatch(r"[\w-]{1,128}", name) for name in names):
+        raise Refused("tools: names must be unique and match ^[a-zA-Z0-9_-]{1,128}$")
+    if sum("cache_control" in block for block in [body, *prompt_blocks(body)]) > 4:
+        raise Refused("a maximum of 4 blocks with cache_control may be provided")
+    if not body["messages"] or body["messages"][0]["role"] != "user":
+        raise Refused("messages: the first message must use the user role")
+    _check_turns(body["messages"])
+    for index, message in enumerate(body["messages"]):
+        _check_thinking(body, index, blocks(message["content"]), signed)
+
+
+def _check_turns(messages):
+    waiting = []
+    for index, message in enumerate(messages):
+        content = blocks(message["content"])
+        if not content or any(block["type"] == "text" and not block["text"].strip() for block in content):
+            raise Refused(f"messages.{index}: content must be non-empty")
+        if content[-1]["type"] == "thinking":
+            raise Refused(f"messages.{index}: the final block cannot be `thinking`")
+        answers = [block["tool_use_id"] for block in content if block["type"] == "tool_result"]
+        leading = all(block["type"] == "tool_result" for block in content[: len(answers)])
+        if sorted(answers) != sorted(waiting) or not leading:
+            raise Refused(f"messages.{index}: each `tool_use` needs one `tool_result` immediately after")
+        waiting = [block["id"] for block in content if block["type"] == "tool_use"]
+    if waiting:
+        raise Refused("messages: `tool_use` ids were found without `tool_result` blocks")
+    paused = any(block["type"] == "server_tool_use" for block in blocks(messages[-1]["content"]))
+    if messages[-1]["role"] == "assistant" and not paused:
+        raise Refused("this model does not support assistant message prefill")
+
+
+def _check_thinking(body, index, content, signed):
+    for block in content:
+        if block["type"] == "thinking" and block.get("signature") != fingerprint(body, index):
+            raise Refused(f"messages.{index}: invalid `signature`; the history before it was changed")
+        if block["type"] == "tool_use" and signed.get(block["id"], content[0]) != content[0]:
+            raise Refused(f"messages.{index}: a `thinking` block was dropped or modified")
+
+
+class Billing:
+    """Tokens follow size; a prefix that ends at a breakpoint is cached, and does not expire."""
+
+    def __init__(self, bytes_per_token=4, prices=None, caches=True):
+        self._bytes_per_token = bytes_per_token
+        self._prices = prices or PRICES
+        self._caches = caches
+        self._cached = set()
+
+    def tokens(self, block):
+        text = canonical({**block, "signature": ""} if "signature" in block else block)
+        plain = len(text.encode("ascii", "ignore"))
+        # Outside ASCII, a token for each byte: the worst that a tokeniser does.
+        return math.ceil(plain / self._bytes_per_token) + len(text.encode()) - plain
+
+    def count(self, body):
+        return sum(map(self.tokens, prompt_blocks(body))) + TOOL_PREAMBLE_TOKENS * bool(body.get("tools"))
+
+    def input_usage(self, body):
+        prompt = prompt_blocks(body)
+        digest = hashlib.sha256(body["model"].encode())
+        total = TOOL_PREAMBLE_TOKENS * bool(body.get("tools"))
+        prefixes, read, cached = [], 0, 0
+        for index, block in enumerate(prompt):
+            digest.update(canonical(block).encode())
+            total += self.tokens(block)
+            prefixes.append((digest.digest(), total))
+            marked = "cache_control" in block or ("cache_control" in body and index == len(prompt) - 1)
+            if marked and total >= SHORTEST_CACHED_TOKENS:
+                hits = [size for key, size in prefixes[-CACHE_LOOKBACK_BLOCKS:] if key in self._cached]
+                read, cached = max([read, *hits]), total
+                if self._caches:
+                    self._cached.add(digest.digest())
+        return {
+            "input_tokens": total - cached,
+            "cache_read_input_tokens": read,
+            "cache_creation_input_tokens": cached - read,
+        }
+
+    def usd(self, model, usage):
+        """The cost of the input, and of the rest."""
+        fresh, output, read, write = next(rates for name, rates in self._prices.items() if name in model)
+        prompt = (
+            usage["input_tokens"] * fresh
+            + usage["cache_read_input_tokens"] * read
+            + usage["cache_creation_input_tokens"] * write
+        )
+        searches = usage.get("server_tool_use", {}).get("web_search_requests", 0)
+        return prompt / 1e6, usage["output_tokens"] * output / 1e6 + searches * SEARCH_USD
