@@ -1,0 +1,115 @@
+"""Sends posts: every channel at once, each post's parts in order, all within one deadline."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from runner.clock import Deadline
+from runner.delivery.channels.base import Channel, Part
+from runner.delivery.failure import ServiceError
+from runner.delivery.message import Message
+
+SEND_SECONDS = 8.0  # With the pushes on either side, a run is held for ten at most.
+# A request that starts with less time than this would too often end with its fate unknown.
+_ANSWER_SECONDS = 2.0
+_PAUSE_SECONDS = 0.5
+_MOST_LIMITED_TRIES, _MOST_FAILED_TRIES = 4, 2
+_MOST_LANES = 64
+
+
+@dataclass(frozen=True)
+class Job:
+    channel: Channel
+    message: Message
+    part: int = 0  # Where to resume.
+    thread: str | None = None
+    follows: str | None = None  # Jobs with the same value share the thread that the first one starts.
+
+
+@dataclass(frozen=True)
+class Result:
+    """`error` is None if nothing stopped it. With neither `done` nor `error`, there was no time to try."""
+
+    done: bool
+    part: int  # The first that has not been sent.
+    thread: str | None
+    error: ServiceError | None = None
+    doubt: ServiceError | None = None  # Why a part that will not be sent again may not have arrived.
+
+
+def send_all(jobs: Sequence[Job], deadline: Deadline) -> list[Result]:
+    """One result for each job. Jobs for the same channel go one after another, in the order given."""
+    lanes: dict[str, list[int]] = {}
+    for index, job in enumerate(jobs):
+        lanes.setdefault(repr(job.channel.spec), []).append(index)
+    results: dict[int, Result] = {}
+
+    def drain(lane: list[int]) -> None:
+        results.update(zip(lane, _send_in_turn([jobs[index] for index in lane], deadline), strict=True))
+
+    with ThreadPoolExecutor(_MOST_LANES) as pool:
+        list(pool.map(drain, lanes.values()))
+    return [results[index] for index in range(len(jobs))]
+
+
+def _send_in_turn(jobs: Sequence[Job], deadline: Deadline) -> list[Result]:
+    results: list[Result] = []
+    threads: dict[str | None, str | None] = {}
+    blocked: ServiceError | None = None
+    for job in jobs:
+        if blocked:  # The channel is down or limited, and asking again would only prolong that.
+            results.append(Result(False, job.part, job.thread, blocked))
+            continue
+        result = _send(
+            replace(job, thread=threads.get(job.follows)) if job.follows in threads and not job.part else job,
+            deadline,
+        )
+        results.append(result)
+        if job.follows and result.thread:
+            threads[job.follows] = result.thread
+        if result.error and result.error.fate == "temporary":
+            blocked = result.error
+    return results
+
+
+def _send(job: Job, deadline: Deadline) -> Result:
+    index, thread, doubt = job.part, job.thread, None
+    try:
+        texts = job.channel.parts(job.message)
+        while index < len(texts) and deadline.remaining() >= _ANSWER_SECONDS:
+            try:
+                thread = _send_part(job.channel, Part(job.message, index, texts[index], thread), deadline)
+            except ServiceError as error:
+                if error.fate != "unknown" or job.channel.drops_duplicates:
+                    raise
+                doubt = error
+            index += 1
+        return Result(index >= len(texts), index, thread, None, doubt)
+    except ServiceError as error:
+        return Result(False, index, thread, error, doubt)
+    except Exception as error:  # An answer of a shape that we never expected must not cost other posts.
+        return Result(True, index, thread, None, ServiceError(f"unexpected answer: {error!r}", "unknown"))
+
+
+def _send_part(channel: Channel, part: Part, deadline: Deadline) -> str | None:
+    try:
+        return _patiently(lambda: channel.send(part, deadline), deadline)
+    except ServiceError as error:
+        if error.fate != "permanent" or not part.thread or part.index or not channel.threads_can_vanish:
+            raise
+    # The earlier thread may have been deleted since: start another.
+    return _patiently(lambda: channel.send(replace(part, thread=None), deadline), deadline)
+
+
+def _patiently(send: Callable[[], str | None], deadline: Deadline) -> str | None:
+    tries = 0
+    while True:
+        try:
+            return send()
+        except ServiceError as error:
+            tries += 1
+            most = _MOST_FAILED_TRIES if error.retry_after is None else _MOST_LIMITED_TRIES
+            pause = _PAUSE_SECONDS if error.retry_after is None else error.retry_after
+            if error.fate != "temporary" or tries >= most or pause + _ANSWER_SECONDS > deadline.remaining():
+                raise
+            deadline.sleep(pause)

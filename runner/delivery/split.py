@@ -1,0 +1,81 @@
+"""Splits Markdown into ordered parts that fit a service once they are rendered."""
+
+import unicodedata
+from collections.abc import Callable
+
+from runner.delivery.markup import PARSER
+
+MOST_PARTS = 20
+CUT_SHORT = "*The rest is in the run's record.*"
+_LONGEST_CARRIED = 300
+_JOINER = "\u200d"
+
+
+def size(text: str) -> int:
+    """In UTF-16 units, the strictest way in which a service counts."""
+    return len(text.encode("utf-16-le")) // 2
+
+
+def split(markdown: str, render: Callable[[str], str], limit: int) -> list[str]:
+    """The same input always gives the same parts, so a retry can resume at any of them."""
+    parts: list[str] = []
+    rest = markdown
+    while rest.strip():
+        if len(parts) == MOST_PARTS:
+            return [*parts, render(CUT_SHORT)]
+        head, rendered = _longest_fit(rest, render, limit)
+        if rendered.strip():
+            parts.append(rendered)
+        rest = rest[len(head) :]
+        rest = rest and _reopening(head) + rest
+    return parts
+
+
+def _longest_fit(text: str, render: Callable[[str], str], limit: int) -> tuple[str, str]:
+    room = limit
+    while True:
+        head = text if len(text) <= room else text[: _boundary(text, room)]
+        rendered = render(head)
+        if size(rendered) <= limit:
+            return head, rendered
+        room = len(head) * limit * 49 // (size(rendered) * 50)
+
+
+def _boundary(text: str, room: int) -> int:
+    for separator in ("\n\n", "\n", " "):
+        if (found := text.rfind(separator, room // 2, room)) >= 0:
+            return found + len(separator)
+    return next((at for at in range(room, room // 2, -1) if not _joined(text, at)), room)
+
+
+def _joined(text: str, at: int) -> bool:
+    """Whether a cut here would part an emoji or a letter from what modifies it."""
+    character = text[at]
+    if _is_flag_half(character):
+        start = at
+        while start and _is_flag_half(text[start - 1]):
+            start -= 1
+        return (at - start) % 2 == 1
+    return _JOINER in text[at - 1 : at + 1] or unicodedata.category(character) in (
+        "Mn",
+        "Mc",
+        "Me",
+        "Sk",
+        "Cf",
+    )
+
+
+def _is_flag_half(character: str) -> bool:
+    return "\U0001f1e6" <= character <= "\U0001f1ff"
+
+
+def _reopening(head: str) -> str:
+    """The lines that reopen the code block or table that `head` stopped inside."""
+    # A probe line shows whether the last block is still open.
+    blocks = [token for token in PARSER.parse(f"{head}probe") if token.level == 0 and token.map]
+    if not blocks or not blocks[-1].map:
+        return ""
+    start = blocks[-1].map[0]
+    count = {"fence": 1, "table_open": 2}.get(blocks[-1].type, 0)
+    lines = "".join(f"{line}\n" for line in head.split("\n")[start : start + count])
+    return lines if len(lines) <= min(_LONGEST_CARRIED, len(head) // 2) else ""
