@@ -24,7 +24,8 @@ _TOKEN_SHAPES = re.compile(
     r"|(?:bot)?\d{8,10}:AA[\w-]{33}|(?<!-)eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,})"
     r"|https://hooks\.slack\.com/(?:services|workflows|triggers)/[\w/]{20,}"
     r"|https://discord(?:app)?\.com/api/webhooks/\d+/[\w-]{20,}"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[A-Za-z0-9+/=\s\\]{40,}(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[A-Za-z0-9+/=\s\\]{40,}"
+    r"(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
     re.ASCII,
 )
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,512}(?=@)")
