@@ -22,6 +22,7 @@ class Trigger:
     connector: str | None
     github: tuple[str, ...]
     filters: tuple[str, ...]
+    anyone: bool = False  # GitHub events from people without write access start a run too.
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,206 @@
+"""routines.config.json: the settings that all of a repository's routines share."""
+
+import posixpath
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from runner.clock import parse_instant
+from runner.errors import RunnerError
+from runner.git.tree import Tree
+from runner.redact import find_token
+from runner.routine.channels import CHANNEL_TYPES
+from runner.routine.conform import conform
+from runner.routine.jsonfile import read_json_object
+from runner.routine.problems import Report, Unreadable, line_at
+from runner.routine.schemas import config_schema, defaults_of, model_id
+
+CONFIG_FILE = "routines.config.json"
+SECRET_IN_FILE = "this looks like a secret's value; revoke it, and name an environment variable instead"
+
+
+class Storage(NamedTuple):
+    ledger_dir: str
+    ledger_branch: str | None  # None: the remote's default branch.
+    state_prefix: str  # Ends in "/".
+
+
+class Workspace(NamedTuple):
+    channels: tuple[str, ...] = ()
+    mcp_servers: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+    daily_usd: float | None = None
+    monthly_usd: float | None = None
+
+
+class Trust(NamedTuple):
+    start: str
+    end: str
+    secret_env: str
+    issuers_env: str
+
+
+class Listed(NamedTuple):
+    """An entry of `routines`. A faulty one has a `problem`, and leaves the rest of the config usable."""
+
+    name: str
+    max_age_hours: float | None
+    starts_after: datetime | None
+    problem: str | None
+
+
+class Config(NamedTuple):
+    present: bool
+    routines_dir: str
+    storage: Storage
+    defaults: Mapping[str, Any]
+    min_interval_minutes: int
+    grace_minutes: int
+    compliance: str | None
+    prices: Mapping[str, Mapping[str, float]]
+    daily_usd: float | None
+    monthly_usd: float | None
+    pause_after_failures: int
+    lease_seconds: float
+    max_concurrent_runs: int
+    channels: Mapping[str, Mapping[str, Any]]
+    connectors: Mapping[str, Mapping[str, Any]]
+    workspaces: Mapping[str, Workspace]
+    trust: Trust
+    public: bool
+    fire_url: str | None
+    heartbeat_url_env: str | None
+    alerts: str | None
+    install: str | None
+    actions: Mapping[str, Any]  # With the schema's keys, and its defaults filled in.
+    listed: tuple[Listed, ...]
+
+    def secret_names(self) -> list[str]:
+        """The environment variables that the config names as holding secrets."""
+        names = {self.trust.secret_env, self.heartbeat_url_env}
+        for settings in (*self.channels.values(), *self.connectors.values(), *CHANNEL_TYPES.values()):
+            names.update(settings.get(key) for key in ("urlEnv", "tokenEnv", "secretEnv", "passwordEnv"))
+        for workspace in self.workspaces.values():
+            names.update(workspace.secrets)
+        return sorted(name for name in names if name)
+
+    def channel_names(self) -> list[str]:
+        """The configured channels, and the ready one that each type's name stands for."""
+        return [*self.channels, *CHANNEL_TYPES]
+
+
+def load_config(tree: Tree, path: str = CONFIG_FILE) -> Config:
+    """The config, or the defaults where there is none. Raises RunnerError with all of its errors."""
+    config, report = check_config(tree, path)
+    _refuse_errors(report)
+    return config
+
+
+def check_config(tree: Tree, path: str = CONFIG_FILE) -> tuple[Config, Report]:
+    """What is sound in the config, and the problems with the rest."""
+    report, content = Report(path), tree.read([path]).get(path)
+    try:
+        data = read_json_object(content or b"", report)
+    except Unreadable as fault:
+        report.problems.append(fault.problem)
+        data = {}
+    text = (content or b"").decode(errors="replace")
+    if token := find_token(text):
+        report.error(line_at(text, token.start()), SECRET_IN_FILE)
+    entries = data.pop("routines") if isinstance(data.get("routines"), list) else []
+    listed = tuple(_listed(entry, index, report) for index, entry in enumerate(entries))
+    config = _build(_settings(data, report), content is not None, listed)
+    if posixpath.commonpath(folders := (config.routines_dir, config.storage.ledger_dir)) in folders:
+        where = ("routinesDir",) if "routinesDir" in data else ("ledger", "dir")
+        report.error(where, "routinesDir and ledger.dir overlap; give each a folder of its own")
+    return config, report
+
+
+def read_storage(tree: Tree) -> Storage:
+    """Where results go. Faults elsewhere in the config do not keep a result from being saved."""
+    report = Report(CONFIG_FILE)
+    data = read_json_object(tree.read([CONFIG_FILE]).get(CONFIG_FILE, b""), report)
+    settings = _settings({key: data[key] for key in ("ledger", "statePrefix") if key in data}, report)
+    _refuse_errors(report)
+    return _storage(settings)
+
+
+def _refuse_errors(report: Report) -> None:
+    if errors := report.errors:
+        raise RunnerError("\n".join([f"{report.path} is not valid:", *map(str, errors)]))
+
+
+def _settings(data: dict[str, Any], report: Report) -> dict[str, Any]:
+    schema = config_schema()
+    fields = schema["properties"]
+    defaults = data.pop("defaults") if isinstance(data.get("defaults"), dict) else {}
+    settings = defaults_of(schema) | conform(data, schema, report)[0]
+    settings["defaults"] = conform(defaults, fields["defaults"], report, ("defaults",))[0]
+    for key in ("ledger", "trust", "budget", "actions"):
+        settings[key] = defaults_of(fields[key]) | (settings[key] or {})
+    return settings
+
+
+def _storage(settings: Mapping[str, Any]) -> Storage:
+    ledger = settings["ledger"]
+    return Storage(
+        posixpath.normpath(ledger["dir"]), ledger["branch"], settings["statePrefix"].rstrip("/") + "/"
+    )
+
+
+def _build(settings: Mapping[str, Any], present: bool, listed: tuple[Listed, ...]) -> Config:
+    trust = settings["trust"]
+    return Config(
+        present=present,
+        routines_dir=posixpath.normpath(settings["routinesDir"]),
+        storage=_storage(settings),
+        defaults=settings["defaults"],
+        min_interval_minutes=int(settings["minIntervalMinutes"]),
+        grace_minutes=int(settings["graceMinutes"]),
+        compliance=model_id(settings["compliance"]) if settings["compliance"] else None,
+        prices={model_id(model): price for model, price in (settings["prices"] or {}).items()},
+        daily_usd=settings["budget"]["dailyUsd"],
+        monthly_usd=settings["budget"]["monthlyUsd"],
+        pause_after_failures=int(settings["pauseAfterFailures"]),
+        lease_seconds=settings["leaseSeconds"],
+        max_concurrent_runs=int(settings["maxConcurrentRuns"]),
+        channels=settings["channels"] or {},
+        connectors=settings["connectors"] or {},
+        workspaces={name: _workspace(grants) for name, grants in (settings["workspaces"] or {}).items()},
+        trust=Trust(trust["start"], trust["end"], trust["secretEnv"], trust["issuersEnv"]),
+        public=settings["public"],
+        fire_url=settings["fireUrl"],
+        heartbeat_url_env=settings["heartbeatUrlEnv"],
+        alerts=settings["alerts"],
+        install=settings["install"],
+        actions=settings["actions"],
+        listed=listed,
+    )
+
+
+def _workspace(grants: Mapping[str, Any]) -> Workspace:
+    budget = grants.get("budget", {})
+    return Workspace(
+        channels=tuple(grants.get("channels", ())),
+        mcp_servers=tuple(grants.get("mcpServers", ())),
+        secrets=tuple(grants.get("secrets", ())),
+        daily_usd=budget.get("dailyUsd"),
+        monthly_usd=budget.get("monthlyUsd"),
+    )
+
+
+def _listed(entry: Any, index: int, report: Report) -> Listed:
+    where, own = ("routines", index), Report(report.path)
+    own.lines = report.lines
+    schema = config_schema()["properties"]["routines"]["items"]
+    sound, faulty = conform(entry if isinstance(entry, dict) else {}, schema, own, where)
+    if not sound.get("name") and "name" not in faulty:
+        own.error(where, 'each entry of routines needs a name, as in {"name": "nightly", "maxAgeHours": 26}')
+    starts_after = None
+    try:
+        starts_after = parse_instant(sound["startsAfter"]) if sound.get("startsAfter") else None
+    except RunnerError as error:
+        own.error((*where, "startsAfter"), f"startsAfter: {error}")
+    report.problems += (problem for problem in own.problems if problem.severity == "warning")
+    problem = "; ".join(error.message for error in own.errors) or None
+    return Listed(sound.get("name") or f"routines[{index}]", sound.get("maxAgeHours"), starts_after, problem)

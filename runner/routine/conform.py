@@ -1,0 +1,113 @@
+"""Holds what a person wrote against a schema: tidies its spelling, then checks it."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from runner.routine.problems import Report, Where, dotted, letters, nearest
+from runner.routine.schemas import Schema
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NUMBER = re.compile(r"[-+]?(?:[0-9]{1,18}\.?[0-9]{0,30}|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,2})?")
+
+# By the id of a schema, which is kept beside its check so that the id is never used again.
+_checks: dict[int, tuple[Schema, Callable[[Any], Any]]] = {}
+
+
+def conform(
+    data: Mapping[str, Any], schema: Schema, report: Report, where: Where = ()
+) -> tuple[dict[str, Any], set[str]]:
+    """An object's sound keys with their tidied values, and the names of its faulty ones.
+
+    Null stays, and means "not set", for a key that has no default.
+    """
+    sound, faulty = {}, set()
+    for key, value in _tidy_object(data, schema, report, where).items():
+        field = schema["properties"][key]
+        if (value is None and "default" not in field) or holds(field, value):
+            sound[key] = value
+        else:
+            from runner.routine.explain import explain
+
+            explain(value, field, report, (*where, key))
+            faulty.add(key)
+    return sound, faulty
+
+
+def holds(schema: Schema, value: Any) -> bool:
+    """A quick yes or no. Each part of a schema is compiled when a file first uses it."""
+    if id(schema) not in _checks:
+        import fastjsonschema
+
+        draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
+        check = fastjsonschema.compile(schema | draft, use_default=False, detailed_exceptions=False)
+        _checks[id(schema)] = schema, check
+    try:
+        _checks[id(schema)][1](value)
+    except ValueError:
+        return False
+    return True
+
+
+def choices(schema: Schema) -> list[str]:
+    return [choice for option in schema.get("anyOf", [schema]) for choice in option.get("enum", ())]
+
+
+def _tidy(value: Any, schema: Schema, report: Report, where: Where) -> Any:
+    types = schema.get("type", "")
+    if "array" in types and isinstance(types, list) and isinstance(value, str | dict):
+        value = _as_list(value, schema)
+    if isinstance(value, str):
+        return _tidy_text(value, schema)
+    if isinstance(value, list) and "items" in schema:
+        return [_tidy(item, schema["items"], report, (*where, at)) for at, item in enumerate(value)]
+    if isinstance(value, dict) and "object" in types:
+        return _tidy_object(value, schema, report, where)
+    return value
+
+
+def _as_list(value: str | dict[str, Any], schema: Schema) -> Any:
+    if isinstance(value, dict):
+        return [value] if "object" in schema["type"] else value
+    if separator := schema.get("x-separator"):
+        return [part.strip() for part in value.split(separator) if part.strip()]
+    return [value]
+
+
+def _tidy_text(text: str, schema: Schema) -> Any:
+    """The field decides what a word means, so `no` is false for `enabled` and text for `title`."""
+    types = schema.get("type", "")
+    if "boolean" in types:
+        return _BOOLEANS.get(text.lower(), text)
+    if ("number" in types or "integer" in types) and _NUMBER.fullmatch(text):
+        return int(text) if text.lstrip("+-").isdigit() else float(text)
+    if ("enum" in schema or "anyOf" in schema) and text not in (known := choices(schema)):
+        return next((choice for choice in known if letters(choice) == letters(text)), text)
+    return text
+
+
+def _tidy_object(data: Mapping[str, Any], schema: Schema, report: Report, where: Where) -> dict[str, Any]:
+    known, others = schema.get("properties", {}), schema.get("additionalProperties")
+    tidied = {}
+    for key, value in data.items():
+        if field := known.get(key, others):
+            tidied[key] = _tidy(value, field, report, (*where, key))
+        elif key not in ("$comment", "//"):
+            _report_unknown(key, schema, report, (*where, key))
+    return tidied
+
+
+def _report_unknown(key: str, schema: Schema, report: Report, where: Where) -> None:
+    known = schema["properties"]
+    if ours := schema.get("x-renamed", {}).get(key):
+        report.error(where, f"{key} is another product's field; use {ours} instead")
+    elif f"{key}Env" in known:
+        report.error(where, f"{dotted(where)} would put a secret in the file; name its variable in {key}Env")
+    elif near := nearest(key, known):
+        report.error(where, f"unknown key {dotted(where)}; did you mean {near}?")
+    elif parent := next((name for name, field in known.items() if key in field.get("properties", ())), None):
+        report.error(where, f"{key} has no effect here; put it inside {parent}")
+    elif schema.get("additionalProperties") is False:
+        report.error(where, f"unknown key {dotted(where)}; use only {', '.join(known)}")
+    else:
+        report.warn(where, f"unknown key {dotted(where)} is ignored; remove it unless another tool reads it")

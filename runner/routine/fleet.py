@@ -1,0 +1,141 @@
+"""All of a repository's routines. A broken file is set apart, and never stops the others."""
+
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from runner.errors import RunnerError
+from runner.git.tree import Tree, TreeFile
+from runner.routine.config import Config
+from runner.routine.model import Routine
+from runner.routine.parse import TOO_LARGE, Parsed, name_from_path, parse_routine
+from runner.routine.problems import MAX_FILE_BYTES, Problem, Report, did_you_mean
+
+__all__ = [
+    "Fleet",
+    "Problem",
+    "escalation_target",
+    "is_routine_file",
+    "load_fleet",
+    "parse_files",
+    "routine_files",
+]
+
+MAX_ROUTINES = 10_000
+_BATCH = 1000  # Files read at once, which bounds the bytes held.
+
+
+class Fleet(NamedTuple):
+    routines: Mapping[str, Routine]
+    broken: Mapping[str, tuple[Problem, ...]]
+
+    def get(self, name: str) -> Routine:
+        if name in self.routines:
+            return self.routines[name]
+        if name in self.broken:
+            raise RunnerError("\n".join([f"the routine {name} is not valid:", *map(str, self.broken[name])]))
+        hint = did_you_mean(name, [*self.routines, *self.broken])
+        raise RunnerError(f"there is no routine named {name}{hint}; `routine list` shows them all")
+
+
+def load_fleet(tree: Tree, config: Config, only: Collection[str] | None = None) -> Fleet:
+    """The routines by name, or those of them named in `only`.
+
+    Every file is read either way: any of them may declare a name, or close a cycle of escalations.
+    """
+    routines, broken = {}, {}
+    for parsed in sorted(parse_files(tree, routine_files(tree, config), config), key=lambda one: one.name):
+        if only is not None and parsed.name not in only:
+            continue
+        if parsed.routine is None or parsed.report.errors:
+            broken[parsed.name] = tuple(parsed.report.errors)
+        else:
+            routines[parsed.name] = parsed.routine
+    return Fleet(routines, broken)
+
+
+def is_routine_file(path: str) -> bool:
+    """For a path below the folder being searched. Hidden files are editors' and systems' own."""
+    names = path.lower().split("/")
+    hidden = any(name.startswith(".") for name in names)
+    return names[-1].endswith(".md") and names[-1] not in ("readme.md", "index.md") and not hidden
+
+
+def routine_files(tree: Tree, config: Config, folder: str | None = None) -> list[TreeFile]:
+    folder = config.routines_dir if folder is None else folder
+    files = [file for file in tree.files(folder) if is_routine_file(file.path[len(folder) :].lstrip("/"))]
+    if len(files) > MAX_ROUTINES:
+        message = f"{folder or '.'}/ holds {len(files):,} routines, over the limit of {MAX_ROUTINES:,}"
+        raise RunnerError(f"{message}; split them between repositories")
+    return files
+
+
+def parse_files(tree: Tree, files: Sequence[TreeFile], config: Config) -> list[Parsed]:
+    """Each file with its errors, including those that only show beside the others."""
+    found = []
+    for start in range(0, len(files), _BATCH):
+        batch = files[start : start + _BATCH]
+        contents = tree.read(file.path for file in batch if not _refusal(file))
+        found += [_parse(file, contents.get(file.path), config) for file in batch]
+    _refuse_shared_names(found, config)
+    _refuse_cycles(found, config)
+    return found
+
+
+def escalation_target(routine: Routine, config: Config, names: Container[str]) -> str | None:
+    """The routine among `names` that `escalates_to` means. A channel comes first, then its own workspace."""
+    target = routine.escalates_to
+    if not target or target in config.channel_names():
+        return None
+    candidates = (f"{routine.workspace}/{target}", target) if routine.workspace else (target,)
+    return next((name for name in candidates if name in names), None)
+
+
+def _refusal(file: TreeFile) -> str | None:
+    if file.mode == "120000":
+        return "a routine file cannot be a symlink; put the file itself here"
+    return TOO_LARGE if file.size > MAX_FILE_BYTES else None
+
+
+def _parse(file: TreeFile, content: bytes | None, config: Config) -> Parsed:
+    if content is not None:
+        return parse_routine(file.path, content, config)
+    report = Report(file.path)
+    report.error(1, _refusal(file) or "this cannot be read as a file; replace it with one")
+    return Parsed(name_from_path(file.path, config), report)
+
+
+def _refuse_shared_names(files: Iterable[Parsed], config: Config) -> None:
+    """The file that is named after a routine keeps it, so that a careless copy stops only itself."""
+    by_name: dict[str, list[Parsed]] = defaultdict(list)
+    for parsed in files:
+        by_name[parsed.name.casefold()].append(parsed)
+    for sharing in (group for group in by_name.values() if len(group) > 1):
+        owners = [one for one in sharing if one.name == name_from_path(one.report.path, config)]
+        keeper = owners[0] if len(owners) == 1 else None
+        first = keeper or sharing[0]
+        for parsed in (one for one in sharing if one is not keeper):
+            other = (sharing[1] if parsed is first else first).report.path
+            message = f"the name {parsed.name} is also used by {other} (case is ignored); rename one"
+            parsed.report.error(("name",), message)
+            if parsed is not first:
+                parsed.name = parsed.report.path
+
+
+def _refuse_cycles(files: Iterable[Parsed], config: Config) -> None:
+    by_name = {parsed.name: parsed for parsed in files}
+    targets = {
+        name: one.routine and escalation_target(one.routine, config, by_name) for name, one in by_name.items()
+    }
+    for start in by_name:
+        trail: list[str] = []
+        name: str | None = start
+        while name in targets:
+            trail.append(name)
+            name = targets.pop(name)
+        if name in trail:
+            cycle = trail[trail.index(name) :]
+            shown = " -> ".join([*cycle[:10], "..." if cycle[10:] else name])
+            for member in cycle:
+                message = f"escalates_to goes round in a cycle ({shown}); end it at a channel"
+                by_name[member].report.error(("escalates_to",), message)

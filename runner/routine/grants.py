@@ -1,0 +1,39 @@
+"""What a routine uses, and whether its workspace allows that."""
+
+from collections.abc import Iterator
+
+from runner.routine.config import CONFIG_FILE, Config, Workspace
+from runner.routine.model import Routine
+
+
+def servers_used(routine: Routine) -> list[str]:
+    """The MCP servers that it is given whole, or has single tools of."""
+    of_tools = (tool.split("__")[1] for tool in routine.tools if tool.startswith("mcp__"))
+    return list(dict.fromkeys((*routine.mcp_servers, *of_tools)))
+
+
+def may_use_channel(routine: Routine, config: Config, channel: str) -> bool:
+    return not routine.workspace or channel in config.workspaces.get(routine.workspace, Workspace()).channels
+
+
+def missing_grants(routine: Routine, config: Config, workspace: str | None = None) -> list[str]:
+    """A message for each thing that it uses and its own workspace, or the one given, does not grant."""
+    return [message for _, message in ungranted(routine, config, workspace or routine.workspace)]
+
+
+def ungranted(routine: Routine, config: Config, workspace: str | None) -> Iterator[tuple[str, str]]:
+    """The field and the message of each missing grant. Outside a workspace, all is allowed."""
+    if workspace is None:
+        return
+    grants = config.workspaces.get(workspace, Workspace())
+    uses = [("delivery", "channels", one.channel, grants.channels) for one in routine.delivery]
+    if routine.escalates_to and routine.escalates_to in config.channel_names():
+        uses.append(("escalates_to", "channels", routine.escalates_to, grants.channels))
+    for server in servers_used(routine):
+        field = "mcpServers" if server in routine.mcp_servers else "tools"
+        uses.append((field, "mcpServers", server, grants.mcp_servers))
+    uses += [("secrets", "secrets", name, grants.secrets) for name in routine.secrets]
+    for field, key, name, granted in uses:
+        if name not in granted:
+            remedy = f"add it to workspaces.{workspace}.{key} in {CONFIG_FILE}"
+            yield field, f"the workspace {workspace} is not granted {name}; {remedy}"

@@ -1,0 +1,176 @@
+"""Splits a Markdown file into its YAML frontmatter and its body, keeping the line of each key.
+
+Values are built from the parser's events. That bounds depth and aliases before they cost anything, shows
+duplicate keys, and leaves every scalar as text for the schema to type: YAML's own guesses make 630 of 10:30.
+"""
+
+import re
+from typing import Any, NamedTuple
+
+import yaml
+from frontmatter.default_handlers import YAMLHandler
+
+from runner.routine.problems import MAX_DEPTH, MAX_FILE_BYTES, Report, Unreadable, Where, dotted, line_at
+
+_HANDLER = YAMLHandler()
+_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_KEY_AND_VALUE = re.compile(r"""\s*(?:- )?([\w-]+): +([^\s"'].*)""")
+
+
+class Document(NamedTuple):
+    header: dict[str, Any]
+    body: str
+    body_line: int
+
+
+def read_document(text: str, report: Report) -> Document:
+    """Raises Unreadable."""
+    trimmed = text.lstrip()
+    opening = _HANDLER.FM_BOUNDARY.match(trimmed)
+    start = len(text) - len(trimmed)
+    if not opening:
+        remedy = "start the file with a line of ---, then the fields, then another line of ---"
+        raise Unreadable(report.path, 1, f"the frontmatter is missing; {remedy}")
+    try:
+        source, body = _HANDLER.split(trimmed)
+    except ValueError:
+        message = "the frontmatter is never closed; put a line of --- after its last field"
+        raise Unreadable(report.path, line_at(text, start), message) from None
+    header = _Builder(source, line_at(text, start + opening.end()), report).build()
+    body = body.lstrip("\n")
+    return Document(header, body.rstrip(), line_at(text, len(text) - len(body)))
+
+
+class _Builder:
+    def __init__(self, source: str, first_line: int, report: Report) -> None:
+        self._source = source
+        self._first_line = first_line
+        self._report = report
+        self._lines: dict[Where, int] = {}
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._size = 0  # As if every alias were written out.
+        report.lines = self._lines
+
+    def build(self) -> dict[str, Any]:
+        try:
+            self._next = _PARSER(self._source).get_event
+            self._next()
+            if isinstance(self._next(), yaml.StreamEndEvent):
+                return {}
+            header = self._value(first := self._next(), ())
+            self._next()
+            if not isinstance(header, dict) or not isinstance(self._next(), yaml.StreamEndEvent):
+                raise self._refuse(first, "the frontmatter must be fields, written as `key: value` lines")
+        except yaml.YAMLError as error:
+            raise self._syntax_fault(error) from None
+        return header
+
+    def _value(self, event: Any, where: Where) -> Any:
+        kind, before = type(event), self._size
+        value: Any
+        if kind is yaml.AliasEvent:
+            return self._alias(event, where)
+        if event.tag and event.tag != "tag:yaml.org,2002:str":
+            raise self._refuse(event, f"YAML reads {event.tag} as a tag; put the value in quotes")
+        if kind is yaml.ScalarEvent:
+            value = self._nothing(event, where) if event.value in _NULLS and not event.style else event.value
+            self._size += len(event.value) + 1
+        elif len(where) >= MAX_DEPTH:
+            raise self._too_deep(event)
+        else:
+            value = self._mapping(where) if kind is yaml.MappingStartEvent else self._list(where)
+            self._size += 1
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._size - before
+        return value
+
+    def _mapping(self, where: Where) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            if type(event) is not yaml.ScalarEvent:
+                raise self._refuse(event, "a key must be a plain word; quote a value that starts with {{")
+            key, line = event.value, self._line(event)
+            place = (*where, key)
+            if key in found:
+                self._report.duplicate(place, line, self._lines[place])
+            self._lines[place] = line
+            self._size += len(key)
+            value = self._value(self._next(), place)
+            if key == "<<" and isinstance(value, dict):
+                merged |= value
+            else:
+                found[key] = value
+        return merged | found
+
+    def _list(self, where: Where) -> list[Any]:
+        found: list[Any] = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            place = (*where, len(found))
+            self._lines[place] = self._line(event)
+            found.append(self._value(event, place))
+        return found
+
+    def _nothing(self, event: Any, where: Where) -> Any:
+        if re.match(r" +#[^\s#]", self._source[event.end_mark.index :][:80]) and not event.value:
+            message = f"{dotted(where)} has no value, as # starts a comment; put the value in quotes"
+            self._report.error(where, message)
+        return None
+
+    def _alias(self, event: Any, where: Where) -> Any:
+        if event.anchor not in self._anchors:
+            raise self._refuse(event, f"YAML reads *{event.anchor} as an alias; put the value in quotes")
+        value, size = self._anchors[event.anchor]
+        self._size += size
+        if self._size > MAX_FILE_BYTES:
+            raise self._refuse(event, f"YAML aliases expand past {MAX_FILE_BYTES // 1024} KB; use fewer")
+        if len(where) + _depth(value) > MAX_DEPTH:
+            raise self._too_deep(event)
+        return value
+
+    def _syntax_fault(self, error: yaml.YAMLError) -> Unreadable:
+        if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+            # Where a quote or bracket was opened says more than where the parser gave up.
+            opened = "flow" in (error.context or "") or "scanning" in (error.context or "")
+            row, cause = (
+                (error.context_mark if opened and error.context_mark else error.problem_mark).line,
+                error.problem,
+            )
+        else:
+            row = self._source.encode()[: getattr(error, "position", 0)].count(b"\n")
+            cause = "it holds a control character"
+        text = "".join(self._source.split("\n")[row : row + 1])
+        return Unreadable(
+            self._report.path, self._first_line + row, f"not valid YAML ({cause}); {_remedy(text)}"
+        )
+
+    def _too_deep(self, event: Any) -> Unreadable:
+        return self._refuse(event, f"the YAML is nested over {MAX_DEPTH} deep; flatten it")
+
+    def _refuse(self, event: Any, message: str) -> Unreadable:
+        return Unreadable(self._report.path, self._line(event), message)
+
+    def _line(self, event: Any) -> int:
+        line: int = self._first_line + event.start_mark.line
+        return line
+
+
+def _depth(value: Any) -> int:
+    if not isinstance(value, list | dict):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
+
+
+def _remedy(line: str) -> str:
+    if "\t" in line or "\xa0" in line:
+        return "use plain spaces, not tabs or no-break spaces"
+    if "\\" in line and '"' in line:
+        return "put a value that holds a backslash in single quotes"
+    if field := _KEY_AND_VALUE.match(line):
+        if field[1] == "schedule":
+            return f'quote it: schedule: "{field[2].partition(" #")[0].strip()}"'
+        if field[2][0] not in "[{":
+            return f"quote the value of {field[1]}, or check this line's indentation"
+        return "close each bracket, and quote any item that starts with * or holds { or :"
+    return "check this line's quotes and indentation, and that a space follows each key's colon"

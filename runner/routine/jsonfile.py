@@ -1,0 +1,51 @@
+"""Reads a JSON file that a person edits, keeping the line of each key."""
+
+import json
+import re
+from typing import Any
+
+from runner.routine.problems import MAX_DEPTH, Report, Unreadable, Where, decode
+
+_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}\[\]\n]|[^\s,{}\[\]"]+')
+
+
+def read_json_object(content: bytes, report: Report) -> dict[str, Any]:
+    """The file's object, which an empty file stands for too. Raises Unreadable."""
+    text = decode(report.path, content)
+    try:
+        # NaN would pass every limit; as text it is refused wherever a number is needed.
+        data = json.loads(text, parse_constant=str) if text.strip() else {}
+    except json.JSONDecodeError as error:
+        remedy = "JSON takes straight double quotes, no comments, and no comma after the last item"
+        raise Unreadable(report.path, error.lineno, f"not valid JSON ({error.msg}); {remedy}") from None
+    except (RecursionError, ValueError):
+        raise Unreadable(report.path, 1, "the JSON is nested too deep, or a number is too long") from None
+    if not isinstance(data, dict):
+        raise Unreadable(report.path, 1, "the file must hold one JSON object, such as {}")
+    report.lines = _lines(text, report)
+    return data
+
+
+def _lines(text: str, report: Report) -> dict[Where, int]:
+    """Walk the tokens of valid JSON."""
+    lines: dict[Where, int] = {}
+    steps: list[str | int] = []
+    line = 1
+    for token in _TOKEN.finditer(text):
+        if token[0] in ("}", "]"):
+            steps.pop()
+        elif token[2]:
+            steps[-1] = json.loads(token[1])
+            if (where := tuple(steps)) in lines and where[-1] not in ("$comment", "//"):
+                report.duplicate(where, line, lines[where])
+            lines[where] = line
+        elif token[0] != "\n":
+            if steps and isinstance(steps[-1], int):
+                steps[-1] += 1
+                lines[tuple(steps)] = line
+            if token[0] in ("{", "["):
+                steps.append("" if token[0] == "{" else -1)
+            if len(steps) > MAX_DEPTH:
+                raise Unreadable(report.path, line, f"the JSON is nested over {MAX_DEPTH} deep; flatten it")
+        line += token[0].count("\n")
+    return lines
