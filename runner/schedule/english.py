@@ -1,0 +1,85 @@
+"""Plain English to cron. Every word must be accounted for, or the text is refused."""
+
+from runner.schedule.english_dates import Dates, take_dates
+from runner.schedule.english_times import Times, take_clock_times, take_interval
+from runner.schedule.errors import ScheduleError
+from runner.schedule.phrase import Phrase
+from runner.schedule.zones import names_a_zone
+
+_EXAMPLES = "write something like 'every weekday at 9am', or five-field cron"
+_BEYOND_CRON = {
+    r"today|tonight|tomorrow|next|this|in [0-9]+ \w+|[0-9]{4}-[0-9-]+": (
+        "a schedule repeats; for one instant use `at`, such as `at: 2027-03-14 09:30`"
+    ),
+    r"bi-?(?:weekly|monthly)|fortnight(?:ly)?|every (?:other|2nd|[2-9]|[0-9]{2,}) weeks?|alternate": (
+        "cron cannot count weeks; the nearest is 'the first and third Monday of the month'"
+    ),
+    r"every other \w*days?|every (?:[2-689]|[0-9]{2,}) (?:week)?days?": (
+        "cron cannot count days or weeks across months; list the weekdays, or the days of the month"
+    ),
+    r"every (?:[0-9]+ ?(?:s|secs?|seconds?|2nd)|2nd$)": "cron counts whole minutes",
+    r"(?:business|office|working|work) hours": "say which hours, such as 'every hour from 9am to 5pm'",
+}
+
+
+def to_cron(text: str, timezone: str) -> tuple[str, tuple[str, ...]]:
+    """The cron expression, and warnings about what the text left unsaid."""
+    phrase = Phrase(text.lower().removesuffix(f"({timezone.lower()})"))
+    phrase.take(rf"{timezone.lower().replace('+', ' and ')}(?: time)?")
+    for pattern, reason in _BEYOND_CRON.items():
+        phrase.refuse(pattern, reason)
+    times = take_interval(phrase)
+    times, daily = (times, True) if times else take_clock_times(phrase)
+    dates = take_dates(phrase)
+    _refuse_leftovers(phrase.leftovers())
+    if not daily and not any(dates):
+        raise ScheduleError(f"it does not say when; {_EXAMPLES}")
+    day, month, weekday = _date_fields(dates, bare=not times)
+    if times and times.past_midnight and (day, weekday) != ("*", "*"):
+        raise ScheduleError("it runs past midnight, into another day; give the day on which each time falls")
+    notes = () if times else ("it gives no time of day, so it fires at midnight; add one, such as 'at 9am'",)
+    times = times or Times("0", "0")
+    return f"{times.minute} {times.hour} {day} {month} {weekday}", notes
+
+
+def _refuse_leftovers(words: list[str]) -> None:
+    if zone := next((word for word in words if names_a_zone(word.strip("()"))), None):
+        raise ScheduleError(f"leave {zone!r} out, and give the time zone as `timezone`, by its IANA name")
+    if words:
+        raise ScheduleError(f"{' '.join(words)!r} is not understood there; {_EXAMPLES}")
+
+
+def _date_fields(dates: Dates, *, bare: bool) -> tuple[str, str, str]:
+    """A bare "weekly" or "monthly" means what cron's shorthand does. With a time, it needs its day too."""
+    day, month, weekday, periods = dates
+    within_month = bool(day) or any(mark in (weekday or "") for mark in "#l")
+    by_month = bool(periods & {"month", "quarter", "year"}) or (month or "").startswith("*")
+    if ("week" in periods and (by_month or within_month)) or (
+        "day" in periods and (by_month or within_month)
+    ):
+        raise ScheduleError("it repeats in two ways at once; keep one of them")
+    month = _month_field(dates)
+    if by_month and not within_month:
+        if weekday or not bare:
+            raise ScheduleError("say which day, such as 'on the 1st' or 'on the first Monday'")
+        day = "1"
+    elif "week" in periods and not weekday:
+        if not bare or "day" in periods:
+            raise ScheduleError("say which day of the week, such as 'on Monday'")
+        weekday = "0"
+    elif bare and not (day or weekday or periods):
+        raise ScheduleError("say which days, such as 'every day' or 'on the 1st'")
+    return day or "*", month, weekday or "*"
+
+
+def _month_field(dates: Dates) -> str:
+    if dates.month or not dates.periods & {"quarter", "year"}:
+        return dates.month or "*"
+    ends = ["l" in term for term in (dates.day or dates.weekday or "1").split(",")]
+    if "year" in dates.periods and (dates.day or dates.weekday) not in (None, "1", "l", "1w", "lw"):
+        raise ScheduleError("say which month, such as 'on the 15th of January'")
+    if any(ends) != all(ends):
+        raise ScheduleError("a quarter starts and ends in different months; name the months")
+    if "year" in dates.periods:
+        return "12" if ends[0] else "1"
+    return "3,6,9,12" if ends[0] else "1,4,7,10"

@@ -1,0 +1,66 @@
+"""An English schedule, from which clauses are taken until nothing with meaning is left."""
+
+import re
+
+from runner.schedule.errors import ScheduleError
+
+_NUMBERS = {
+    **{"one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9},
+    **{"ten": 10, "eleven": 11, "twelve": 12, "fifteen": 15, "twenty": 20, "thirty": 30, "sixty": 60},
+}
+_ORDINALS = {"first": "1st", "second": "2nd", "third": "3rd", "fourth": "4th", "fifth": "5th"}
+_SPELLINGS = (
+    (r"[\u2010-\u2015]", "-"),
+    (r"(?<![a-z])([ap])\.m\b\.?", r"\1m"),
+    (r"\.(?![0-9])|!|\b ?o['\u2019]?clock\b", " "),
+    (r"(?<=[0-9]) ?([ap])m?\b", r"\1m"),
+    (r"(?<=[0-9])(?:\.(?=[0-9]{2}(?:[ap]m))|h(?=[0-9]{2}\b))", ":"),
+    (r"\b(?:12 ?)?(?:noon|midday)\b", "12pm"),
+    (r"\b(?:12 ?)?midnight\b", "12am"),
+    (r"\beveryday\b", "every day"),
+    (r"\beach\b", "every"),
+    (r"\b(?:business|working|work|week)[ -]?(days?)\b", r"week\1"),
+    (r"\b(?:through|thru|until|till|til)\b", "to"),
+    (r"\b(?:but not|excluding|except for)\b", "except"),
+    (r"[,&+;]", " and "),
+    (r"@", " at "),
+)
+_FILLER = re.compile(r"\b(?:every|at|on|the|and|run|runs|repeat|in|of)\b")
+_TAKEN = "|"
+
+
+class Phrase:
+    def __init__(self, text: str) -> None:
+        text = re.sub(r"[a-z]+", _as_number, text.lower())
+        for pattern, spelling in _SPELLINGS:
+            text = re.sub(pattern, spelling, text)
+        self._text = re.sub(r"\band(?: and)+\b", "and", " ".join(text.split()))
+
+    def has(self, pattern: str) -> re.Match[str] | None:
+        """Find a clause made of whole words."""
+        return re.search(rf"(?<![\w:./-])(?:{pattern})(?![\w:./-])", self._text, re.ASCII)
+
+    def take(self, pattern: str) -> re.Match[str] | None:
+        """Remove a clause, leaving a mark so that the words on either side do not join up."""
+        if found := self.has(pattern):
+            self._text = f"{self._text[: found.start()]}{_TAKEN}{self._text[found.end() :]}"
+        return found
+
+    def take_all(self, pattern: str) -> list[re.Match[str]]:
+        return list(iter(lambda: self.take(pattern), None))  # type: ignore[arg-type]
+
+    def leftovers(self) -> list[str]:
+        return _FILLER.sub(" ", self._text).replace(_TAKEN, " ").split()
+
+    def refuse(self, pattern: str, reason: str) -> None:
+        if self.has(pattern):
+            raise ScheduleError(reason)
+
+
+def several(item: str) -> str:
+    """A pattern for a list of items."""
+    return rf"(?:{item})(?:(?: and (?:(?:on|at|the|every) )*| ?/ ?| )(?:{item}))*"
+
+
+def _as_number(word: re.Match[str]) -> str:
+    return str(_NUMBERS.get(word[0]) or _ORDINALS.get(word[0]) or word[0])
