@@ -110,7 +110,7 @@ def request(
             call.commit()
 
     def exchange() -> Reply:
-        with _client().stream(
+        with client().stream(
             method,
             target,
             json=json,
@@ -156,7 +156,7 @@ def _fate(status: int) -> Fate:
 
 
 @cache
-def _client() -> "httpx2.Client":
+def client() -> "httpx2.Client":
     from http.cookiejar import CookieJar, DefaultCookiePolicy
 
     import httpx2

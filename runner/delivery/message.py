@@ -7,6 +7,7 @@ from typing import Literal
 
 Kind = Literal["run", "escalation", "alert", "recovery", "test"]
 
+CUT_SHORT = "*Cut short: the rest is in the run's record.*"
 STANDING_BODY = "routine-runner posts its reports here, as comments."
 
 _SIGNS = {"green": "🟢", "amber": "🟡", "red": "🔴"}

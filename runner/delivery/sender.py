@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from importlib import import_module
 
 from runner.clock import Deadline
+from runner.delivery import http
 from runner.delivery.channels.base import Channel, Part
 from runner.delivery.failure import ServiceError
 from runner.delivery.message import Message
@@ -36,12 +38,23 @@ class Result:
     error: ServiceError | None = None
     doubt: ServiceError | None = None  # Why a part that will not be sent again may not have arrived.
 
+    @property
+    def problem(self) -> str | None:
+        cause = self.error or self.doubt or (None if self.done else "there was no time to send all of it")
+        return str(cause) if cause else None
+
+
+def warm() -> None:
+    """Load what sending needs."""
+    import_module("runner.delivery.markup")
+    http.client()
+
 
 def send_all(jobs: Sequence[Job], deadline: Deadline) -> list[Result]:
     """One result for each job. Jobs for the same channel go one after another, in the order given."""
     lanes: dict[str, list[int]] = {}
     for index, job in enumerate(jobs):
-        lanes.setdefault(repr(job.channel.spec), []).append(index)
+        lanes.setdefault(job.channel.place, []).append(index)
     results: dict[int, Result] = {}
 
     def drain(lane: list[int]) -> None:

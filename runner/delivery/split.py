@@ -4,9 +4,9 @@ import unicodedata
 from collections.abc import Callable
 
 from runner.delivery.markup import PARSER
+from runner.delivery.message import CUT_SHORT
 
 MOST_PARTS = 20
-CUT_SHORT = "*The rest is in the run's record.*"
 _LONGEST_CARRIED = 300
 _JOINER = "\u200d"
 

@@ -1,5 +1,7 @@
 """What every channel is."""
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -35,6 +37,18 @@ class Channel(ABC):
         self.settings = spec.resolved(env)
         self.env = env
         self.remote_url = remote_url
+
+    @property
+    def place(self) -> str:
+        """Stands for where it posts, so that a thread is forgotten once that changes.
+
+        The digest is too short to confirm a guess at a URL that holds a password.
+        """
+        where = {
+            key: value for key, value in self.settings.items() if key not in ("token", "secret", "password")
+        }
+        digest = hashlib.sha256(json.dumps([self.spec.type, where], sort_keys=True).encode())
+        return f"{self.spec.name}:{digest.hexdigest()[:4]}"
 
     def problems(self) -> list[str]:
         """What it lacks on this machine, found without a call to the service."""

@@ -60,7 +60,7 @@ class Email(Channel):
             if not (self.server.username + self.server.password).isascii():
                 yield "the SMTP user name and password must be ASCII"
         except ValueError:
-            yield f"{self.variable('url')} must look like smtp://USER:PASSWORD@HOST:587, with the password URL-encoded"
+            yield f"{self.variable('url')} must look like smtp://USER@HOST:587, with any password URL-encoded"
         for setting, addresses in (("from", [parseaddr(self.settings["from"])[1]]), ("to", self.recipients)):
             whole = "".join(self.listed(setting))
             if not addresses or not all("@" in address for address in addresses) or not whole.isprintable():

@@ -1,0 +1,48 @@
+"""`routine channels`"""
+
+from dataclasses import asdict
+
+import click
+
+from runner.cli.output import json_option, print_json, say
+from runner.engine.channel_check import list_channels, send_sample
+from runner.engine.project import Project
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def command(context: click.Context, as_json: bool) -> int:
+    """List the delivery channels and what each lacks on this machine.
+
+    Exit 1 if a channel that is configured or used lacks anything.
+    """
+    if context.invoked_subcommand:
+        return 0
+    channels = list_channels(Project.local())
+    ok = not any(channel.lacks and channel.wanted for channel in channels)
+    if as_json:
+        print_json({"ok": ok, "channels": [asdict(channel) for channel in channels]})
+        return int(not ok)
+    width = max(len(channel.name) for channel in channels)
+    for channel in channels:
+        state = "; ".join(channel.lacks) or "ready"
+        used = f" (used by {', '.join(channel.used_by)})" if channel.used_by else ""
+        note = "" if channel.wanted else " (unused)"
+        say(f"{channel.name:{width}}  {channel.type or '-':14}  {state}{used}{note}")
+    return int(not ok)
+
+
+@command.command("test")
+@click.argument("name")
+@click.option("--routine", help="Use the options that this routine gives the channel.")
+@json_option
+@click.pass_context
+def test(context: click.Context, name: str, routine: str | None, as_json: bool) -> int:
+    """Send a sample post to a channel. Nothing is saved or retried later."""
+    problem = send_sample(Project.local(), name, routine)
+    if as_json or (context.parent and context.parent.params["as_json"]):
+        print_json({"ok": not problem, "channel": name, "error": problem})
+    else:
+        say(f"{name}: {problem or 'sent a sample'}", err=bool(problem))
+    return int(bool(problem))

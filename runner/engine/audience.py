@@ -1,0 +1,56 @@
+"""Who is told about a routine, and whether this machine can tell them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from runner.delivery.channels import open_channel
+from runner.delivery.channels.base import Channel
+from runner.engine.project import Project
+from runner.routine.channels import find_channel
+from runner.routine.grants import ungranted
+from runner.routine.model import Destination, Routine
+
+
+def channel_named(project: Project, name: str, options: Mapping[str, Any] | None = None) -> Channel | None:
+    spec = find_channel(project.config.channels, name, options)
+    return open_channel(spec, project.env, project.remote.url) if spec else None
+
+
+def lacks(channel: Channel | None) -> list[str]:
+    return channel.problems() if channel else ["it is not defined under `channels` in routines.config.json"]
+
+
+def readers(project: Project, routine: Routine) -> list[Destination]:
+    """The routine's `delivery`, each once, without channels that it cannot have."""
+    found: list[Destination] = []
+    for destination in routine.delivery:
+        if destination not in found and _may_use(project, routine, destination.channel):
+            found.append(destination)
+    return found
+
+
+def escalation_channels(project: Project, routine: Routine) -> list[Destination]:
+    """The channel that `escalates_to` names; or `delivery`, if it names nothing that can be told."""
+    name = routine.escalates_to
+    if not name or escalation_routine(project, routine):
+        return []
+    delivery = readers(project, routine)
+    if not _may_use(project, routine, name):
+        return delivery
+    return [destination for destination in delivery if destination.channel == name] or [Destination(name)]
+
+
+def escalation_routine(project: Project, routine: Routine) -> str | None:
+    name = routine.escalates_to
+    if not name or find_channel(project.config.channels, name):
+        return None
+    candidates = [f"{routine.workspace}/{name}", name] if routine.workspace else [name]
+    return next((found for found in candidates if found in project.fleet.routines), None)
+
+
+def _may_use(project: Project, routine: Routine, name: str) -> bool:
+    if not find_channel(project.config.channels, name):
+        return False
+    only_this = replace(routine, delivery=(Destination(name),))
+    return all(field != "delivery" for field, _ in ungranted(only_this, project.config, routine.workspace))

@@ -1,0 +1,130 @@
+"""Posts that are owed, kept on the remote until each is settled, and the threads that they go in."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from runner.clock import iso, parse_instant
+from runner.state.store import Transaction
+
+PREFIX = "outbox/"
+# Over a week, because on hosted CI a weekly routine's own job may be the only one with its secret.
+KEPT_FOR = timedelta(days=8)
+CLAIM_LASTS = timedelta(minutes=5)
+_EAGER_ATTEMPTS = 3
+_LONGEST_WAIT_SECONDS = 3600
+
+Kind = Literal["run", "escalation", "alert", "recovery"]
+State = Literal["waiting", "sending", "sent", "quiet", "failed", "unknown"]
+
+
+@dataclass
+class Post:
+    """One channel's copy of a letter."""
+
+    channel: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    kind: Kind = "run"
+    brief: bool = False  # Leave out the response.
+    state: State = "waiting"
+    due: str | None = None  # When it may be tried again; while sending, when the claim lapses.
+    claim: str | None = None
+    attempts: int = 0
+    part: int = 0
+    thread: str | None = None
+    error: str | None = None
+    doubt: str | None = None  # Why one of its parts may not have arrived.
+
+    @property
+    def open(self) -> bool:
+        return self.state in ("waiting", "sending")
+
+    @property
+    def standing(self) -> str:
+        """Its state as the ledger tells it."""
+        return ("retrying" if self.error else "waiting") if self.open else self.state
+
+    def is_due(self, now: datetime) -> bool:
+        return self.open and (self.due is None or parse_instant(self.due) <= now)
+
+    def take(self, claim: str, now: datetime) -> None:
+        self.state, self.claim, self.due = "sending", claim, iso(now + CLAIM_LASTS)
+
+    def postpone(self, error: str, now: datetime, asked_seconds: float | None) -> None:
+        """Any tick may try the first few times; after that, waits double up to an hour."""
+        self.attempts += 1
+        doublings = min(self.attempts - _EAGER_ATTEMPTS, 10)
+        backoff = min(60 * 2**doublings, _LONGEST_WAIT_SECONDS) if doublings >= 0 else 0
+        wait = min(max(backoff, asked_seconds or 0), KEPT_FOR.total_seconds())
+        self.state, self.claim, self.error = "waiting", None, error
+        self.due = iso(now + timedelta(seconds=wait), "milliseconds") if wait else None
+
+    def close(self, state: State, error: str | None = None) -> None:
+        self.state, self.claim, self.due, self.error = state, None, None, error
+
+
+@dataclass
+class Letter:
+    """What one run or alert has to say, once, and its posts."""
+
+    id: str  # The run's id, for a run.
+    subject: str
+    created: str
+    status: str
+    bullets: list[str]
+    posts: list[Post]
+    is_run: bool = False
+    response: str | None = None
+    link: str | None = None
+    quiet_regex: str | None = None
+    thread_of: str | None = None  # The routine whose threads it belongs with.
+    same_thread: bool = False
+    final: bool = True  # False until `status` and `bullets` are as the run's line landed.
+    recorded: Mapping[str, str] = field(default_factory=dict)  # The `trouble` that the ledger shows.
+
+    @property
+    def labelled(self) -> dict[str, Post]:
+        """By channel, numbered where one channel is used again with other options."""
+        found: dict[str, Post] = {}
+        for number, post in enumerate(self.posts, 1):
+            found[f"{post.channel} ({number})" if post.channel in found else post.channel] = post
+        return found
+
+    @property
+    def trouble(self) -> dict[str, str]:
+        return {label: post.standing for label, post in self.labelled.items() if post.error}
+
+    def age(self, now: datetime) -> timedelta:
+        return now - parse_instant(self.created)
+
+
+def read_letters(tx: Transaction) -> list[Letter]:
+    """Oldest first."""
+    documents = tx.get_all(PREFIX).values()
+    letters = [Letter(**{**doc, "posts": [Post(**post) for post in doc["posts"]]}) for doc in documents]
+    return sorted(letters, key=lambda letter: (letter.created, letter.id))
+
+
+def save_letter(tx: Transaction, letter: Letter) -> None:
+    """A letter with nothing left to send is removed: the ledger keeps what went wrong."""
+    key, document = PREFIX + letter.id, asdict(letter)
+    if not any(post.open for post in letter.posts):
+        tx.delete(key)
+    elif document != tx.get(key):
+        tx.put(key, document)
+
+
+def routines_with_posts_due(view: Transaction, now: datetime) -> set[str]:
+    letters = read_letters(view)
+    return {each.subject for each in letters if each.is_run and any(p.is_due(now) for p in each.posts)}
+
+
+def read_thread(tx: Transaction, routine: str, place: str) -> str | None:
+    return (tx.get(f"thread/{routine}") or {}).get(place)
+
+
+def save_thread(tx: Transaction, routine: str, place: str, thread: str) -> None:
+    threads = tx.get(f"thread/{routine}") or {}
+    if threads.get(place) != thread:
+        tx.put(f"thread/{routine}", {**threads, place: thread})
