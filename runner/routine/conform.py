@@ -37,7 +37,7 @@ def conform(
 def holds(schema: Schema, value: Any) -> bool:
     """A quick yes or no. Each part of a schema is compiled when a file first uses it."""
     if id(schema) not in _checks:
-        import fastjsonschema
+        import fastjsonschema  # type: ignore[import-untyped]
 
         draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
         check = fastjsonschema.compile(schema | draft, use_default=False, detailed_exceptions=False)
@@ -103,7 +103,7 @@ def _report_unknown(key: str, schema: Schema, report: Report, where: Where) -> N
         report.error(where, f"{key} is another product's field; use {ours} instead")
     elif f"{key}Env" in known:
         report.error(where, f"{dotted(where)} would put a secret in the file; name its variable in {key}Env")
-    elif near := nearest(key, known):
+    elif near := _slip_for(key, known):
         report.error(where, f"unknown key {dotted(where)}; did you mean {near}?")
     elif parent := next((name for name, field in known.items() if key in field.get("properties", ())), None):
         report.error(where, f"{key} has no effect here; put it inside {parent}")
@@ -111,3 +111,10 @@ def _report_unknown(key: str, schema: Schema, report: Report, where: Where) -> N
         report.error(where, f"unknown key {dotted(where)}; use only {', '.join(known)}")
     else:
         report.warn(where, f"unknown key {dotted(where)} is ignored; remove it unless another tool reads it")
+
+
+def _slip_for(key: str, known: Mapping[str, Schema]) -> str | None:
+    """A known key with a word added, such as schedule_note, is the user's own and no slip."""
+    if swapped := [one for one in known if sorted(letters(one)) == sorted(letters(key))]:
+        return swapped[0]
+    return nearest(key, [one for one in known if not key.startswith((f"{one}_", f"{one}-"))])

@@ -9,17 +9,8 @@ from runner.git.tree import Tree, TreeFile
 from runner.routine.config import Config
 from runner.routine.model import Routine
 from runner.routine.parse import TOO_LARGE, Parsed, name_from_path, parse_routine
-from runner.routine.problems import MAX_FILE_BYTES, Problem, Report, did_you_mean
-
-__all__ = [
-    "Fleet",
-    "Problem",
-    "escalation_target",
-    "is_routine_file",
-    "load_fleet",
-    "parse_files",
-    "routine_files",
-]
+from runner.routine.problems import MAX_FILE_BYTES, Report, did_you_mean
+from runner.routine.problems import Problem as Problem
 
 MAX_ROUTINES = 10_000
 _BATCH = 1000  # Files read at once, which bounds the bytes held.
@@ -54,18 +45,22 @@ def load_fleet(tree: Tree, config: Config, only: Collection[str] | None = None) 
     return Fleet(routines, broken)
 
 
-def is_routine_file(path: str) -> bool:
-    """For a path below the folder being searched. Hidden files are editors' and systems' own."""
-    names = path.lower().split("/")
-    hidden = any(name.startswith(".") for name in names)
-    return names[-1].endswith(".md") and names[-1] not in ("readme.md", "index.md") and not hidden
+def is_documentation(path: str) -> bool:
+    return path.rpartition("/")[2].lower() in ("readme.md", "index.md")
 
 
 def routine_files(tree: Tree, config: Config, folder: str | None = None) -> list[TreeFile]:
-    folder = config.routines_dir if folder is None else folder
-    files = [file for file in tree.files(folder) if is_routine_file(file.path[len(folder) :].lstrip("/"))]
+    """The Markdown files in the routines' folder, or in another. Hidden ones are editors' and systems' own."""
+    folder = folder or config.routines_dir
+    files = [
+        file
+        for file in tree.files(folder)
+        if (file.path.lower().endswith(".md") or file.path == folder)
+        and not is_documentation(file.path)
+        and "/." not in file.path[len(folder) :]
+    ]
     if len(files) > MAX_ROUTINES:
-        message = f"{folder or '.'}/ holds {len(files):,} routines, over the limit of {MAX_ROUTINES:,}"
+        message = f"{folder}/ holds {len(files):,} routines, over the limit of {MAX_ROUTINES:,}"
         raise RunnerError(f"{message}; split them between repositories")
     return files
 

@@ -16,7 +16,7 @@ from runner.routine.grants import ungranted
 from runner.routine.header import Document, read_document
 from runner.routine.model import Budget, Destination, Routine, Trigger
 from runner.routine.problems import MAX_FILE_BYTES, OPT_IN, Report, Unreadable, decode, line_at
-from runner.routine.prose import workflow_call
+from runner.routine.prose import WORKFLOW_CALL
 from runner.routine.protected import protected_reach
 from runner.routine.schemas import defaults_of, model_id, routine_schema
 from runner.schedule.timer import ScheduleError, Timer, canonical_zone, parse_at, parse_schedule
@@ -236,5 +236,5 @@ def _check_body(routine: Routine, first_line: int, report: Report) -> None:
         report.error(
             first_line - 1, "there is no instruction; write one below the frontmatter, or set `command`"
         )
-    elif (offset := workflow_call(routine.body)) is not None:
-        report.error(first_line - 1 + line_at(routine.body, offset), f"the Workflow tool {OPT_IN}")
+    elif call := WORKFLOW_CALL.first(routine.body):
+        report.error(first_line - 1 + call.line, f"the Workflow tool {OPT_IN}")

@@ -1,11 +1,18 @@
-"""Finds phrases in an instruction that suit a chat, but not a job that repeats with nobody watching."""
+"""Reads an instruction for wording that suits a chat, but not a job that repeats with nobody watching."""
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
-_NEGATION = re.compile(r"\b(?:not|never|no|without|avoid|cannot)\b|n['’]t\b", re.I)
-_SENTENCE_BREAK = re.compile(r"[.;:,!?]\s|\n")
-_LOOK_BACK = 80
+from runner.routine.problems import line_at
+
+_WINDOW = 120  # How far from its cue a phrase may reach.
+
+
+class Found(NamedTuple):
+    line: int  # Of the instruction, from 1.
+    words: str
 
 
 class Phrase:
@@ -15,27 +22,96 @@ class Phrase:
         self._cues = cues
         self._pattern = pattern
 
-    def find_all(self, text: str) -> Iterator[re.Match[str]]:
-        """Its uses, apart from those that the sentence forbids ("never say ...")."""
+    @cached_property
+    def _regex(self) -> re.Pattern[str]:
+        return re.compile(self._pattern)
+
+    def uses(self, text: str) -> Iterator[re.Match[str]]:
+        """Leaves out those that their clause forbids, as in "never say ..."."""
         for cue in self._cues:
             at = text.find(cue)
             while at >= 0:
-                found = re.compile(self._pattern, re.M).search(text, max(0, at - 40), at + _LOOK_BACK)
-                if found and not _negated(text, found.start()):
-                    yield found
-                at = text.find(cue, max(at + 1, found.end() if found else 0))
+                for use in self._regex.finditer(text, max(0, at - 30), at + _WINDOW):
+                    if use.start() <= at < use.end() and not _forbidden(text, use.start()):
+                        yield use
+                at = text.find(cue, at + len(cue))
 
-    def find(self, text: str) -> re.Match[str] | None:
-        return next(self.find_all(text), None)
-
-
-def _negated(text: str, at: int) -> bool:
-    return bool(_NEGATION.search(_SENTENCE_BREAK.split(text[max(0, at - _LOOK_BACK) : at])[-1]))
+    def first(self, text: str) -> Found | None:
+        use = next(self.uses(text), None)
+        return Found(line_at(text, use.start()), use[0]) if use else None
 
 
-_WORKFLOW = Phrase(("Workflow",), r"\bWorkflow(?:\(|[`*]* tool\b)|\b(?i:call|use|invoke|run) `Workflow`")
+def _forbidden(text: str, at: int) -> bool:
+    clause = re.split(r"[.;:,!?]\s|\n", text[max(0, at - _WINDOW) : at])[-1]
+    return bool(re.search(r"(?i)\b(?:not|never|no|without|avoid|cannot)\b|n['’]t\b", clause))
 
 
-def workflow_call(body: str) -> int | None:
-    found = _WORKFLOW.find(body)
-    return found.start() if found else None
+WORKFLOW_CALL = Phrase(("Workflow",), r"\bWorkflow(?:\(|[`*]* tool\b)|\b(?i:call|use|invoke|run) `Workflow`")
+
+_TOOL = Phrase(
+    (" tool", "Bash", "Grep", "Glob", "WebSearch", "WebFetch", "mcp__"),
+    r"\b(Read|Write|Edit|Task|Memory|Routines|Bash|Grep|Glob)[`*]* tool\b"
+    r"|(?:`|\b(?i:use|using|with|via|call) )(Bash|Grep|Glob)\b"
+    r"|\b(WebSearch|WebFetch|mcp__[\w-]+__[\w-]+)",
+)
+# Matched against lower-case text. Each with what to write instead.
+_UNREPEATABLE = (
+    (
+        Phrase(("yesterday",), r"\byesterday['’]s\b"),
+        'is wrong after a late or missed fire; say "since the last good run"',
+    ),
+    (
+        Phrase(
+            ("left off", "we discussed", "our last", "our previous"),
+            r"where (?:you|we|i) left off|as we discussed|\bour (?:last|previous) (?:chat|conversation)",
+        ),
+        "leans on a conversation that a run does not have; name the file that holds the state",
+    ),
+    (
+        Phrase(("good ",), r"\bgood (?:morning|afternoon|evening)\b"),
+        "assumes a time of day, and a fire can be hours late; leave the greeting out",
+    ),
+    (
+        Phrase(
+            ("this once", "one-off", "one-time", "one time", "me tomorrow"),
+            r"\b(?:just|only) this once|\bone[- ](?:off|time) (?:task|job|request|only)|remind me tomorrow",
+        ),
+        "asks for something once, but this runs at every fire; reword it, or use `at`",
+    ),
+)
+_REPORT_BACK = Phrase(
+    ("report ",), r"report (?:back (?:with )?)?(?:on )?(?:your (?:findings|results)|what you f[io]u?nd)"
+)
+_ENDING = 200
+# Starts with a digit, which the regex engine can skip to.
+_CLOCK_TIME = re.compile(
+    r"[0-9](?<![\w:.+/][0-9])[0-9]?(?:(?::[0-5][0-9])? ?[ap]\.?m\b\.?|:[0-5][0-9](?![\w:]))"
+    r"(?![\d:apm –-]{0,12}\(?(?:utc|gmt|z)\b)"
+)
+
+
+def named_tools(body: str) -> dict[str, int]:
+    """The tools that it tells the agent to use, each with the offset of a mention."""
+    found: dict[str, int] = {}
+    for use in _TOOL.uses(body):
+        found.setdefault(use[use.lastindex or 0], use.start())
+    return found
+
+
+def unrepeatable(lowered: str) -> Iterator[tuple[Found, str]]:
+    for phrase, advice in _UNREPEATABLE:
+        if found := phrase.first(lowered):
+            yield found, advice
+
+
+def ends_by_reporting_back(lowered: str) -> bool:
+    return _REPORT_BACK.first(lowered[-_ENDING:]) is not None
+
+
+def local_time(lowered: str) -> Found | None:
+    time = _CLOCK_TIME.search(lowered)
+    return Found(line_at(lowered, time.start()), time[0].rstrip(".")) if time else None
+
+
+def has_trust_section(body: str) -> bool:
+    return bool(re.search(r"(?im)^(?:#{1,6} |\*\*).*\btrust", body))

@@ -1,0 +1,60 @@
+"""routine list"""
+
+from pathlib import Path
+
+import click
+
+from runner import clock
+from runner.cli.output import json_option, print_json, say
+from runner.git.tree import WorkTree
+from runner.routine.config import load_config
+from runner.routine.fleet import load_fleet
+from runner.routine.model import Routine
+from runner.routine.root import find_root
+from runner.routine.summary import summarise, what_fires
+
+_HEADINGS = ("NAME", "STATE", "FIRES", "RUNS", "BUDGET", "DESCRIPTION")
+_LONGEST_DESCRIPTION = 60
+
+
+@click.command("list")
+@json_option
+def command(as_json: bool) -> int:
+    """List the routines in this checkout. Exit 1 if a file is broken."""
+    tree = WorkTree(find_root(Path.cwd()) or Path.cwd())
+    config = load_config(tree)
+    fleet = load_fleet(tree, config)
+    if as_json:
+        now = clock.now()
+        routines = [summarise(routine, now) for routine in fleet.routines.values()]
+        broken = [
+            {"name": name, "problems": [problem._asdict() for problem in problems]}
+            for name, problems in fleet.broken.items()
+        ]
+        print_json({"ok": not broken, "routines": routines, "broken": broken})
+    elif fleet.routines or fleet.broken:
+        rows = [(name, "broken", "", "", "", "") for name in fleet.broken]
+        say(_table([_HEADINGS, *rows, *map(_row, fleet.routines.values())]))
+        for problems in fleet.broken.values():
+            say("\n".join(map(str, problems)), err=True)
+    else:
+        say(f"There are no routines in {config.routines_dir}/. Make one with `routine new NAME`.")
+    return 1 if fleet.broken else 0
+
+
+def _row(routine: Routine) -> tuple[str, ...]:
+    minutes = f"{routine.budget.max_runtime_minutes:g} min"
+    about = " ".join((routine.description or routine.title or "").split())
+    return (
+        routine.name,
+        "enabled" if routine.enabled else "disabled",
+        what_fires(routine),
+        "command" if routine.command else routine.model,
+        minutes if routine.command else f"${routine.budget.max_cost_usd:g}, {minutes}",
+        about if len(about) <= _LONGEST_DESCRIPTION else f"{about[: _LONGEST_DESCRIPTION - 3]}...",
+    )
+
+
+def _table(rows: list[tuple[str, ...]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,64 @@
+"""routine validate"""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+import click
+
+from runner.cli.output import json_option, print_json, say
+from runner.errors import RunnerError
+from runner.git.tree import WorkTree
+from runner.routine.problems import Problem
+from runner.routine.root import find_root
+from runner.routine.validate import check
+
+
+@click.command("validate")
+@click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(exists=True, path_type=Path))
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@json_option
+def command(paths: tuple[Path, ...], strict: bool, as_json: bool) -> int:
+    """Check routine files and the config, and report every problem with its line.
+
+    A PATH is a routine file, a folder of them or a config. With none, the whole repository is checked.
+    """
+    problems: list[Problem] = []
+    routines = configs = 0
+    for root, chosen in _by_root(paths).items():
+        checked = check(WorkTree(root), chosen)
+        problems += (one._replace(path=_shown(root / one.path)) for one in checked.problems)
+        routines, configs = routines + checked.routines, configs + checked.configs
+    if not (paths or routines or configs):
+        raise RunnerError("there are no routine files and no config here; give a PATH, or run `routine init`")
+    errors = sum(problem.severity == "error" for problem in problems)
+    warnings = len(problems) - errors
+    ok = not errors and not (strict and warnings)
+    if as_json:
+        counts = {"routines": routines, "errors": errors, "warnings": warnings}
+        print_json({"ok": ok, **counts, "problems": [problem._asdict() for problem in problems]})
+    else:
+        checked_text = _count(routines, "routine") + (" and the config" if configs else "")
+        summary = f"Checked {checked_text}: {_count(errors, 'error')}, {_count(warnings, 'warning')}."
+        say("\n".join([*map(str, problems), summary]))
+    return 0 if ok else 1
+
+
+def _by_root(paths: tuple[Path, ...]) -> dict[Path, list[str]]:
+    """Each path under its own project, whose config applies to it. One that has none borrows this one's."""
+    here = find_root(Path.cwd()) or Path.cwd()
+    grouped = defaultdict(list)
+    for path in paths:
+        path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+        root = find_root(path) or here
+        grouped[root].append(os.path.relpath(path, root))
+    return grouped or {here: []}
+
+
+def _shown(path: Path) -> str:
+    relative = os.path.relpath(path)
+    return os.path.normpath(path) if relative.startswith("../") else relative
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

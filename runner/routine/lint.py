@@ -1,0 +1,115 @@
+"""Warnings: what is allowed, but is unlikely to work as its author meant."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from runner.routine import prose
+from runner.routine.config import CONFIG_FILE, Config
+from runner.routine.definitions import MCP_FILE, skill_file
+from runner.routine.fleet import escalation_target
+from runner.routine.grants import servers_used
+from runner.routine.model import Routine
+from runner.routine.parse import Parsed
+from runner.routine.problems import Report, Where, did_you_mean, line_at
+from runner.routine.quiet import regex_problem
+
+_REFUSED = "so preflight will refuse the run"
+
+
+class Defined(NamedTuple):
+    """The names that a routine may refer to, beside those in the config."""
+
+    routines: Collection[str]
+    servers: Collection[str]
+    skills: Collection[str]
+
+
+def lint_routine(parsed: Parsed, config: Config, defined: Defined) -> None:
+    if (routine := parsed.routine) is None:
+        return
+    for where, message in (*_settings(routine, parsed), *_references(routine, config, defined)):
+        parsed.report.warn(where, message)
+    if not routine.command:
+        for line, message in (*_missing_tools(routine), *_wording(routine, parsed.written)):
+            parsed.report.warn(parsed.body_line + line - 1, message)
+
+
+def lint_config(config: Config, report: Report, routines: Collection[str]) -> None:
+    channels = config.channel_names()
+    if config.alerts and config.alerts not in channels:
+        report.warn(("alerts",), f"alerts: {_no_channel(config.alerts, channels, 'so no alert can be sent')}")
+    for name, workspace in config.workspaces.items():
+        for channel in (one for one in workspace.channels if one not in channels):
+            message = _no_channel(channel, channels, "so granting it does nothing")
+            report.warn(("workspaces", name, "channels"), message)
+    for index, listed in enumerate(config.listed):
+        if listed.problem:
+            report.error(("routines", index), f"routines: {listed.problem}")
+        elif listed.max_age_hours is None and listed.name not in routines:
+            message = f"routines: {listed.name} has no routine file, so it needs maxAgeHours; add that"
+            report.error(("routines", index), message)
+
+
+def _no_channel(name: str, channels: Collection[str], effect: str) -> str:
+    hint = did_you_mean(name, channels)
+    return f"the channel {name} is not defined{hint}, {effect}; add it to channels in {CONFIG_FILE}"
+
+
+def _settings(routine: Routine, parsed: Parsed) -> Iterator[tuple[Where, str]]:
+    if routine.timer:
+        key = "at" if routine.timer.at else "schedule"
+        yield from (((key,), f"{key}: {warning}") for warning in routine.timer.warnings)
+    if routine.quiet_response_regex and (problem := regex_problem(routine.quiet_response_regex)):
+        message = f"quiet_response_regex is not a JavaScript regex ({problem}), so every run posts; mend it"
+        yield ("quiet_response_regex",), message
+    if len(parsed.channels) > len(routine.delivery):
+        for channel in (name for name, count in Counter(parsed.channels).items() if count > 1):
+            yield ("delivery",), f"the channel {channel} is listed twice, and gets one post; keep one"
+    if routine.trigger and routine.trigger.connector and not routine.trigger.filters:
+        yield (
+            ("trigger",),
+            "the trigger has no filter, so each of the connector's events starts a run; add one",
+        )
+    if routine.trust_spec_parsing and not routine.command and not prose.has_trust_section(routine.body):
+        message = 'the instruction says nothing of trust specs; add a section headed "Trust spec handling"'
+        yield ("trust_spec_parsing",), message
+
+
+def _references(routine: Routine, config: Config, defined: Defined) -> Iterator[tuple[Where, str]]:
+    channels = config.channel_names()
+    for channel in (one.channel for one in routine.delivery if one.channel not in channels):
+        yield ("delivery",), _no_channel(channel, channels, _REFUSED)
+    for server in (name for name in servers_used(routine) if name not in defined.servers):
+        field = "mcpServers" if server in routine.mcp_servers else "tools"
+        yield (field,), f"the MCP server {server} is not defined, {_REFUSED}; add it to {MCP_FILE}"
+    for skill in (name for name in routine.skills if name not in defined.skills):
+        yield ("skills",), f"the skill {skill} is not defined, {_REFUSED}; add {skill_file(skill)}"
+    if routine.trigger and (connector := routine.trigger.connector) and connector not in config.connectors:
+        message = f"the connector {connector} is not defined, so no event can arrive"
+        yield ("trigger", "connector"), f"{message}; add it to connectors in {CONFIG_FILE}"
+    target = routine.escalates_to
+    if target and target not in channels and not escalation_target(routine, config, defined.routines):
+        message = f"escalates_to: {target} is neither a channel nor a routine, so `delivery` is told instead"
+        yield ("escalates_to",), f"{message}; name one that exists"
+
+
+def _missing_tools(routine: Routine) -> Iterator[tuple[int, str]]:
+    for tool, offset in prose.named_tools(routine.body).items():
+        server = tool.split("__")[1] if tool.startswith("mcp__") else None
+        if tool not in routine.tools and server not in routine.mcp_servers:
+            message = f"the instruction names {tool}, which this routine lacks; add it to tools, or reword"
+            yield line_at(routine.body, offset), message
+
+
+def _wording(routine: Routine, written: Collection[str]) -> Iterator[tuple[int, str]]:
+    lowered = routine.body.lower()
+    if not (routine.timer and routine.timer.at):
+        for found, advice in prose.unrepeatable(lowered):
+            yield found.line, f'"{found.words}" {advice}'
+    has_reader = routine.delivery or routine.propose or "outputs" in written or routine.expect
+    if not has_reader and prose.ends_by_reporting_back(lowered) and "reports/" not in lowered:
+        message = "the instruction ends by asking for a report that nobody will get; set expect or delivery"
+        yield line_at(lowered, len(lowered)), message
+    if "timezone" not in written and (time := prose.local_time(lowered)):
+        yield time.line, f'"{time.words}" will be read as UTC; set timezone, or write UTC after it'

@@ -1,0 +1,93 @@
+"""Every error and warning in a repository's routines and config, or in some of its files."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from runner.git.tree import Tree
+from runner.routine.config import CONFIG_FILE, Config, check_config
+from runner.routine.definitions import read_mcp_servers, read_skills
+from runner.routine.fleet import is_documentation, parse_files, routine_files
+from runner.routine.grants import servers_used
+from runner.routine.lint import Defined, lint_config, lint_routine
+from runner.routine.model import Routine
+from runner.routine.parse import Parsed
+from runner.routine.problems import Problem, Unreadable
+
+
+class Checked(NamedTuple):
+    problems: list[Problem]
+    routines: int  # How many routine files were checked.
+    configs: int
+
+
+def validate(tree: Tree, paths: Sequence[str] = ()) -> list[Problem]:
+    return check(tree, paths).problems
+
+
+def check(tree: Tree, paths: Sequence[str] = ()) -> Checked:
+    """`paths` are files or folders, from the tree's root. A JSON file among them is checked as a config.
+
+    The config's errors stop every routine, so they are reported whichever files are asked for.
+    """
+    config, config_report = check_config(tree)
+    fleet = parse_files(tree, routine_files(tree, config), config)
+    names = {parsed.name for parsed in fleet}
+    whole = not paths or "." in paths
+    chosen = fleet if whole else _within(fleet, paths)
+    chosen = [*chosen, *_outside(tree, config, paths, {parsed.report.path for parsed in fleet})]
+
+    problems = []
+    configs = {path: check_config(tree, path) for path in paths if _is_config(path) and path != CONFIG_FILE}
+    if config.present and (whole or CONFIG_FILE in paths):
+        configs[CONFIG_FILE] = config, config_report
+    else:
+        problems += config_report.errors
+    for settings, report in configs.values():
+        lint_config(settings, report, names)
+        problems += report.problems
+
+    routines = [parsed.routine for parsed in chosen if parsed.routine]
+    defined = Defined(names, _servers(tree, routines, problems), _skills(tree, routines, problems))
+    for parsed in chosen:
+        lint_routine(parsed, config, defined)
+        problems += parsed.report.problems
+    return Checked(sorted(set(problems)), len(chosen), len(configs))
+
+
+def _is_config(path: str) -> bool:
+    return path.lower().endswith(".json")
+
+
+def _within(fleet: Iterable[Parsed], paths: Sequence[str]) -> list[Parsed]:
+    files, folders = set(paths), tuple(f"{path}/" for path in paths)
+    return [one for one in fleet if one.report.path in files or one.report.path.startswith(folders)]
+
+
+def _outside(tree: Tree, config: Config, paths: Sequence[str], fleet: set[str]) -> list[Parsed]:
+    """Named files that the fleet does not hold, such as drafts. Each is checked by itself."""
+    files = {}
+    for path in paths:
+        if not (path == "." or path in fleet or _is_config(path) or is_documentation(path)):
+            files |= {file.path: file for file in routine_files(tree, config, path) if file.path not in fleet}
+    return [parsed for file in files.values() for parsed in parse_files(tree, [file], config)]
+
+
+def _servers(tree: Tree, routines: Iterable[Routine], problems: list[Problem]) -> set[str]:
+    """The servers that routines use and need no warning: those defined, or all if the file is at fault."""
+    used = {server for routine in routines for server in servers_used(routine)}
+    try:
+        return used and used.intersection(read_mcp_servers(tree))
+    except Unreadable as fault:
+        problems.append(fault.problem)
+        return used
+
+
+def _skills(tree: Tree, routines: Iterable[Routine], problems: list[Problem]) -> set[str]:
+    found: set[str] = set()
+    for name in {skill for routine in routines for skill in routine.skills}:
+        try:
+            found.update(read_skills(tree, [name]))
+        except Unreadable as fault:
+            problems.append(fault.problem)
+            found.add(name)
+    return found
