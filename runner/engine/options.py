@@ -1,0 +1,27 @@
+"""How a caller steers a run, and what it gets back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runner.clock import Deadline
+from runner.ledger.entry import Entry
+from runner.ledger.submission import Receipt
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    stop: Deadline = field(default_factory=Deadline)
+    progress: Callable[[str], None] = lambda _: None
+    record: Path | None = None  # Write the model's replies here.
+    rehearse: Path | None = None  # Replay them from here.
+
+
+@dataclass(frozen=True)
+class RunResult:
+    entry: Entry
+    receipt: Receipt | None  # None for a dry run, and for a result that could not be saved.
+    response: str | None
+    problems: tuple[str, ...]  # For the user: what stopped the run, its saving or its posts.
+    exit_code: int
+    files: tuple[str, ...] = ()
