@@ -1,16 +1,44 @@
 """The remote: what its refs are, and changing several of them at once by compare-and-swap."""
 
+import binascii
+import math
+import os
+import re
+import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from runner.errors import RunnerError
+from runner.git import upkeep
 from runner.git.repository import Repository
+from runner.process import Finished
+from runner.redact import Redactor
 
 NETWORK_SECONDS = 60.0
+TIMEOUT_VARIABLE = "ROUTINE_GIT_TIMEOUT"
+REMOTE_VARIABLE = "ROUTINE_GIT_REMOTE"
+
+_PUSH_PAUSES = (0.0, 0.1, 0.3, 0.9, 2.0)
+_FETCH = "-c fetch.writeCommitGraph=false fetch --quiet --no-tags --no-prune --no-write-fetch-head"
+_FETCH += " --no-recurse-submodules --no-auto-gc --refmap= --stdin"
+_PUSH = "push --porcelain --no-follow-tags --recurse-submodules=no --no-verify"
+_STALE = re.compile(r"\(stale info\)|cannot lock ref .*(?:but expected|reference already exists)")
+_BUSY = re.compile(
+    r"cannot lock ref|failed to (?:lock|update ref)|\.lock'|transaction failed|Internal Server"
+)
+_ANSWERED = re.compile(r"\[(?:remote )?rejected\]|error: 40[134]\b|Authentication failed|does not support")
+_USERINFO = re.compile(r"https?://([^/\s]+)@")
 
 
 class Unreachable(RunnerError):
     """The remote did not answer, or would not let us read."""
+
+
+class Moved(Unreachable):
+    """A commit left the remote after it was listed. Take a new snapshot and try again."""
 
 
 class Snapshot(NamedTuple):
@@ -30,51 +58,196 @@ class RefUpdate(NamedTuple):
 class Pushed(NamedTuple):
     outcome: str  # "done", "raced" (a ref was not at `old`) or "refused".
     message: str = ""
+    # With "raced": a reply was lost, so the update may have happened and been overwritten since.
+    # Only commits that later ones do not descend from can be in doubt.
+    in_doubt: bool = False
 
 
 class Remote:
-    def __init__(self, repository: Repository, name: str = "origin") -> None:
+    def __init__(self, repository: Repository, name: str | None = None) -> None:
         self.repository = repository
-        self.name = name
+        self.followed: str | None = None  # A second branch whose history is worth keeping here.
+        self._given_name = name
+        self._latest: Snapshot | None = None
+        self._here: frozenset[str] = frozenset()
+
+    @cached_property
+    def name(self) -> str:
+        """The one asked for, else origin, else the only one, else the current branch's."""
+        keys = (re.fullmatch(r"remote\.(.+)\.url", key) for key, _ in self.repository.settings)
+        names = sorted({key[1] for key in keys if key})
+        chosen = self._given_name or self.repository.env.get(REMOTE_VARIABLE)
+        if not names:
+            raise Unreachable("this repository has no remote; add one with `git remote add origin URL`")
+        if not chosen and ("origin" in names or len(names) == 1):
+            return "origin" if "origin" in names else names[0]
+        branch = (self.repository.current_branch() or "").removeprefix("refs/heads/")
+        chosen = chosen or self.repository.setting(f"branch.{branch}.remote")
+        if chosen is None or chosen not in names:
+            raise Unreachable(f"cannot tell which remote to use; set {REMOTE_VARIABLE} to one of {names}")
+        return chosen
+
+    @property
+    def url(self) -> str:
+        """Its address, without credentials. Empty if there is no remote."""
+        with suppress(Unreachable):
+            url = self.repository.setting(f"remote.{self.name}.url") or ""
+            return _USERINFO.sub(lambda found: found[0].replace(f"{found[1]}@", ""), url)
+        return ""
+
+    def secrets(self) -> list[str]:
+        """The credentials that git's configuration holds, in URLs and in extra headers."""
+        found = []
+        for key, value in self.repository.settings:
+            for userinfo in _USERINFO.findall(f"{key} {value}"):
+                user, _, password = userinfo.partition(":")
+                # A token may stand in the place of the user's name.
+                found += [password, unquote(password), user if len(user) >= 20 else ""]
+            if key.endswith(".extraheader") and re.match(r"(?i)[\w-]*(?:auth|token|key|cookie)", value):
+                found.append(credential := value.split()[-1])
+                with suppress(ValueError):
+                    found.append(binascii.a2b_base64(credential).decode().partition(":")[2])
+        return [secret for secret in dict.fromkeys(found) if secret and secret != "x-oauth-basic"]
 
     def snapshot(self) -> Snapshot:
         """Every ref, in one round trip."""
-        default, refs = "refs/heads/main", {}
-        for row in self._read("ls-remote", "--symref", self.name).splitlines():
+        done = self._call("ls-remote", "--symref", self.name)
+        if done.returncode:
+            raise self._unreachable(done)
+        default, refs = None, {}
+        for row in os.fsdecode(done.stdout).split("\n")[:-1]:
             target, _, ref = row.partition("\t")
             if not target.startswith("ref: "):
                 refs[ref] = target
             elif ref == "HEAD":
                 default = target.removeprefix("ref: ")
-        return Snapshot(default, refs)
+        self._latest = snapshot = Snapshot(default or self._likely_default(refs), refs)
+        return snapshot
 
     def fetch(self, commits: Iterable[str]) -> None:
-        """Bring these commits here: one round trip, or none if they are here already."""
-        if wanted := "".join(f"{commit}\n" for commit in commits).encode():
-            rows = self.repository.text("cat-file", "--batch-check", stdin=wanted).splitlines()
-            if missing := "".join(f"{row.split()[0]}\n" for row in rows if row.endswith(" missing")):
-                options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-                self._read("fetch", *options, "--stdin", self.name, stdin=missing.encode())
+        """Bring these commits here, whole: one round trip, or none if they are here already."""
+        wanted = set(commits)
+        if wanted <= self._here:
+            return
+        if not self._has_whole(wanted):
+            self._download(wanted)
+            latest = self._latest or Snapshot("", {})
+            for label, branch in (("default", latest.default_branch), ("followed", self.followed)):
+                if (tip := latest.refs.get(branch or "")) in wanted:
+                    upkeep.pin(self.repository, label, str(tip))
+            upkeep.tidy(self.repository)
+        self._here = frozenset(wanted | self._here if len(self._here) < 20_000 else wanted)
 
     def push(self, updates: Sequence[RefUpdate]) -> Pushed:
         """Make all of the updates or none. Raises Unreachable if their fate cannot be learned."""
+        lost = 0
+        for pause in _PUSH_PAUSES:
+            time.sleep(pause)
+            done = self._send(updates) if updates else Finished(0, b"", b"", False)
+            if not done.returncode:
+                return self._pushed(updates)
+            said = self._words(done)
+            if _STALE.search(said) and not lost:
+                return Pushed("raced", said)
+            lost += not _ANSWERED.search(said)
+            refs = self.snapshot().refs
+            if lost and self._happened(updates, refs):
+                return self._pushed(updates)
+            if any(refs.get(update.ref) != update.old for update in updates):
+                return Pushed("raced", said, in_doubt=bool(lost))
+            if done.stopped:
+                raise self._unreachable(done)
+            # The same push is safe to send again: its ids and its conditions are the same.
+            if not _BUSY.search(said) and (_ANSWERED.search(said) or lost > 1):
+                break
+        return Pushed("refused", said)
+
+    def _send(self, updates: Sequence[RefUpdate]) -> Finished:
         leases = [f"--force-with-lease={update.ref}:{update.old or ''}" for update in updates]
         specs = [f"{update.new or ''}:{update.ref}" for update in updates]
-        done = self.repository.attempt(
-            "push", "--atomic", "--porcelain", *leases, self.name, *specs, seconds=NETWORK_SECONDS
-        )
-        if not done.returncode:
-            return Pushed("done")
-        refs = self.snapshot().refs
-        if all(refs.get(update.ref) == update.new for update in updates):
-            return Pushed("done")
-        raced = any(refs.get(update.ref) != update.old for update in updates)
-        return Pushed("raced" if raced else "refused", (done.stdout + done.stderr).decode(errors="replace"))
+        atomic = ["--atomic"] if len(updates) > 1 else []
+        no_mirror = ("-c", f"remote.{self.name}.mirror=false")
+        return self._call(*no_mirror, *_PUSH.split(), *atomic, *leases, self.name, *specs)
 
-    def _read(self, *args: str, stdin: bytes = b"") -> str:
-        done = self.repository.attempt(*args, stdin=stdin, seconds=NETWORK_SECONDS)
-        if done.returncode:
-            raise Unreachable(
-                f"cannot reach the remote {self.name!r}: {done.stderr.decode(errors='replace')}"
-            )
-        return done.stdout.decode(errors="replace")
+    def _pushed(self, updates: Sequence[RefUpdate]) -> Pushed:
+        for update in updates:
+            if update.new and update.ref == self.followed:
+                upkeep.pin(self.repository, "followed", update.new)
+        upkeep.tidy(self.repository)
+        return Pushed("done")
+
+    def _happened(self, updates: Sequence[RefUpdate], refs: Mapping[str, str]) -> bool:
+        """The push was atomic and its ids are unique, so finding one of them proves all of it."""
+        written = [(update.new, refs.get(update.ref), update.old) for update in updates if update.new]
+        if not written:
+            return not any(update.ref in refs for update in updates)
+        if any(new == now for new, now, _ in written):
+            return True
+        moved = [(new, now) for new, now, old in written if now and now != old]
+        with suppress(Moved):
+            self.fetch(now for _, now in moved)
+            is_ancestor = ("merge-base", "--is-ancestor")
+            return any(not self.repository.attempt(*is_ancestor, *pair).returncode for pair in moved)
+        return False
+
+    def _has_whole(self, commits: Iterable[str]) -> bool:
+        """A fetch that was killed, or is still running, leaves a commit here without its files."""
+        partial = any(key.endswith((".promisor", ".partialclone")) for key, _ in self.repository.settings)
+        missing = "--missing=allow-any" if partial else "--missing=error"
+        walk = ("rev-list", "--objects", "--quiet", missing, "--stdin", "--not", "--all")
+        return not self.repository.attempt(*walk, stdin=_rows(commits)).returncode
+
+    def _download(self, commits: set[str]) -> None:
+        # With no filter, a partial clone gets the new files now, and not in a round trip for each.
+        fetch = (*_FETCH.split(), "--no-filter", self.name)
+        done = self._call(*fetch, stdin=_rows(commits))
+        if not done.returncode:
+            return
+        if done.stopped:
+            raise self._unreachable(done)
+        # Some servers give out only what a ref points at now. A branch that moved on still leads there.
+        listed = self._latest.refs if self._latest else {}
+        now = self.snapshot().refs
+        if names := [ref for ref in now if now[ref] in commits or listed.get(ref) in commits]:
+            done = self._call(*fetch, stdin=_rows(names))
+        if not self._has_whole(commits):
+            if commits <= set(now.values()) and done.returncode:
+                raise self._unreachable(done)
+            raise Moved(f"the remote {self.name!r} changed while it was being read; try again")
+
+    def _likely_default(self, refs: Mapping[str, str]) -> str:
+        """For a remote that is empty, or whose HEAD names no branch."""
+        branches = [ref for ref in refs if ref.startswith("refs/heads/")]
+        branches = [ref for ref in branches if refs[ref] == refs.get("HEAD")] or branches
+        current = self.repository.current_branch() or "refs/heads/main"
+        usual = (ref for ref in ("refs/heads/main", "refs/heads/master", current) if ref in branches)
+        return next(usual, current)
+
+    def _call(self, *args: str, stdin: bytes = b"") -> Finished:
+        return self.repository.attempt(*args, stdin=stdin, seconds=self._seconds)
+
+    @cached_property
+    def _seconds(self) -> float:
+        text = self.repository.env.get(TIMEOUT_VARIABLE) or str(NETWORK_SECONDS)
+        with suppress(ValueError):
+            if 0 < float(text) < math.inf:
+                return float(text)
+        raise RunnerError(f"{TIMEOUT_VARIABLE} is {text!r}; set it to a number of seconds above zero")
+
+    def _words(self, done: Finished) -> str:
+        """What git said of a failure, on one line, with no advice and no credentials."""
+        if done.stopped:
+            return f"no answer in {self._seconds:g} s ({TIMEOUT_VARIABLE} sets how long to wait)"
+        verdicts = [row.rpartition(b"\t")[2] for row in done.stdout.split(b"\n") if row.startswith(b"!")]
+        rows = (row.decode(errors="replace").strip() for row in [*done.stderr.splitlines(), *verdicts])
+        noise = ("hint:", "error: failed to push some refs")
+        kept = dict.fromkeys(row for row in rows if row not in ("", "remote:") and not row.startswith(noise))
+        text = Redactor(self.secrets()).text("; ".join(kept))
+        return text if len(text) <= 2000 else f"{text[:1500]} … {text[-500:]}"
+
+    def _unreachable(self, done: Finished) -> Unreachable:
+        return Unreachable(f"cannot reach the remote {self.name!r}: {self._words(done)}")
+
+
+def _rows(names: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{name}\n" for name in names))

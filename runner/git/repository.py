@@ -1,7 +1,10 @@
 """The local repository, reached through plumbing that leaves the user's index, hooks and files alone."""
 
+import hashlib
 import os
+import subprocess
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from runner import process
@@ -15,8 +18,18 @@ _LOCATION_VARIABLES = frozenset(
     f"GIT_{name}"
     for name in ("DIR", "WORK_TREE", "INDEX_FILE", "OBJECT_DIRECTORY", "COMMON_DIR", "NAMESPACE", "PREFIX")
 )
+# Git asks the SSH_ASKPASS dialog for HTTP passwords too. The others clash with literal pathspecs.
+_UNWANTED_VARIABLES = frozenset(
+    ("SSH_ASKPASS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS")
+)
 _NEVER_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never", "SSH_ASKPASS_REQUIRE": "never"}
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "credential.interactive=false",
+    "maintenance.auto=false",
+    "protocol.version=2",
+)
 
 
 class GitError(RunnerError):
@@ -27,8 +40,9 @@ class Repository:
     def __init__(self, root: Path, git_dir: Path, env: Mapping[str, str]) -> None:
         self.root = root
         self.git_dir = git_dir  # Shared by all of the repository's worktrees.
-        self._env = {name: value for name, value in env.items() if name not in _LOCATION_VARIABLES}
-        self._env |= {**_NEVER_PROMPT, "LC_ALL": "C", "GIT_LITERAL_PATHSPECS": "1"}
+        dropped = _LOCATION_VARIABLES | _UNWANTED_VARIABLES
+        self.env = {name: value for name, value in env.items() if name not in dropped}
+        self.env |= {**_NEVER_PROMPT, "LC_ALL": "C", "GIT_LITERAL_PATHSPECS": "1"}
 
     @classmethod
     def find(cls, start: Path, env: Mapping[str, str] = os.environ) -> "Repository":
@@ -46,6 +60,23 @@ class Repository:
         """Where the runner keeps what belongs to this clone alone."""
         return self.git_dir / "routine-runner"
 
+    @cached_property
+    def settings(self) -> list[tuple[str, str]]:
+        """Git's configuration, weakest first. Section and key names are in lower case."""
+        rows = (row.partition("\n") for row in os.fsdecode(self.git("config", "--list", "-z")).split("\0"))
+        return [(key, value if has_value else "true") for key, has_value, value in rows if key]
+
+    def setting(self, key: str) -> str | None:
+        return next((value for name, value in reversed(self.settings) if name == key), None)
+
+    def is_on(self, key: str) -> bool:
+        return (self.setting(key) or "false").lower() not in ("false", "no", "off", "0")
+
+    def blob_id(self, content: bytes) -> str:
+        digest = hashlib.new(self.setting("extensions.objectformat") or "sha1", b"blob %d\0" % len(content))
+        digest.update(content)
+        return digest.hexdigest()
+
     def attempt(
         self,
         *args: str,
@@ -53,15 +84,32 @@ class Repository:
         env: Mapping[str, str] | None = None,
         seconds: float = LOCAL_SECONDS,
     ) -> process.Finished:
-        argv = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args]
         return process.run(
-            argv, cwd=self.root, env={**self._env, **(env or {})}, stdin=stdin, deadline=Deadline(seconds)
+            _argv(args),
+            cwd=self.root,
+            env={**self.env, **(env or {})},
+            stdin=stdin,
+            deadline=Deadline(seconds),
+        )
+
+    def start(self, *args: str, pipes: int = subprocess.PIPE) -> subprocess.Popen[bytes]:
+        """Start git and leave it running. The caller waits for it."""
+        return subprocess.Popen(
+            _argv(args),
+            cwd=self.root,
+            env=self.env,
+            stdin=pipes,
+            stdout=pipes,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
         )
 
     def git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         done = self.attempt(*args, stdin=stdin, env=env)
         if done.returncode:
-            raise GitError(f"git {args[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+            command = next(word for word in args if word != "-c" and "=" not in word)
+            said = "it took too long" if done.stopped else done.stderr.decode(errors="replace").strip()
+            raise GitError(f"git {command} failed: {said}")
         return done.stdout
 
     def text(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
@@ -72,12 +120,17 @@ class Repository:
         done = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", revision)
         return None if done.returncode else done.stdout.decode().strip()
 
+    def current_branch(self) -> str | None:
+        """The full name of the branch that is checked out. None when HEAD is detached."""
+        return os.fsdecode(self.attempt("symbolic-ref", "--quiet", "HEAD").stdout).strip() or None
+
     def read_objects(self, names: Iterable[str]) -> dict[str, bytes]:
         """The contents of objects, named by id or as `commit:path`. Missing ones are left out."""
-        wanted = list(dict.fromkeys(names))
+        # A line break would be read as a second name, and shift every answer after it.
+        wanted = [name for name in dict.fromkeys(names) if "\n" not in name]
         if not wanted:
             return {}
-        output = self.git("cat-file", "--batch", stdin=os.fsencode("\n".join(wanted) + "\n"))
+        output = self.git("cat-file", "--batch", "--buffer", stdin=os.fsencode("\n".join(wanted) + "\n"))
         found, at = {}, 0
         for name in wanted:
             end = output.index(b"\n", at)
@@ -87,3 +140,7 @@ class Repository:
                 found[name] = output[at : at + int(size)]
                 at += int(size) + 1
         return found
+
+
+def _argv(args: Iterable[str]) -> list[str]:
+    return ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args]

@@ -1,9 +1,19 @@
 """One line of the ledger."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Literal
+import json
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, Literal, get_args
+
+from runner.clock import iso, parse_instant
+from runner.errors import RunnerError
+from runner.ledger.bullets import BULLET_LIMIT, fit_bullet
+
+VERSION = 1
 
 Status = Literal["green", "amber", "red"]
 Outcome = Literal[
@@ -19,6 +29,15 @@ Outcome = Literal[
     "dispatched",
 ]
 FailureKind = Literal["hard", "soft"]
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+MARKS = {"green": "🟢", "amber": "🟡", "red": "🔴"}
+
+_RUN_ID = re.compile(r"(\d{4})(0[1-9]|1[0-2])\d\dT\d{6}Z-", re.ASCII)
+
+
+class Unreadable(RunnerError):
+    """Stored data that is damaged, or that a newer version wrote."""
 
 
 @dataclass(frozen=True)
@@ -44,3 +63,148 @@ class Entry:
     artifacts: tuple[Mapping[str, str], ...] = ()  # path, blob
     source: str | None = None
     delivery: Mapping[str, Any] | None = None
+    notes: tuple[str, ...] = ()  # Why the ledger lowered the status.
+
+    def to_json(self) -> dict[str, Any]:
+        line: dict[str, Any] = {
+            "ts": iso(self.ts, "milliseconds"),
+            "routine": self.routine,
+            "status": self.status,
+            "bullets": list(self.bullets),
+            "link": self.link,
+            "detail": self.detail,
+            "v": VERSION,
+        }
+        for name in _OPTIONAL:
+            value = getattr(self, name)
+            if isinstance(value, datetime):
+                line[name] = iso(value, "milliseconds")
+            elif value not in (None, ()):
+                line[name] = _plain(value)
+        return line
+
+    @classmethod
+    def from_json(cls, line: Any) -> "Entry":
+        """Raises Unreadable without a time, routine and status. Other bad fields count as absent."""
+        check_version(line)
+        for name in ("ts", "routine", "status"):
+            if not isinstance(line.get(name), str) or not line[name]:
+                raise Unreadable(f'it has no "{name}"')
+        ts, status = _instant(line["ts"]), line["status"].strip().lower()
+        if ts is None:
+            raise Unreadable(f"its ts {line['ts'][:40]!r} is not an ISO 8601 time")
+        if status not in STATUSES:
+            raise Unreadable(f"its status {status[:40]!r} is not green, amber or red")
+        rest = {name: read(line[name]) for name, read in _OPTIONAL.items() if name in line}
+        return cls(ts, line["routine"], status, _texts(line.get("bullets")), **rest)
+
+    def lowered(self, reason: str, note: str) -> "Entry":
+        """At best amber, with the reason after a bullet and the note in full."""
+        if self.status != "green" or not self.bullets:
+            return replace(self, notes=(*self.notes, note))
+        ending, bullets = f" ({reason})", list(self.bullets)
+        room = BULLET_LIMIT - len(ending)
+        at = max((n for n, bullet in enumerate(bullets) if len(bullet) <= room), default=-1)
+        kept = bullets[at] if len(bullets[at]) <= room else bullets[at][: room - 1] + "…"
+        bullets[at] = fit_bullet(kept + ending)
+        return replace(self, status="amber", bullets=tuple(bullets), notes=(*self.notes, note))
+
+    def amended(self, later: "Entry") -> "Entry":
+        """This run with a later line folded in."""
+        kept = {name: getattr(self, name) for name in _OPTIONAL if getattr(later, name) in (None, ())}
+        folded = replace(later, ts=self.ts, bullets=later.bullets or self.bullets, **kept)
+        if self.notes and not later.notes:
+            # Its writer did not know what the ledger had found, and must not undo that.
+            folded = replace(folded, artifacts=self.artifacts)
+            if later.status == "green":
+                folded = replace(folded, status=self.status, bullets=self.bullets)
+        return folded
+
+
+def new_run_id(now: datetime) -> str:
+    return f"{now.astimezone(UTC):%Y%m%dT%H%M%SZ}-{os.urandom(5).hex()}"
+
+
+def month_of(instant: datetime) -> str:
+    return iso(instant)[:7]
+
+
+def month_of_run(run_id: str | None) -> str | None:
+    """The month in which the run began. None for an id that another tool made."""
+    found = _RUN_ID.match(run_id or "")
+    return f"{found[1]}-{found[2]}" if found else None
+
+
+def check_version(document: Any) -> None:
+    if not isinstance(document, dict):
+        raise Unreadable("it is not a JSON object")
+    if document.get("v", VERSION) != VERSION:
+        raise Unreadable(f"it has format version {document['v']!r}; upgrade routine-runner")
+
+
+def load_json(content: bytes) -> Any:
+    try:
+        return json.loads(content.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        raise Unreadable("it is not JSON in UTF-8") from None
+
+
+def dump_json(value: Any, indent: int | None = None) -> bytes:
+    text = json.dumps(value, ensure_ascii=False, indent=indent, separators=(",", ": " if indent else ":"))
+    # Some readers end a line at these. Half a surrogate pair comes out as its JSON escape.
+    text = re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
+    return text.encode(errors="backslashreplace") + b"\n"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    return tuple(item for item in value if isinstance(item, str)) if isinstance(value, list) else ()
+
+
+def _number(value: Any) -> Any:
+    return value if type(value) in (int, float) and 0 <= value < math.inf else None
+
+
+def _instant(value: Any) -> datetime | None:
+    try:
+        return parse_instant(value) if isinstance(value, str) else None
+    except RunnerError:
+        return None
+
+
+def _mapping(value: Any) -> dict[str, Any] | None:
+    return value if isinstance(value, dict) else None
+
+
+def _counts(value: Any) -> dict[str, int] | None:
+    return {k: n for k, n in value.items() if _number(n) is not None} if isinstance(value, dict) else None
+
+
+def _artifacts(value: Any) -> tuple[Mapping[str, str], ...]:
+    items = value if isinstance(value, list) else ()
+    return tuple(item for item in items if _mapping(item) and _text(item.get("path")))
+
+
+_OPTIONAL: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("link", "detail", "run_id", "outcome", "occurrence", "trigger", "failure_kind"), _text),
+    "attempt": _number,
+    "started_at": _instant,
+    "duration_s": _number,
+    "model": _text,
+    "tokens": _counts,
+    "cost_usd": _number,
+    "tool_calls": _number,
+    "artifacts": _artifacts,
+    "source": _text,
+    "delivery": _mapping,
+    "notes": _texts,
+}

@@ -1,10 +1,13 @@
 """What a writer hands to the ledger, and what it is told back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from runner.ledger.entry import Entry
+
+FILE_LIMIT = 10 * 2**20
+RUN_LIMIT = 50 * 2**20
 
 
 @dataclass(frozen=True)
@@ -32,3 +35,9 @@ class Receipt:
     path: str  # The ledger file.
     commit: str | None = None
     notes: tuple[str, ...] = ()  # For the user: why it has not landed, or what was set aside.
+
+
+def without_files(submission: Submission, why: str) -> Submission:
+    """The line alone, for when the remote will not take what came with it."""
+    entry = replace(submission.entry, artifacts=())
+    return Submission(entry.lowered("the remote refused its files", f"Its files were not saved: {why}"))

@@ -1,0 +1,168 @@
+"""Files read one at a time, on demand, from a commit or from a folder."""
+
+import io
+import os
+import re
+import select
+import subprocess
+import threading
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, NamedTuple, Protocol
+
+from runner.git.repository import LOCAL_SECONDS, GitError, Repository
+
+FOLDER = "40000"
+
+_CHUNK = 1 << 20
+# Large blobs are streamed through small windows, so that git's memory stays flat too.
+_FRUGAL = ("core.packedGitWindowSize=4m", "core.packedGitLimit=16m", "core.deltaBaseCacheLimit=16m")
+
+
+class Node(NamedTuple):
+    mode: str
+    id: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+
+class Files(Protocol):
+    def names(self, folder: str) -> dict[str, bool]:
+        """What the folder holds, and whether each is a folder. Empty if there is no such folder."""
+
+    def has(self, path: str) -> bool:
+        """Whether there is a file at this path."""
+
+    def read(self, path: str) -> bytes | None:
+        """None if there is no such file."""
+
+    def open(self, path: str) -> IO[bytes]:
+        """A file too large to hold in memory. The caller closes it."""
+
+
+class DiskFiles:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def names(self, folder: str) -> dict[str, bool]:
+        try:
+            with os.scandir(self.root / folder) as found:
+                return {entry.name: entry.is_dir(follow_symlinks=False) for entry in found}
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+
+    def has(self, path: str) -> bool:
+        return (self.root / path).is_file()
+
+    def read(self, path: str) -> bytes | None:
+        return (self.root / path).read_bytes() if self.has(path) else None
+
+    def open(self, path: str) -> IO[bytes]:
+        return (self.root / path).open("rb")
+
+
+class Objects:
+    """One git process that answers any number of reads. It ends when this object is dropped."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._lock = threading.Lock()
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def read(self, name: str, limit: int | None = None) -> bytes:
+        content = io.BytesIO()
+        self.copy(name, content, limit)
+        return content.getvalue()
+
+    def copy(self, name: str, target: IO[bytes], limit: int | None = None) -> None:
+        with self._lock:
+            if self._child is None:
+                settings = (word for setting in _FRUGAL for word in ("-c", setting))
+                self._child = self._repository.start(*settings, "cat-file", "--batch")
+                self._finish = weakref.finalize(self, _end, self._child)
+            try:
+                _copy_object(self._child, name, target, limit)
+            except BaseException:
+                self._finish()  # Half an answer may be left in the pipe.
+                self._child = None
+                raise
+
+
+def _copy_object(child: subprocess.Popen[bytes], name: str, target: IO[bytes], limit: int | None) -> None:
+    assert child.stdin and child.stdout
+    with suppress(BrokenPipeError):
+        os.write(child.stdin.fileno(), f"{name}\n".encode())
+    # In a partial clone a read may go to the network.
+    answer = select.poll()
+    answer.register(child.stdout, select.POLLIN)
+    size = child.stdout.readline().rpartition(b" ")[2].strip() if answer.poll(LOCAL_SECONDS * 1000) else b""
+    if not size.isdigit():
+        raise GitError(f"git cannot read the object {name}; run `git fetch`, then `git fsck`")
+    if limit is not None and int(size) > limit:
+        raise GitError(f"the object {name} is over {limit:,} bytes")
+    left = int(size)
+    while left and (chunk := child.stdout.read(min(left, _CHUNK))):
+        left -= target.write(chunk)
+    if child.stdout.read(1) != b"\n":
+        raise GitError(f"git stopped while reading the object {name}; run `git fsck`")
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    with child:
+        child.terminate()
+
+
+class CommitFiles:
+    """The files of a commit. With no commit, there are none."""
+
+    def __init__(self, objects: Objects, commit: str | None) -> None:
+        self.commit = commit
+        self._objects = objects
+        self._folders: dict[str, dict[str, Node]] = {}
+
+    def node(self, path: str) -> Node | None:
+        folder, _, name = path.rpartition("/")
+        return self._folder(folder).get(name)
+
+    def obstacle(self, path: str) -> str | None:
+        """What a file at this path would destroy: a folder or link there, or a file above it."""
+        parts = path.split("/")
+        for depth in range(1, len(parts) + 1):
+            here = "/".join(parts[:depth])
+            node = self.node(here)
+            if node and not (node.is_file if here == path else node.mode == FOLDER):
+                return here
+        return None
+
+    def names(self, folder: str) -> dict[str, bool]:
+        return {name: node.mode == FOLDER for name, node in self._folder(folder).items()}
+
+    def has(self, path: str) -> bool:
+        return bool((node := self.node(path)) and node.is_file)
+
+    def read(self, path: str, limit: int | None = None) -> bytes | None:
+        node = self.node(path)
+        return self._objects.read(node.id, limit) if node and node.is_file else None
+
+    def open(self, path: str) -> IO[bytes]:
+        import tempfile
+
+        node = self.node(path)
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        if node:
+            self._objects.copy(node.id, copy)
+        copy.seek(0)
+        return copy
+
+    def _folder(self, path: str) -> dict[str, Node]:
+        if self.commit and path not in self._folders:
+            node = self.node(path) if path else Node(FOLDER, f"{self.commit}^{{tree}}")
+            tree = self._objects.read(node.id) if node and node.mode == FOLDER else b""
+            rows = re.findall(rb"(?s)0*(\d+) ([^\0]+)\0(.{%d})" % (len(self.commit) // 2), tree)
+            self._folders[path] = {
+                os.fsdecode(name): Node(mode.decode(), raw.hex()) for mode, name, raw in rows
+            }
+        return self._folders.get(path, {})

@@ -1,0 +1,48 @@
+"""Keeps a clone that only the runner uses from growing slow."""
+
+import os
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from runner.git.repository import Repository
+
+_STALE_LOCK_SECONDS = 60
+_TIDY_EVERY_SECONDS = 3600
+# Git's own thresholds. It samples one of the 256 folders of loose objects.
+_MOST_IN_FOLDER = {"17": 27, "pack": 100}
+
+
+def pin(repository: Repository, label: str, commit: str) -> None:
+    """Hold a commit by a ref of our own, so that the next fetch asks only for what is newer."""
+    ref = f"refs/routine-runner/tips/{label}"
+    if repository.attempt("update-ref", ref, commit).returncode:
+        lock = repository.git_dir / f"{ref}.lock"
+        with suppress(FileNotFoundError):
+            if _age(lock) > _STALE_LOCK_SECONDS:
+                lock.unlink()
+                repository.attempt("update-ref", ref, commit)
+
+
+def tidy(repository: Repository) -> None:
+    """Let git pack what has piled up: in the background, at most hourly, and as `gc.auto` allows."""
+    stamp = repository.local_dir / "tidied"
+    with suppress(OSError):
+        if _is_crowded(repository) and not (stamp.exists() and _age(stamp) < _TIDY_EVERY_SECONDS):
+            stamp.parent.mkdir(exist_ok=True)
+            stamp.touch()
+            # Old state commits are unreachable. Without a cruft pack they would stay loose for weeks.
+            settings = ("-c", "gc.cruftPacks=true", "-c", "gc.autoDetach=false")
+            child = repository.start(*settings, "gc", "--auto", "--quiet", pipes=subprocess.DEVNULL)
+            threading.Thread(target=child.wait, daemon=True).start()
+
+
+def _is_crowded(repository: Repository) -> bool:
+    folders = ((repository.git_dir / "objects" / name, most) for name, most in _MOST_IN_FOLDER.items())
+    return any(folder.is_dir() and len(os.listdir(folder)) > most for folder, most in folders)  # noqa: PTH208
+
+
+def _age(file: Path) -> float:
+    return time.time() - file.stat().st_mtime

@@ -1,0 +1,69 @@
+"""The branch that holds the ledger, and what may be written on it by whom."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from runner import globs
+from runner.errors import RunnerError
+from runner.git.files import CommitFiles, Objects
+from runner.git.remote import Remote, Snapshot
+from runner.ledger.draft import Draft, name_some
+from runner.ledger.layout import Layout
+from runner.ledger.submission import FileChange, Submission
+
+
+@dataclass(frozen=True)
+class Branch:
+    remote: Remote
+    directory: str
+    configured: str | None  # A full ref name. None: the remote's default branch.
+    env: Mapping[str, str]
+    outputs_of: Callable[[str], Sequence[str]]
+
+    def ref(self, snapshot: Snapshot) -> str:
+        return self.configured or snapshot.default_branch
+
+    def tip(self, snapshot: Snapshot) -> str | None:
+        """Fetched. A new branch starts from the default one, so that history carries on."""
+        commit = snapshot.refs.get(self.ref(snapshot)) or snapshot.refs.get(snapshot.default_branch)
+        self.remote.fetch([commit] if commit else [])
+        return commit
+
+    def draft(self, snapshot: Snapshot, objects: Objects) -> Draft:
+        tip = CommitFiles(objects, self.tip(snapshot))
+        layout = Layout.of(tip, self.directory, self.env)
+        return Draft(
+            self.remote.repository, tip, layout, own_branch=self.ref(snapshot) != snapshot.default_branch
+        )
+
+    def beyond_outputs(self, submission: Submission, layout: Layout) -> list[FileChange]:
+        """The files that only their own writer may land."""
+        routine = submission.entry.routine
+        others = [change for change in submission.files if not _is_new_note(change, routine, layout)]
+        try:
+            outputs = self.outputs_of(routine) if others else ()
+            return [
+                change
+                for change in others
+                if not globs.matches(outputs, change.path) or change.path.startswith(f"{layout.memory}/")
+            ]
+        except RunnerError:
+            return others
+
+
+def moved_aside(submission: Submission, changes: Sequence[FileChange], reason: str) -> Submission:
+    """With these files bound for the record's side instead of their own paths."""
+    paths = dict.fromkeys(change.path for change in changes)
+    note = f"Saved beside the record, as {reason}: {name_some(paths)}"
+    return replace(
+        submission,
+        entry=submission.entry.lowered("its files were set aside", note),
+        files=tuple(change for change in submission.files if change.path not in paths),
+        set_aside=(*submission.set_aside, *changes),
+    )
+
+
+def _is_new_note(change: FileChange, routine: str, layout: Layout) -> bool:
+    workspace = f"{layout.memory}/{routine}".rpartition("/")[0]
+    is_new = change.base is None and change.content is not None
+    return is_new and change.path.rpartition("/")[0] == workspace and change.path.endswith(".md")

@@ -1,0 +1,48 @@
+"""The monthly digest: the ledger as Markdown, for people."""
+
+import re
+from collections.abc import Iterable
+
+from runner.clock import iso
+from runner.ledger.bullets import one_line
+from runner.ledger.entry import MARKS, Entry
+
+PAGE_BYTES = 400_000
+
+# An underscore inside a word is plain text; a dash, plus or number opens a list only at the start.
+_MARKUP = re.compile(r"[\\`*\[\]<>&~|$#]|(?<![^\W_])_|_(?![^\W_])|^[-+]|(?<=\d)[.)](?=\s|$)")
+_WEB_ADDRESS = re.compile(r"https?://[^\s<>]+")
+
+
+def page_name(month: str, number: int) -> str:
+    return f"{month}.md" if number == 1 else f"{month}.{number}.md"
+
+
+def last_page(month: str, names: Iterable[str]) -> int:
+    pattern = re.compile(rf"{month}\.([1-9]\d{{0,8}})\.md")
+    return max((int(found[1]) for name in names if (found := pattern.fullmatch(name))), default=1)
+
+
+def heading(month: str, number: int) -> bytes:
+    return f"# Routine digests — {month}{f', part {number}' if number > 1 else ''}\n".encode()
+
+
+def section(entry: Entry, amends: bool) -> bytes:
+    title = f"{iso(entry.ts, 'milliseconds')} · {_text(entry.routine)} · {MARKS[entry.status]} {entry.status}"
+    blocks = [
+        f"## {title}{' (amended)' if amends else ''}",
+        "\n".join(f"- {_text(b)}" for b in entry.bullets),
+    ]
+    if entry.link:
+        link = one_line(entry.link)
+        blocks.append(f"Link: <{link}>" if _WEB_ADDRESS.fullmatch(link) else f"Link: {_text(link)}")
+    if entry.detail:
+        blocks.append(
+            f"Detail: {_text(entry.detail) if '`' in entry.detail else f'`{one_line(entry.detail)}`'}"
+        )
+    blocks += [f"Note: {_text(note)}" for note in entry.notes]
+    return ("\n" + "\n\n".join(blocks) + "\n").encode()
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", one_line(text))

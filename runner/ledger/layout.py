@@ -1,0 +1,87 @@
+"""Where the ledger's files are."""
+
+import os
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from runner.errors import RunnerError
+from runner.git.commits import is_safe_path
+from runner.git.files import Files
+from runner.ledger.bullets import one_line
+from runner.ledger.entry import Entry, month_of, month_of_run
+
+LEDGER_VARIABLE = "ROUTINE_DIGEST_LEDGER"
+DIGESTS_VARIABLE = "ROUTINE_DIGEST_DIR"
+SINGLE_FILE = "data/routine-digests.jsonl"
+SINGLE_FILE_DIGESTS = "docs/ops/routine-digests"
+NAME_LIMIT = 200
+
+# Besides odd characters: a dot that would hide a folder, or make it look like one of our files.
+_NEEDS_ESCAPE = re.compile(r"[^\w./-]|(?<![^/])\.|\.(?=(?:jsonl?|files)?(?:/|$))")
+
+
+class Layout(NamedTuple):
+    directory: str
+    single_file: str | None  # Every line is in this one file.
+    digests: str
+
+    @classmethod
+    def of(cls, files: Files, directory: str, env: Mapping[str, str]) -> "Layout":
+        single = path_setting(env, LEDGER_VARIABLE) or (SINGLE_FILE if files.has(SINGLE_FILE) else None)
+        usual = SINGLE_FILE_DIGESTS if single else f"{directory}/digests"
+        return cls(directory, single, path_setting(env, DIGESTS_VARIABLE) or usual)
+
+    @property
+    def runs(self) -> str:
+        return f"{self.directory}/runs"
+
+    @property
+    def memory(self) -> str:
+        return f"{self.directory}/memory"
+
+    def lines_path(self, entry: Entry) -> str:
+        return self.single_file or f"{self.runs}/{folder_name(entry.routine)}/{month_of(entry.ts)}.jsonl"
+
+    def record_path(self, entry: Entry) -> str:
+        month = month_of_run(entry.run_id) or month_of(entry.ts)
+        stem = folder_name(entry.run_id or "").replace("/", "%2F")
+        return f"{self.directory}/records/{folder_name(entry.routine)}/{month}/{stem}.json"
+
+    def beside_record(self, entry: Entry, path: str) -> str:
+        # Git and its hosts obey .gitattributes, .gitmodules and the like in any folder.
+        inert = re.sub(r"(?i)(?<![^/])\.git", "_git", path)
+        return f"{self.record_path(entry).removesuffix('.json')}.files/{inert}"
+
+    def owns(self, path: str) -> bool:
+        """Whether only the ledger itself may write there."""
+        path = path.casefold()
+        folders = (self.runs, f"{self.directory}/records", f"{self.directory}/digests")
+        return (
+            path in (SINGLE_FILE, (self.single_file or "").casefold())
+            or any(f"{path}/".startswith(f"{folder.casefold()}/") for folder in folders)
+            or bool(re.fullmatch(rf"{re.escape(self.digests.casefold())}/\d{{4}}-\d\d(\.\d+)?\.md", path))
+        )
+
+
+def folder_name(routine: str) -> str:
+    """A routine's name as a path that is safe on any system. URL-decoding gives the name back."""
+    return _NEEDS_ESCAPE.sub(lambda found: "".join(f"%{byte:02X}" for byte in os.fsencode(found[0])), routine)
+
+
+def name_problem(routine: str) -> str | None:
+    if len(routine) > NAME_LIMIT or one_line(routine) != routine:
+        return f"a routine's name must be one line of at most {NAME_LIMIT} characters, with single spaces"
+    if {"", ".", ".."} & set(routine.split("/")) or not is_safe_path(folder_name(routine)):
+        return f"{routine!r} cannot name a routine; use a name like daily-plan or team/daily-plan"
+    return None
+
+
+def path_setting(env: Mapping[str, str], variable: str) -> str | None:
+    if not (value := env.get(variable)):
+        return None
+    path = posixpath.normpath(value)
+    if not is_safe_path(path):
+        raise RunnerError(f"{variable} is {value!r}; set it to a path inside the repository, from its root")
+    return path

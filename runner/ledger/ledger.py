@@ -1,0 +1,162 @@
+"""The ledger of one repository: checking that it can be written, writing it, and reading it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from runner import clock as clocks
+from runner.errors import Failed, RunnerError
+from runner.git.commits import identity
+from runner.git.files import CommitFiles, DiskFiles, Files, Objects
+from runner.git.remote import Moved, RefUpdate, Remote, Snapshot
+from runner.ledger.branch import Branch
+from runner.ledger.entry import Entry
+from runner.ledger.landing import Landing
+from runner.ledger.layout import LEDGER_VARIABLE, Layout, name_problem, path_setting
+from runner.ledger.parcel import Load, Parcel
+from runner.ledger.parking import Parking
+from runner.ledger.reader import Reader
+from runner.ledger.rescue import Rescue
+from runner.ledger.submission import Receipt, Submission
+
+NO_IDENTITY = "git has no identity; run `git config user.name NAME` and `git config user.email ADDRESS`"
+
+
+class Ledger:
+    def __init__(
+        self,
+        remote: Remote,
+        *,
+        directory: str,
+        branch: str | None,
+        state_prefix: str,
+        env: Mapping[str, str],
+        outputs_of: Callable[[str], Sequence[str]],
+        clock: clocks.Clock = clocks.now,
+    ) -> None:
+        self.remote = remote
+        self.state_prefix = _full_name(state_prefix)
+        self.memory_dir = Layout(directory, None, "").memory
+        self.branch = Branch(remote, directory, _full_name(branch) if branch else None, env, outputs_of)
+        self._parking = Parking(remote, self.state_prefix)
+        self._clock = clock
+        remote.followed = self.branch.configured
+
+    def preflight(self, snapshot: Snapshot | None = None, routine: str | None = None) -> list[str]:
+        """Every reason why a digest could not be saved now. Lands what is parked on the way."""
+        problems = [] if identity(self.remote.repository) else [NO_IDENTITY]
+        try:
+            snapshot = snapshot or self.remote.snapshot()
+            if not self._parking.is_empty(snapshot):
+                problems += self._settle(Landing(self.branch, self._parking, (), parked=True), snapshot)[:1]
+            if (pushed := self._parking.probe({}, snapshot)).outcome != "done":
+                problems.append(self._state_refused(pushed.message))
+            sample = Entry(self._clock(), routine or "routine", "green", ())
+            draft = self.branch.draft(snapshot, Objects(self.remote.repository))
+            draft.check(sample, draft.layout.record_path(sample))
+        except RunnerError as error:
+            problems.append(str(error))
+        return list(dict.fromkeys(problems))
+
+    def publish(self, submission: Submission, snapshot: Snapshot | None = None) -> Receipt:
+        """Land it if that can be done, and else park it. Trouble with the remote is told, not raised."""
+        parcel = _parcel(submission)
+        landing = Landing(self.branch, self._parking, [parcel], parked=False)
+        problems = self._settle(landing, snapshot)
+        # Only a copy in this clone shows later that the files are ours to put at their own paths.
+        if landing.waiting() and (submission.files or parcel.line_id not in landing.parked):
+            self._parking.park_locally(Load([parcel], single_file=landing.single_file))
+        return self._receipt(landing, parcel, problems)
+
+    def parking(self, submissions: Sequence[Submission]) -> RefUpdate:
+        """A ref for the caller to push, atomically with changes of its own. `land` follows."""
+        single_file = path_setting(self.branch.env, LEDGER_VARIABLE)
+        return self._parking.update_for(
+            Load([_parcel(each) for each in submissions], single_file=single_file)
+        )
+
+    def land(self, own: Sequence[Submission] = (), snapshot: Snapshot | None = None) -> list[Receipt]:
+        """Land all that is parked. `own` are those that the caller parked, and each gets a receipt."""
+        if not own and snapshot and self._parking.is_empty(snapshot):
+            return []
+        parcels = [_parcel(submission) for submission in own]
+        landing = Landing(self.branch, self._parking, parcels, parked=True)
+        problems = self._settle(landing, snapshot)
+        return [self._receipt(landing, parcel, problems) for parcel in parcels]
+
+    def parked_entries(self, snapshot: Snapshot) -> list[Entry]:
+        """Those that wait on the remote. Costs nothing when there are none."""
+        while True:
+            with suppress(Moved):
+                bays = self._parking.remote_bays(snapshot, Objects(self.remote.repository))
+                return [parcel.entry for bay in bays for parcel in bay.load.parcels]
+            snapshot = self.remote.snapshot()
+
+    def parked_run_ids(self, snapshot: Snapshot) -> set[str]:
+        return {entry.run_id for entry in self.parked_entries(snapshot) if entry.run_id}
+
+    @property
+    def warnings(self) -> list[str]:
+        """About parked entries that this version could not read."""
+        return list(self._parking.unreadable.values())
+
+    def tip(self, snapshot: Snapshot) -> str | None:
+        """The fetched commit that holds the ledger. Before `ledger.branch` exists, the default branch's."""
+        return self.branch.tip(snapshot)
+
+    def reader(self, snapshot: Snapshot, now: datetime | None = None) -> Reader:
+        return self._reader(CommitFiles(Objects(self.remote.repository), self.tip(snapshot)), now)
+
+    def local_reader(self, now: datetime | None = None) -> Reader:
+        return self._reader(DiskFiles(self.remote.repository.root), now)
+
+    def _reader(self, files: Files, now: datetime | None) -> Reader:
+        return Reader(files, Layout.of(files, self.branch.directory, self.branch.env), now or self._clock())
+
+    def _settle(self, landing: Landing, snapshot: Snapshot | None) -> list[str]:
+        """Why something has not landed, if it has not."""
+        problems: list[str] = []
+        rescue = Rescue(self.remote, self._parking, landing)
+        try:
+            if problem := self._land_all(landing, rescue, snapshot):
+                problems.append(problem)
+                if (said := rescue.park()) is not None:
+                    problems.append(self._state_refused(said))
+        except RunnerError as error:
+            problems.append(str(error))
+        return problems
+
+    def _land_all(self, landing: Landing, rescue: Rescue, snapshot: Snapshot | None) -> str | None:
+        try:
+            said = landing.land(snapshot)
+            if said is None or rescue.land_apart(said):
+                return None
+        except Failed as error:
+            return str(error)
+        return (
+            f"the remote refuses pushes to {landing.ref.removeprefix('refs/heads/')}; allow them, or set "
+            f"ledger.branch in routines.config.json to a branch that it accepts. It said: {said}"
+        )
+
+    def _receipt(self, landing: Landing, parcel: Parcel, problems: Sequence[str]) -> Receipt:
+        if parcel.line_id in landing.receipts:
+            return landing.receipts[parcel.line_id]
+        path = (landing.layout or self.local_reader().layout).lines_path(parcel.entry)
+        is_remote = parcel.line_id in landing.parked
+        return Receipt(parcel.entry, "parked" if is_remote else "parked locally", path, notes=tuple(problems))
+
+    def _state_refused(self, said: str) -> str:
+        return (
+            f"the remote refuses pushes under {self.state_prefix}; give this job write access, or set "
+            f"statePrefix in routines.config.json to refs that it accepts. It said: {said}"
+        )
+
+
+def _parcel(submission: Submission) -> Parcel:
+    if problem := name_problem(submission.entry.routine):
+        raise RunnerError(problem)
+    return Parcel.of(submission)
+
+
+def _full_name(name: str) -> str:
+    return name if name.startswith("refs/") else f"refs/heads/{name}"

@@ -1,0 +1,141 @@
+"""Reading the ledger: only the months that are asked for, with amendments folded in."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from functools import cached_property, reduce
+from itertools import islice, takewhile
+from typing import Any, NamedTuple
+
+from runner.git.files import Files
+from runner.ledger.entry import Entry, Unreadable, check_version, dump_json, load_json, month_of, month_of_run
+from runner.ledger.layout import Layout
+from runner.ledger.month import Month
+from runner.ledger.shelves import Folders, Shelf, SingleFile
+
+CLOCK_SKEW = timedelta(minutes=10)
+
+
+class Damage(NamedTuple):
+    """A line that is damaged or dated in the future, and was passed over."""
+
+    routine: str | None  # None: the line does not say whose it is.
+    path: str
+    line: int
+    reason: str
+    last: bool  # No sound line follows it, so the newest report is unknown.
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: cannot use this line, as {self.reason}"
+
+
+class Reader:
+    """Reads of one commit take one git process in all."""
+
+    def __init__(self, files: Files, layout: Layout, now: datetime) -> None:
+        self.layout = layout
+        self._files = files
+        self._latest = now + CLOCK_SKEW
+        self._faults: dict[tuple[str, str, int], str] = {}
+        self._last_sound: dict[str, tuple[str, int]] = {}
+
+    def routines(self) -> list[str]:
+        return self._shelf.routines()
+
+    def newest_first(self, name: str) -> Iterator[Entry]:
+        return self._runs(name, "")
+
+    def recent(self, names: Iterable[str], count: int) -> dict[str, list[Entry]]:
+        return {name: list(islice(self.newest_first(name), count)) for name in names}
+
+    def since(self, instant: datetime) -> Iterator[Entry]:
+        """Every run from that instant on: routine by routine, each newest first."""
+        for name in self.routines():
+            yield from takewhile(lambda entry: entry.ts >= instant, self._runs(name, month_of(instant)))
+
+    def find(self, run_id: str) -> Entry | None:
+        began, needle = month_of_run(run_id) or "", run_id.encode(errors="replace")
+        places = [(month, name) for name in self.routines() for month in self._shelf.months(name)]
+        # A run's first line is nearly always in the month that its id shows.
+        for month, name in sorted(places, key=lambda place: (place[0] < began, place)):
+            if needle in b"".join(self._shelf.page(name, month).lines):
+                months = (self._month(name, later) for later in self._shelf.months(name) if later >= month)
+                if lines := [entry for each in months for entry in each.lines_of(run_id)]:
+                    return reduce(Entry.amended, lines)
+        return None
+
+    def find_occurrence(self, name: str, occurrence: str) -> Entry | None:
+        """The newest run of that occurrence. Only months that mention it are parsed."""
+        needle = dump_json(occurrence).rstrip()
+        for month in reversed(self._shelf.months(name)):
+            mentions = [line for line in self._shelf.page(name, month).lines if needle in line]
+            for lines in Month(mentions, self._latest, lambda *_: None).runs():
+                if (entry := reduce(Entry.amended, lines)).occurrence == occurrence:
+                    return entry
+        return None
+
+    def record(self, entry: Entry) -> dict[str, Any] | None:
+        path = self.layout.record_path(entry)
+        if not entry.run_id or (content := self._files.read(path)) is None:
+            return None
+        try:
+            record: dict[str, Any] = load_json(content)
+            check_version(record)
+        except Unreadable as fault:
+            raise Unreadable(f"{path}: cannot read this record, as {fault}") from None
+        return record
+
+    @property
+    def damage(self) -> list[Damage]:
+        """The unsound lines met so far. Reading a routine's newest run meets all that are `last`."""
+        faults = dict(self._faults)
+        found = []
+        for stray in self._shelf.strays:
+            if stray.routine:
+                faults[stray.routine, stray.path, stray.line] = stray.reason
+            else:
+                found.append(Damage(*stray))
+        for (name, path, line), reason in faults.items():
+            if name not in self._last_sound:
+                next(self.newest_first(name), None)
+            found.append(Damage(name, path, line, reason, (path, line) > self._last_sound.get(name, ("", 0))))
+        return sorted(found, key=lambda damage: (damage.path, damage.line))
+
+    @cached_property
+    def _shelf(self) -> Shelf:
+        if self.layout.single_file:
+            return SingleFile(self._files, self.layout.single_file, self._latest)
+        return Folders(self._files, self.layout.runs)
+
+    def _runs(self, name: str, first_month: str) -> Iterator[Entry]:
+        months = self._shelf.months(name)
+        loaded: dict[str, Month] = {}
+        amendments: dict[str, list[Entry]] = {}
+
+        def load(month: str) -> Month:
+            if month not in loaded:
+                loaded[month] = self._month(name, month)
+            return loaded[month]
+
+        while months and months[-1] >= first_month:
+            month = months.pop()
+            for lines in load(month).runs():
+                run_id = lines[0].run_id or ""
+                lines = lines + amendments.pop(run_id, [])
+                began = month_of_run(run_id) or month
+                if began < month and any(load(m).lines_of(run_id) for m in reversed(months) if m >= began):
+                    amendments[run_id] = lines
+                else:
+                    yield reduce(Entry.amended, lines)
+            del loaded[month]
+
+    def _month(self, name: str, month: str) -> Month:
+        path, lines, numbers = self._shelf.page(name, month)
+        faults = self._faults
+
+        def report(at: int, reason: str) -> None:
+            faults[name, path, numbers[at]] = reason
+
+        parsed = Month(lines, self._latest, report)
+        if (at := parsed.last_sound()) is not None:
+            self._last_sound[name] = max(self._last_sound.get(name, ("", 0)), (path, numbers[at]))
+        return parsed
