@@ -8,6 +8,7 @@ from runner.delivery.channels import open_channel
 from runner.delivery.channels.base import Channel
 from runner.engine.project import Project
 from runner.routine.channels import find_channel
+from runner.routine.fleet import escalation_target
 from runner.routine.grants import ungranted
 from runner.routine.model import Destination, Routine
 
@@ -42,11 +43,7 @@ def escalation_channels(project: Project, routine: Routine) -> list[Destination]
 
 
 def escalation_routine(project: Project, routine: Routine) -> str | None:
-    name = routine.escalates_to
-    if not name or find_channel(project.config.channels, name):
-        return None
-    candidates = [f"{routine.workspace}/{name}", name] if routine.workspace else [name]
-    return next((found for found in candidates if found in project.fleet.routines), None)
+    return escalation_target(routine, project.config, project.fleet.routines)
 
 
 def _may_use(project: Project, routine: Routine, name: str) -> bool:
