@@ -1,0 +1,65 @@
+"""Keeps the fleet's spend in one document, so that checking a cap does not read the ledger."""
+
+from dataclasses import asdict
+from datetime import UTC, date, datetime, time, timedelta
+from itertools import chain
+
+from runner.engine.project import Project
+from runner.routine.config import Config
+from runner.state.caps import Shortfall, Spend, caps_on
+from runner.state.fleet import read_states
+from runner.state.store import Transaction
+
+_KEY = "spend"
+
+
+def shortfall(project: Project, view: Transaction, name: str, usd: float) -> Shortfall | None:
+    """The cap, if any, that a run of this size could pass."""
+    spend = _current(project, view) if usd else None
+    return spend.shortfall(caps_on(name, project.config), usd) if spend else None
+
+
+def reserve(project: Project, tx: Transaction, name: str, run_id: str, usd: float) -> None:
+    if usd and (spend := _current(project, tx)):
+        spend.reserved[run_id] = (name, usd)
+        tx.put(_KEY, asdict(spend))
+
+
+def charge(project: Project, tx: Transaction, name: str, run_id: str, usd: float) -> None:
+    """Swap a run's reservation for what it spent."""
+    if spend := _current(project, tx):
+        spend.reserved.pop(run_id, None)
+        spend.charge(name, usd)
+        tx.put(_KEY, asdict(spend))
+
+
+def _current(project: Project, tx: Transaction) -> Spend | None:
+    """None while there are no caps. Each day's first use counts the month afresh from the ledger."""
+    today = project.clock().astimezone(UTC).date()
+    stored = Spend(**document) if (document := tx.get(_KEY)) else None
+    # Another machine's clock may have reached tomorrow first.
+    if stored and stored.day in (today.isoformat(), (today + timedelta(days=1)).isoformat()):
+        return Spend(stored.day, dict(stored.daily), dict(stored.monthly), dict(stored.reserved))
+    if not _has_caps(project.config):
+        tx.delete(_KEY)
+        return None
+    spend = _counted(project, tx, today)
+    tx.put(_KEY, asdict(spend))
+    return spend
+
+
+def _counted(project: Project, tx: Transaction, today: date) -> Spend:
+    spend, midnight = Spend(today.isoformat()), datetime.combine(today, time(), UTC)
+    month = midnight.replace(day=1)
+    parked = {e.run_id: e for e in project.ledger.parked_entries(tx.snapshot) if e.run_id and e.cost_usd}
+    landed = project.ledger.reader(tx.snapshot, project.clock()).since(month)
+    for entry in chain((entry for entry in landed if entry.run_id not in parked), parked.values()):
+        if entry.cost_usd and entry.ts >= month:
+            spend.charge(entry.routine, entry.cost_usd, today=entry.ts >= midnight)
+    for name, state in read_states(tx).items():
+        spend.reserved |= {lease.run_id: (name, lease.ceiling_usd) for lease in state.leases}
+    return spend
+
+
+def _has_caps(config: Config) -> bool:
+    return any(any(caps_on(f"{workspace}/", config)) for workspace in ("", *config.workspaces))

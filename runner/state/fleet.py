@@ -1,0 +1,158 @@
+"""What is remembered of each routine between runs: one small document each."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from datetime import datetime, timedelta
+from typing import Any
+
+from runner.clock import iso
+from runner.state.store import Document, Transaction
+
+MOST_QUEUED = 1000
+MOST_ATTEMPTS = 3
+_RECENT_KEPT = 64
+_MOST_SKEW = timedelta(hours=1)
+_PREFIX = "routine/"
+
+
+@dataclass
+class Claim:
+    """An occurrence that has been accepted and has no ledger line yet: queued, or leased to a runner."""
+
+    run_id: str
+    occurrence: str
+    trigger: str
+    claimed_at: datetime
+    depth: int = 0
+    thread: str | None = None
+    text: str | None = None  # Only ever the runner's own words.
+    has_receiver: bool = False  # What received the fire must run it; a tick cannot.
+    offered_at: datetime | None = None  # When a place came free for it.
+    attempt: int = 0
+    holder: str | None = None  # The fencing token of the attempt that may publish.
+    started_at: datetime | None = None
+    expires_at: datetime | None = None
+    fingerprint: str | None = None  # Of the file that the last attempt ran.
+    ceiling_usd: float = 0.0
+    charged_usd: float = 0.0  # No attempt so far can have spent more, in all.
+    tool_calls: int = 0
+    elapsed_s: float = 0.0
+
+    def is_live(self, now: datetime) -> bool:
+        return self.holder is not None and self.expires_at is not None and now < self.expires_at
+
+
+@dataclass
+class Pause:
+    at: datetime
+    reason: str | None = None
+
+
+@dataclass
+class RoutineState:
+    counts_from: datetime | None = None  # Scheduled fires up to here are accounted for.
+    resumed_at: datetime | None = None
+    paused: Pause | None = None
+    tripped: Pause | None = None
+    failures: int = 0  # In a row, by the file with this fingerprint:
+    failing_file: str | None = None
+    leases: list[Claim] = field(default_factory=list)
+    queue: list[Claim] = field(default_factory=list)
+    recent: dict[str, str] = field(default_factory=dict)  # Run ids of ended occurrences, oldest first.
+
+    def is_tripped(self, fingerprint: str) -> bool:
+        return self.tripped is not None and self.failing_file == fingerprint
+
+    def is_ahead_of(self, now: datetime) -> bool:
+        """Whether a clock that was far off has claimed fires that are still to come."""
+        return self.counts_from is not None and self.counts_from - now > _MOST_SKEW
+
+    def live_leases(self, now: datetime) -> list[Claim]:
+        return [lease for lease in self.leases if lease.is_live(now)]
+
+    def dead_leases(self, now: datetime) -> list[Claim]:
+        return [lease for lease in self.leases if not lease.is_live(now)]
+
+    def find(self, occurrence: str) -> Claim | None:
+        return next((claim for claim in (*self.leases, *self.queue) if claim.occurrence == occurrence), None)
+
+    def held_by(self, holder: str) -> Claim | None:
+        return next((lease for lease in self.leases if lease.holder == holder), None)
+
+    def ended_run(self, occurrence: str) -> str | None:
+        return self.recent.get(_digest(occurrence))
+
+    def end(self, claim: Claim) -> None:
+        self.leases = [lease for lease in self.leases if lease is not claim]
+        self.queue = [queued for queued in self.queue if queued is not claim]
+        self.recent[_digest(claim.occurrence)] = claim.run_id
+
+    @property
+    def remembers_too_much(self) -> bool:
+        return len(self.recent) > 2 * _RECENT_KEPT
+
+    def forget_landed(self, not_landed: Collection[str]) -> None:
+        """Leave older occurrences to the ledger, once it has their lines."""
+        newest = set(list(self.recent)[-_RECENT_KEPT:])
+        self.recent = {key: run for key, run in self.recent.items() if key in newest or run in not_landed}
+
+
+def state_key(name: str) -> str:
+    return _PREFIX + name
+
+
+def read_state(view: Transaction, name: str) -> RoutineState:
+    return _from_document(view.get(state_key(name)) or {})
+
+
+def read_states(view: Transaction, names: Iterable[str] | None = None) -> dict[str, RoutineState]:
+    """The stored state of these routines, or of all that have any, in one fetch."""
+    if names is None:
+        documents = view.get_all(_PREFIX)
+    else:
+        keys = list(map(state_key, names))
+        view.preload(keys)
+        documents = {key: document for key in keys if (document := view.get(key)) is not None}
+    return {key.removeprefix(_PREFIX): _from_document(document) for key, document in documents.items()}
+
+
+def write_state(tx: Transaction, name: str, state: RoutineState) -> None:
+    """Store it, unless nothing has changed."""
+    if (document := _to_document(state)) != (tx.get(state_key(name)) or {}):
+        tx.put(state_key(name), document)
+
+
+def _digest(occurrence: str) -> str:
+    return hashlib.sha256(occurrence.encode(errors="surrogatepass")).hexdigest()[:20]
+
+
+def _to_document(record: RoutineState | Claim | Pause) -> Document:
+    return {each.name: _plain(value) for each in fields(record) if (value := getattr(record, each.name))}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return iso(value, "auto")
+    if isinstance(value, list):
+        return list(map(_to_document, value))
+    if isinstance(value, dict):
+        return dict(value)
+    return _to_document(value) if isinstance(value, Pause) else value
+
+
+def _from_document(document: Mapping[str, Any]) -> RoutineState:
+    return RoutineState(**_revived(document))
+
+
+def _revived(document: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _REVIVERS[name](value) if name in _REVIVERS else value for name, value in document.items()}
+
+
+_INSTANTS = ("counts_from", "resumed_at", "at", "claimed_at", "offered_at", "started_at", "expires_at")
+_REVIVERS: dict[str, Any] = {
+    **dict.fromkeys(_INSTANTS, datetime.fromisoformat),
+    **dict.fromkeys(("leases", "queue"), lambda claims: [Claim(**_revived(claim)) for claim in claims]),
+    **dict.fromkeys(("paused", "tripped"), lambda pause: Pause(**_revived(pause))),
+    "recent": dict,
+}

@@ -1,0 +1,213 @@
+"""Small JSON documents on the remote, a ref each, changed together by compare-and-swap."""
+
+import hashlib
+import json
+import random
+import secrets
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import quote
+
+from runner.clock import Deadline
+from runner.errors import RunnerError
+from runner.git.commits import Blob, NewCommit, write_commits
+from runner.git.remote import RefUpdate, Remote, Snapshot, Unreachable
+from runner.ledger.submission import Submission
+
+T = TypeVar("T")
+Document = dict[str, Any]
+Parking = Callable[[Sequence[Submission]], RefUpdate]
+
+VERSION = 1
+_FILE = "state.json"
+_LONGEST_NAME = 180  # A ref is a file on most servers.
+_WRITES_REMEMBERED = 32
+_MOST_RACES = 100
+_MOST_SETBACKS = 3
+
+
+class Refused(RunnerError):
+    """The remote answered, and would not take the change."""
+
+
+class _Stored(NamedTuple):
+    key: str
+    document: Document
+    writes: Sequence[str]  # The last transactions that wrote it, which show a push whose reply was lost.
+
+
+class Transaction:
+    """The documents as one snapshot has them, and changes to them.
+
+    Only keys that are put or deleted are compared when it is pushed; a key that is just read may move.
+    """
+
+    def __init__(self, remote: Remote, root: str, snapshot: Snapshot) -> None:
+        self.id = secrets.token_hex(6)
+        self.snapshot = snapshot
+        self.submissions: list[Submission] = []
+        self._remote = remote
+        self._root = root
+        self._read: dict[str, _Stored] = {}  # By ref.
+        self._changes: dict[str, Document | None] = {}
+        self._attachments: dict[str, Mapping[str, bytes]] = {}
+
+    def get(self, key: str) -> Document | None:
+        if key in self._changes:
+            return self._changes[key]
+        stored = self._stored(key)
+        return stored.document if stored else None
+
+    def get_all(self, prefix: str) -> dict[str, Document]:
+        refs = self.snapshot.under(self._root + _spell(prefix)[:_LONGEST_NAME])
+        self._load(refs)
+        found = {self._read[ref].key: self._read[ref].document for ref in refs} | self._changes
+        return {key: doc for key, doc in found.items() if doc is not None and key.startswith(prefix)}
+
+    def keys(self, prefix: str) -> list[str]:
+        """The keys that start so. Costs nothing when there are none."""
+        return list(self.get_all(prefix))
+
+    def has_any(self, prefix: str) -> bool:
+        """Whether the snapshot has such a key. Reads nothing."""
+        return bool(self.snapshot.under(self._root + _spell(prefix)))
+
+    def preload(self, keys: Iterable[str]) -> None:
+        """Read these in one fetch."""
+        self._load(map(self._ref, keys))
+
+    def attachments(self, key: str, names: Iterable[str]) -> dict[str, bytes]:
+        commit = self.snapshot.refs[self._ref(key)]
+        self.preload([key])
+        found = self._remote.repository.read_objects(f"{commit}:{name}" for name in names)
+        return {name.partition(":")[2]: content for name, content in found.items()}
+
+    def put(self, key: str, document: Mapping[str, Any], attachments: Mapping[str, bytes] = {}) -> None:
+        self._changes[key] = dict(document)
+        self._attachments[key] = attachments
+
+    def delete(self, key: str) -> None:
+        if self._ref(key) in self.snapshot.refs:
+            self._changes[key] = None
+        else:
+            self._changes.pop(key, None)
+
+    def record(self, submission: Submission) -> None:
+        """Add a ledger line that is saved if, and only if, these changes are."""
+        self.submissions.append(submission)
+
+    def updates(self) -> list[RefUpdate]:
+        """Write the changes as commits, with no parents, so that a ref never grows."""
+        written = [key for key, document in self._changes.items() if document is not None]
+        self.preload(written)
+        commits = write_commits(self._remote.repository, list(map(self._commit, written))) if written else []
+        new = dict(zip(written, commits, strict=True))
+        refs = {key: self._ref(key) for key in self._changes}
+        return [RefUpdate(ref, self.snapshot.refs.get(ref), new.get(key)) for key, ref in refs.items()]
+
+    def shows(self, earlier: "Transaction") -> bool:
+        """Whether the earlier transaction took effect, whatever its push answered."""
+        written = [key for key, document in earlier._changes.items() if document is not None]
+        self.preload(written)
+        return any(earlier.id in stored.writes for key in written if (stored := self._stored(key)))
+
+    def _commit(self, key: str) -> NewCommit:
+        before = self._stored(key)
+        writes = [*(before.writes if before else ()), self.id][-_WRITES_REMEMBERED:]
+        content = json.dumps({"v": VERSION, "key": key, "document": self._changes[key], "writes": writes})
+        files = {**self._attachments[key], _FILE: content.encode()}
+        return NewCommit(None, "Update routine state", {name: Blob(data) for name, data in files.items()})
+
+    def _ref(self, key: str) -> str:
+        name = _spell(key)
+        if len(name) > _LONGEST_NAME:
+            name = f"{name[:_LONGEST_NAME]}+{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+        return self._root + name
+
+    def _stored(self, key: str) -> _Stored | None:
+        ref = self._ref(key)
+        self._load([ref])
+        return self._read.get(ref)
+
+    def _load(self, refs: Iterable[str]) -> None:
+        known = self.snapshot.refs
+        commits = {ref: known[ref] for ref in refs if ref in known and ref not in self._read}
+        if commits:
+            self._remote.fetch(commits.values())
+            found = self._remote.repository.read_objects(f"{commit}:{_FILE}" for commit in commits.values())
+            for ref, commit in commits.items():
+                self._read[ref] = _decode(ref, found.get(f"{commit}:{_FILE}", b""))
+
+
+class Store:
+    def __init__(self, remote: Remote, prefix: str) -> None:
+        self._remote = remote
+        self._root = f"{prefix}state/"
+
+    def view(self, snapshot: Snapshot | None = None) -> Transaction:
+        return Transaction(self._remote, self._root, snapshot or self._remote.snapshot())
+
+    def transact(
+        self,
+        change: Callable[[Transaction], T],
+        parking: Parking | None = None,
+        outage: Deadline | None = None,
+    ) -> T:
+        """Apply `change` once, atomically. It is called again, on newer documents, after each lost race.
+
+        A remote out of reach is tried a few times, or until `outage` ends.
+        """
+        tried: list[tuple[Transaction, T]] = []
+        races = setbacks = 0
+        while races < _MOST_RACES:
+            started = time.monotonic()
+            try:
+                tx = self.view()
+                for earlier, result in tried:
+                    if tx.shows(earlier):
+                        return result
+                tried.append((tx, change(tx)))
+                if self._push(tx, parking):
+                    return tried[-1][1]
+                races, setbacks = races + 1, 0
+            except (Unreachable, Refused) as error:
+                setbacks += 1
+                if setbacks >= _MOST_SETBACKS and not (
+                    isinstance(error, Unreachable) and outage and outage.sleep(min(setbacks / 2, 10.0))
+                ):
+                    raise
+            # Wait in step with what a try costs here, so that a crowd of writers thins out.
+            time.sleep(random.uniform(0, min(5.0, (time.monotonic() - started) * (races + 1))))
+        raise RunnerError(f"other writers changed {self._root} first, {races} times in a row; try again")
+
+    def _push(self, tx: Transaction, parking: Parking | None) -> bool:
+        updates = tx.updates()
+        if tx.submissions:
+            assert parking, "a transaction that records ledger lines goes through engine.transact"
+            updates.append(parking(tx.submissions))
+        if not updates:
+            return True
+        pushed = self._remote.push(updates)
+        if pushed.outcome == "refused":
+            raise Refused(
+                f"the remote refuses pushes to {self._root}, where leases and queues are kept; allow them, "
+                f"or set statePrefix to refs that it accepts. It said: {pushed.message.strip()}"
+            )
+        return pushed.outcome == "done"
+
+
+def _spell(key: str) -> str:
+    """One flat name below the key's kind, since git cannot have both `team` and `team/daily`."""
+    parts = (quote(part, safe="", errors="surrogatepass") for part in key.split("/", 1))
+    return "/".join(parts).replace(".", "%2E").replace("~", "%7E")
+
+
+def _decode(ref: str, content: bytes) -> _Stored:
+    try:
+        stored = json.loads(content)
+        if stored["v"] > VERSION:
+            raise RunnerError(f"{ref} was written by a newer routine-runner; upgrade this one")
+        return _Stored(stored["key"], stored["document"], stored["writes"])
+    except (ValueError, LookupError, TypeError):
+        raise RunnerError(f"{ref} is not routine state; remove it with `git push origin :{ref}`") from None
