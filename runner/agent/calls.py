@@ -1,0 +1,138 @@
+"""Runs the tool calls of a session and its sub-agents, and keeps their log."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from runner.agent import background
+from runner.agent.ask import check_time
+from runner.agent.job import Call, Ended, Job, Step
+from runner.agent.model import Block
+from runner.agent.sizes import clip
+from runner.agent.tools.tool import Tool, ToolDenied, ToolFailed
+
+_URL = re.compile(r"https?://[^\s<>\"'`]+")
+_SIDE_BY_SIDE = 8
+_GRACE_SECONDS = 2.0  # Tools watch the deadline too; this lets them clean up.
+
+
+class Outcome(NamedTuple):
+    text: str
+    ok: bool = True
+    denied: bool = False
+
+
+class Noted(NamedTuple):
+    """Kept in memory only, for the classifier and for a fresh context."""
+
+    tool: str
+    arguments: str
+    outcome: Outcome
+
+
+class CallLog:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._started = 0
+        self.calls: list[Call] = []
+        self.notes: list[Noted] = []
+        self.turn = 0
+        self.urls: set[str] = set()  # Those that the agent was shown, rather than made up.
+
+    @property
+    def left(self) -> int:
+        return self._job.max_tool_calls - self._started
+
+    def seen(self, text: str) -> None:
+        if "WebFetch" in self._job.routine.tools:
+            self.urls.update(_URL.findall(text))
+
+    def run(self, blocks: Sequence[Block], tools: Mapping[str, Tool]) -> list[Outcome]:
+        """In order, but neighbours that only read run side by side."""
+        outcomes = []
+        for batch in _batches(blocks, tools):
+            check_time(self._job)
+            allowed = batch[: max(0, self.left)]
+            self._started += len(allowed)
+            running = [background.start(partial(call_tool, block, tools)) for block in allowed]
+            for block, future in zip(allowed, running, strict=True):
+                if not background.done_in_time(future, self._job.deadline, _GRACE_SECONDS):
+                    self._record(block, Outcome("It was still running at the deadline.", ok=False))
+                    check_time(self._job)
+                outcomes.append(self._record(block, future.result()))
+            if len(allowed) < len(batch):
+                limit = self._job.routine.budget.max_tool_calls
+                raise Ended("tool_calls", f"Reached the limit of {limit} tool calls before finishing")
+        return outcomes
+
+    def _record(self, block: Block, outcome: Outcome) -> Outcome:
+        redact, arguments = self._job.redactor.text, block["input"]
+        outcome = outcome._replace(text=redact(outcome.text))
+        if outcome.ok:
+            self.seen(outcome.text)
+        path = arguments.get("file_path", arguments.get("path"))
+        shown = _line(redact(path), 300) if isinstance(path, str) else None
+        call = Call(_line(redact(block["name"]), 200), shown, outcome.ok, outcome.denied)
+        self.calls.append(call)
+        self._job.on_step(Step("tool", self.turn, *call))
+        spelled = json.dumps(self._job.redactor.json(arguments), ensure_ascii=False)
+        self.notes.append(
+            Noted(call.tool, clip(spelled, 2000), outcome._replace(text=clip(outcome.text, 1000)))
+        )
+        return outcome
+
+
+def call_tool(block: Block, tools: Mapping[str, Tool]) -> Outcome:
+    try:
+        tool = tools.get(block["name"])
+        if tool is None:
+            raise ToolDenied(f"{block['name']} is not granted. Your tools are {', '.join(tools)}.")
+        if missing := [name for name in tool.input_schema.get("required", ()) if name not in block["input"]]:
+            raise ToolFailed(f"{tool.name} needs {', '.join(missing)}.")
+        return Outcome(tool.call(block["input"]))
+    except ToolFailed as error:
+        return Outcome(str(error), ok=False, denied=isinstance(error, ToolDenied))
+    except Ended:
+        raise
+    except Exception as error:  # Arguments that a tool did not foresee must not end the run.
+        return Outcome(f"{type(error).__name__}: {error}", ok=False)
+
+
+def result_blocks(blocks: Sequence[Block], outcomes: Sequence[Outcome], room: int, most: int) -> list[Block]:
+    """Results that share `room` bytes, with `most` for any one. What short ones leave goes to long ones."""
+    texts: dict[int, str] = {}
+    for index in sorted(range(len(outcomes)), key=lambda index: len(outcomes[index].text)):
+        texts[index] = clip(outcomes[index].text, min(most, room // (len(outcomes) - len(texts))))
+        room = max(0, room - len(texts[index].encode()))
+    results: list[Block] = []
+    for index, (block, outcome) in enumerate(zip(blocks, outcomes, strict=True)):
+        content = texts[index] if texts[index].strip() else "(no output)"
+        failed: dict[str, Any] = {} if outcome.ok else {"is_error": True}
+        results.append({"type": "tool_result", "tool_use_id": block["id"], "content": content, **failed})
+    return results
+
+
+def described(notes: Sequence[Noted], limit: int) -> str:
+    """A line for each call, with as much of its arguments and result as `limit` bytes allow."""
+    each = max(120, limit // max(1, len(notes)))
+    lines = [
+        f"{tool} {_line(arguments, each * 3 // 5)} -> {'ok' if ok else 'DENIED' if denied else 'FAILED'}:"
+        f" {_line(text, each // 4)}"
+        for tool, arguments, (text, ok, denied) in notes
+    ]
+    return clip("\n".join(lines), limit)
+
+
+def _line(text: str, limit: int) -> str:
+    return " ".join(clip(text, limit).split())
+
+
+def _batches(blocks: Sequence[Block], tools: Mapping[str, Tool]) -> Iterator[list[Block]]:
+    for reads, group in groupby(
+        blocks, lambda block: block["name"] in tools and tools[block["name"]].read_only
+    ):
+        run, size = list(group), _SIDE_BY_SIDE if reads else 1
+        yield from (run[at : at + size] for at in range(0, len(run), size))

@@ -1,0 +1,82 @@
+"""What an agent session is given, and what comes of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from runner.agent.budget import Meter
+from runner.agent.model import Model
+from runner.agent.prompt import Briefing
+from runner.agent.tools.tool import Tool
+from runner.clock import Deadline
+from runner.ledger.entry import Status
+from runner.redact import Redactor
+from runner.routine.model import Routine
+
+Ending = Literal[
+    "finished", "no_finish", "empty", "refusal", "cost", "turns", "tool_calls", "stopped", "api_error"
+]
+StepKind = Literal["model", "tool", "retry", "notice", "restart", "finish", "review"]
+
+
+class Step(NamedTuple):
+    """Something that happened. It holds no tool result, and of a tool's arguments only a path."""
+
+    kind: StepKind
+    turn: int
+    tool: str | None = None
+    path: str | None = None
+    ok: bool | None = None
+    denied: bool | None = None
+    note: str | None = None
+
+
+class Call(NamedTuple):
+    tool: str
+    path: str | None
+    ok: bool
+    denied: bool
+
+
+class Claim(NamedTuple):
+    status: Status
+    bullets: tuple[str, ...]
+    response: str | None = None
+
+
+class Review(NamedTuple):
+    verdict: Literal["done", "not_done", "unknown"]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Job:
+    routine: Routine
+    briefing: Briefing
+    model: Model
+    meter: Meter
+    tools: Sequence[Tool]
+    deadline: Deadline
+    redactor: Redactor
+    max_tool_calls: int
+    on_step: Callable[[Step], None]  # Sub-agents and web tools call this from other threads.
+    on_checkpoint: Callable[[str], None]
+    compliance: str | None
+
+
+@dataclass(frozen=True)
+class Session:
+    claim: Claim | None
+    ending: Ending
+    detail: str  # Why it ended, as a sentence. Empty if it finished.
+    turns: int
+    calls: list[Call]
+    review: Review | None
+
+
+class Ended(Exception):
+    """The session cannot go on. Raised from any depth: a sub-agent reaches the same limits."""
+
+    def __init__(self, ending: Ending, detail: str) -> None:
+        super().__init__(detail)
+        self.ending = ending

@@ -1,0 +1,98 @@
+"""Which provider the environment chooses, and whether it has what that provider needs."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Literal
+
+Provider = Literal["anthropic", "bedrock", "vertex", "foundry"]
+
+_SWITCHES: dict[Provider, str] = {
+    "bedrock": "CLAUDE_CODE_USE_BEDROCK",
+    "vertex": "CLAUDE_CODE_USE_VERTEX",
+    "foundry": "CLAUDE_CODE_USE_FOUNDRY",
+}
+# One variable of each group must be set.
+_NEEDED: dict[Provider, list[tuple[str, ...]]] = {
+    "bedrock": [("AWS_REGION", "AWS_DEFAULT_REGION")],
+    "vertex": [("CLOUD_ML_REGION",), ("ANTHROPIC_VERTEX_PROJECT_ID",)],
+    "foundry": [("ANTHROPIC_FOUNDRY_API_KEY",), ("ANTHROPIC_FOUNDRY_RESOURCE", "ANTHROPIC_FOUNDRY_BASE_URL")],
+}
+_EXTRA_MODULES: dict[Provider, str] = {"bedrock": "botocore", "vertex": "google.auth"}
+_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_IDENTITY_SOURCES = (
+    "ANTHROPIC_IDENTITY_TOKEN_FILE",
+    "ANTHROPIC_IDENTITY_TOKEN",
+    "ACTIONS_ID_TOKEN_REQUEST_URL",
+)
+_SECRETS = (
+    *_KEYS,
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "ANTHROPIC_FOUNDRY_API_KEY",
+    "ANTHROPIC_IDENTITY_TOKEN",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+)
+_AWS_SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
+
+def setting(env: Mapping[str, str], *names: str) -> str | None:
+    """The first that is set. A workflow passes an unset secret as "", and a pasted one may end in a newline."""
+    return next(filter(None, (env.get(name, "").strip() for name in names)), None)
+
+
+def chosen(env: Mapping[str, str]) -> Provider:
+    return next(iter(_switched_on(env)), "anthropic")
+
+
+def credential_names(env: Mapping[str, str]) -> list[str]:
+    """The variables that give access to the model, which nothing that a routine runs may receive."""
+    signs = chosen(env) == "bedrock" and not setting(env, "AWS_BEARER_TOKEN_BEDROCK")
+    files = ("GOOGLE_APPLICATION_CREDENTIALS",) if chosen(env) == "vertex" else ()
+    return [*_SECRETS, *(_AWS_SECRETS if signs else ()), *files]
+
+
+def credential_problems(env: Mapping[str, str]) -> list[str]:
+    provider = chosen(env)
+    if len(switched_on := _switched_on(env)) > 1:
+        return [f"{' and '.join(_SWITCHES[name] for name in switched_on)} are set; keep one of them"]
+    if provider == "anthropic":
+        return _anthropic_problems(env)
+    problems = [
+        f"{_SWITCHES[provider]} is set, so {' or '.join(group)} must be set too"
+        for group in _NEEDED[provider]
+        if not setting(env, *group)
+    ]
+    if provider in _EXTRA_MODULES and not _installed(_EXTRA_MODULES[provider]):
+        problems.append(f"{_SWITCHES[provider]} is set; install routine-runner[{provider}] to use it")
+    return problems
+
+
+def _anthropic_problems(env: Mapping[str, str]) -> list[str]:
+    if key := setting(env, *_KEYS):
+        sendable = key.isascii() and key.isprintable()
+        return [] if sendable else ["the model's key holds a character that no key has; copy it again"]
+    if setting(env, "ANTHROPIC_PROFILE"):
+        return []
+    if not setting(env, "ANTHROPIC_FEDERATION_RULE_ID"):
+        return ["ANTHROPIC_API_KEY is not set; export it, or choose another provider (see docs/models.md)"]
+    problems = []
+    if not setting(env, "ANTHROPIC_ORGANIZATION_ID"):
+        problems.append("ANTHROPIC_FEDERATION_RULE_ID is set, so ANTHROPIC_ORGANIZATION_ID must be set too")
+    if not setting(env, *_IDENTITY_SOURCES):
+        problems.append(
+            "ANTHROPIC_FEDERATION_RULE_ID is set but there is no identity token;"
+            " give the job `id-token: write`, or set ANTHROPIC_IDENTITY_TOKEN_FILE"
+        )
+    return problems
+
+
+def _switched_on(env: Mapping[str, str]) -> list[Provider]:
+    on = ("1", "true", "yes", "on")
+    return [provider for provider, name in _SWITCHES.items() if (setting(env, name) or "").lower() in on]
+
+
+def _installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False

@@ -1,0 +1,38 @@
+"""One agent session: the loop, then the classifier."""
+
+from runner.agent import compliance, prompt
+from runner.agent.calls import CallLog
+from runner.agent.job import Call, Claim, Ended, Job, Review, Session, Step
+from runner.agent.loop import Loop
+from runner.agent.tools.finish import Checkpoint, Finish
+from runner.agent.tools.task import task_tool
+from runner.agent.tools.web import web_tools
+
+__all__ = ["Call", "Claim", "Job", "Review", "Session", "Step", "run_session"]
+
+
+def run_session(job: Job) -> Session:
+    """A fault of the model or its API is an ending, never an exception."""
+    log, finish = CallLog(job), Finish(job.redactor)
+    try:
+        with job.meter.holding_back(compliance.share_usd(job)):
+            _agent(job, log, finish).run()
+    except Ended as ended:
+        return Session(None, ended.ending, str(ended), log.turn, log.calls, None)
+    assert finish.claim
+    if review := compliance.review(job, finish.claim, log.notes, log.turn):
+        job.on_step(Step("review", log.turn, ok=review.verdict == "done", note=review.verdict))
+    return Session(finish.claim, "finished", "", log.turn, log.calls, review)
+
+
+def _agent(job: Job, log: CallLog, finish: Finish) -> Loop:
+    checkpoint = Checkpoint(job)
+    tools = [*job.tools, *web_tools(job, log)]
+    if "Task" in job.routine.tools:
+        tools = [*tools, task_tool(job, log, tools, lambda: loop.finishing_usd())]
+
+    def opening(earlier_calls: str) -> str:
+        return prompt.opening(job.routine, job.briefing, checkpoint.marker, earlier_calls)
+
+    loop: Loop = Loop(job, log, [*tools, checkpoint.tool], prompt.system(job.briefing), opening, finish)
+    return loop
