@@ -1,0 +1,111 @@
+"""An entry of .mcp.json, checked and with its variables filled in."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from runner.agent import sandbox_env
+from runner.errors import RunnerError
+from runner.redact import Redactor
+
+CALL_SECONDS = 300.0
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
+_KINDS = {"stdio": "stdio", "http": "http", "streamable-http": "http", "sse": "sse"}
+_NOT_SECRET = (*sandbox_env.BASIC, "HOME", "TMPDIR")
+# Masking a value like "true" or "info" would damage the run's outputs.
+_SHORTEST_MASKED = 8
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|PIN", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    kind: str  # stdio, http or sse.
+    call_seconds: float
+    argv: tuple[str, ...] = field(default=(), repr=False)
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    url: str = field(default="", repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+def resolve(name: str, entry: Mapping[str, Any], env: Mapping[str, str], redactor: Redactor) -> Server:
+    """The values that it takes from the environment are added to the redactor."""
+    reader = _Entry(entry, env, redactor)
+    kind = _KINDS.get(str(entry.get("type") or ("http" if "url" in entry else "stdio")).lower())
+    if kind == "stdio":
+        # The real HOME, since npx and uvx keep their downloads there.
+        inherited = sandbox_env.basic(env) | {key: env[key] for key in ("HOME", "TMPDIR") if key in env}
+        argv = (reader.text("command"), *reader.words("args"))
+        server = Server(name, kind, reader.seconds(), argv=argv, env=inherited | reader.table("env"))
+    elif kind:
+        headers = {key: value.strip() for key, value in reader.table("headers").items()}
+        server = Server(name, kind, reader.seconds(), url=reader.text("url").strip(), headers=headers)
+        if not reader.problems and not server.url.lower().startswith(("http://", "https://")):
+            reader.problems.append("`url` must start with https:// or http://")
+    else:
+        reader.problems.append("`type` must be stdio, http or sse")
+    if reader.problems:
+        raise RunnerError(f".mcp.json: the server {name!r}: {'; '.join(dict.fromkeys(reader.problems))}")
+    return server
+
+
+class _Entry:
+    def __init__(self, entry: Mapping[str, Any], env: Mapping[str, str], redactor: Redactor) -> None:
+        self.problems: list[str] = []
+        self._entry = entry
+        self._env = env
+        self._redactor = redactor
+
+    def text(self, key: str) -> str:
+        value = self._entry.get(key)
+        if isinstance(value, str) and value:
+            return self._expand(value)
+        self.problems.append(f"give `{key}` as a string")
+        return ""
+
+    def words(self, key: str) -> list[str]:
+        value = self._entry.get(key) or []
+        if isinstance(value, list) and all(map(_is_scalar, value)):
+            return [self._expand(word) for word in value]
+        self.problems.append(f"`{key}` must be a list of strings")
+        return []
+
+    def table(self, key: str) -> dict[str, str]:
+        value = self._entry.get(key) or {}
+        if isinstance(value, Mapping) and all(map(_is_scalar, value.values())):
+            return {name: self._expand(item) for name, item in value.items()}
+        self.problems.append(f"`{key}` must map names to strings")
+        return {}
+
+    def seconds(self) -> float:
+        value = self._entry.get("timeout", CALL_SECONDS * 1000)
+        if isinstance(value, int | float) and 1000 <= value <= 86_400_000:
+            return value / 1000
+        self.problems.append("`timeout` must be a number of milliseconds, from 1000 up to a day")
+        return CALL_SECONDS
+
+    def _expand(self, value: str | float) -> str:
+        return _VARIABLE.sub(self._value, value) if isinstance(value, str) else str(value).lower()
+
+    def _value(self, reference: re.Match[str]) -> str:
+        name, default = reference[1], reference[2]
+        value = self._env.get(name, "")
+        if sandbox_env.holds_model_key(name, self._env):
+            self.problems.append(
+                f"{name} holds the model's key, which no server is given; use a key of its own"
+            )
+            return ""
+        # Empty counts as unset: that is how GitHub Actions passes a secret that does not exist.
+        if not value:
+            if default is None:
+                self.problems.append(f"{name} is not set; export it, or write ${{{name}:-default}}")
+            return default or ""
+        if name not in _NOT_SECRET and (len(value) >= _SHORTEST_MASKED or _SECRET_NAME.search(name)):
+            self._redactor.add(value)
+        return value
+
+
+def _is_scalar(value: object) -> bool:
+    return isinstance(value, str | int | float)

@@ -1,0 +1,161 @@
+"""The MCP tools that a routine is granted, in the form that the model is offered them."""
+
+import hashlib
+import importlib.util
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from runner.agent import mcp_config
+from runner.agent.tools.tool import Tool, ToolFailed
+from runner.clock import Deadline
+from runner.errors import RunnerError
+from runner.git.tree import Tree, TreeFile
+from runner.redact import Redactor
+from runner.routine.definitions import read_mcp_servers
+from runner.routine.model import Routine
+
+if TYPE_CHECKING:
+    from mcp import types
+
+    from runner.agent.mcp_client import Connection
+
+START_SECONDS = 120  # npx and uvx may have to download the server first.
+
+_PREFIX = "mcp__"
+_LONGEST_NAME = 64
+_LONGEST_DESCRIPTION = 2048
+_BATCH_BYTES = 32 << 20
+_COMBINATORS = ("allOf", "anyOf", "oneOf")
+
+
+def grants(routine: Routine) -> dict[str, list[str]]:
+    """Each granted server, with the tools that it is limited to. None listed means all of them."""
+    granted: dict[str, list[str]] = {server: [] for server in routine.mcp_servers}
+    for name in routine.tools:
+        if name.startswith(_PREFIX):
+            server, _, tool = name.removeprefix(_PREFIX).partition("__")
+            granted.setdefault(server, []).append(tool or "*")
+    return {server: [] if "*" in tools else tools for server, tools in granted.items()}
+
+
+def open_mcp_tools(
+    stack: ExitStack,
+    routine: Routine,
+    source: Tree,
+    deadline: Deadline,
+    env: Mapping[str, str],
+    redactor: Redactor,
+) -> tuple[list[Tool], list[str]]:
+    """The tools, and every problem met. The servers run until `stack` closes."""
+    if not (granted := grants(routine)):
+        return [], []
+    servers, problems = _servers(granted, source, env, redactor)
+    if importlib.util.find_spec("mcp") is None:
+        return [], [*problems, "MCP servers need the `mcp` extra: pip install 'routine-runner[mcp]'"]
+    from runner.agent import mcp_client
+
+    scratch = Path(
+        stack.enter_context(tempfile.TemporaryDirectory(prefix="routine-mcp-", ignore_cleanup_errors=True))
+    )
+    if any(server.kind == "stdio" for server in servers):
+        _copy(source, scratch / "source")
+    tools = []
+    starting = Deadline(START_SECONDS, deadline)
+    for connection in stack.enter_context(mcp_client.connect(servers, scratch / "source", scratch)):
+        name = connection.server.name
+        try:
+            offered = _choose(name, connection.tools(starting), granted[name])
+            tools += [_tool(connection, tool, deadline, redactor) for tool in offered]
+        except ToolFailed as error:
+            problems.append(str(error))
+    return tools, problems
+
+
+def _servers(
+    granted: Mapping[str, Sequence[str]], source: Tree, env: Mapping[str, str], redactor: Redactor
+) -> tuple[list[mcp_config.Server], list[str]]:
+    defined = read_mcp_servers(source)
+    servers, problems = [], []
+    for name in granted:
+        try:
+            if name not in defined:
+                raise RunnerError(f"the MCP server {name!r} is not in .mcp.json; add it under `mcpServers`")
+            servers.append(mcp_config.resolve(name, defined[name], env, redactor))
+        except RunnerError as error:
+            problems.append(str(error))
+    return servers, problems
+
+
+def _copy(source: Tree, folder: Path) -> None:
+    """Servers run outside the sandbox, so they must never load a file that the agent could have edited."""
+    folder.mkdir()
+    batches: list[list[TreeFile]] = [[]]
+    size = 0
+    # Links come last, so that nothing is written through one.
+    for file in sorted(source.files(""), key=lambda file: file.mode == "120000"):
+        if size > _BATCH_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(file)
+        size += file.size
+    for batch in batches:
+        contents = source.read(file.path for file in batch)
+        for file in batch:
+            if file.path in contents and ".." not in file.path.split("/"):
+                _place(folder / file.path, file, contents[file.path])
+
+
+def _place(target: Path, file: TreeFile, content: bytes) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if file.mode == "120000" and file.blob:
+        target.symlink_to(content.decode(errors="surrogateescape"))
+    else:
+        target.write_bytes(content)
+        if file.mode == "100755":
+            target.chmod(0o755)
+
+
+def _choose(server: str, offered: Sequence["types.Tool"], wanted: Sequence[str]) -> Sequence["types.Tool"]:
+    if not offered:
+        raise ToolFailed(f"the MCP server {server!r} offers no tools; check its settings and credentials")
+    names = [tool.name for tool in offered]
+    if missing := [name for name in wanted if name not in names]:
+        raise ToolFailed(
+            f"the MCP server {server!r} has no tool {', '.join(missing)}; it offers {', '.join(names[:40])}"
+        )
+    # In a fixed order, so that the prompt cache holds from one run to the next.
+    return sorted((tool for tool in offered if not wanted or tool.name in wanted), key=lambda tool: tool.name)
+
+
+def _tool(connection: "Connection", tool: "types.Tool", deadline: Deadline, redactor: Redactor) -> Tool:
+    return Tool(
+        api_name(connection.server.name, tool.name),
+        redactor.text(tool.description or tool.title or tool.name).strip()[:_LONGEST_DESCRIPTION],
+        redactor.json(api_schema(tool.input_schema)),
+        partial(connection.call, tool.name, deadline=deadline),
+        read_only=bool(tool.annotations and tool.annotations.read_only_hint),
+    )
+
+
+def api_name(server: str, tool: str) -> str:
+    """MCP allows names that the Messages API refuses. A hash keeps the altered ones distinct."""
+    name = f"{_PREFIX}{server}__{tool}"
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if plain == name and len(name) <= _LONGEST_NAME:
+        return name
+    return f"{plain[: _LONGEST_NAME - 7]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def api_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """The API refuses allOf, anyOf and oneOf at the top. The server still checks what it is sent."""
+    properties: dict[str, Any] = {}
+    for branch in (*(branch for key in _COMBINATORS for branch in schema.get(key) or ()), schema):
+        if isinstance(branch, Mapping) and isinstance(branch.get("properties"), Mapping):
+            properties |= branch["properties"]
+    kept = {key: value for key, value in schema.items() if key not in (*_COMBINATORS, "$schema", "title")}
+    return {**kept, "type": "object", "properties": properties}

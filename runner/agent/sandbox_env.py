@@ -1,0 +1,40 @@
+"""Which of the runner's environment variables a child process may have."""
+
+from collections.abc import Iterable, Mapping
+
+from runner.agent.claude import credential_names
+
+# What programs need to start and to speak the user's language. None of it is secret.
+BASIC = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "LOGNAME", "LD_LIBRARY_PATH", "PYENV_VERSION")
+
+_MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN")
+_GIT_TOKENS = ("GITHUB_TOKEN", "ACTIONS_RUNTIME_TOKEN")
+_GIT_ACCESS = ("GIT_CONFIG", "GIT_ASKPASS", "GIT_SSH", "SSH_AUTH_SOCK", "SSH_ASKPASS")
+_SHORTEST_KEY = 8
+
+
+def basic(env: Mapping[str, str]) -> dict[str, str]:
+    defaults = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+    return defaults | {name: env[name] for name in BASIC if env.get(name)}
+
+
+def holds_model_key(name: str, env: Mapping[str, str]) -> bool:
+    """True for the variables that reach the model, and for a copy of one under another name."""
+    names = {*_MODEL_KEYS, *credential_names(env)}
+    return name in names or _copies(env.get(name, ""), (env.get(other, "") for other in names))
+
+
+def holds_git_credential(name: str, env: Mapping[str, str], known: Iterable[str] = ()) -> bool:
+    """`known` are the credentials found in the remote's own settings."""
+    values = (*known, *(env.get(other, "") for other in _GIT_TOKENS))
+    return name in _GIT_TOKENS or name.startswith(_GIT_ACCESS) or _copies(env.get(name, ""), values)
+
+
+def withheld(secrets: Iterable[str], env: Mapping[str, str], git_secrets: Iterable[str] = ()) -> list[str]:
+    """Those of a routine's `secrets` that would hand over the runner's own authority."""
+    known = tuple(git_secrets)
+    return [name for name in secrets if holds_model_key(name, env) or holds_git_credential(name, env, known)]
+
+
+def _copies(value: str, keys: Iterable[str]) -> bool:
+    return any(len(key) >= _SHORTEST_KEY and key in value for key in keys)
