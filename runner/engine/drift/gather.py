@@ -1,0 +1,125 @@
+"""Collecting what the drift decision needs, and no more history than that."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+from runner.engine.drift.decide import Subject, decide
+from runner.engine.drift.findings import RUNS_COMPARED
+from runner.engine.drift.report import Report
+from runner.engine.project import Project
+from runner.git.remote import Snapshot
+from runner.ledger.entry import Entry
+from runner.ledger.reader import Reader
+
+if TYPE_CHECKING:
+    from runner.state.fleet import RoutineState
+
+_MOST_LINES_KEPT = 200
+_MOST_NOTES = 20
+
+
+def check(
+    project: Project, *, local: bool = False, now: datetime | None = None, snapshot: Snapshot | None = None
+) -> Report:
+    """Judge every routine by the remote's ledger and state as they are now, or as `snapshot` has them.
+
+    The routines are those of the default branch, unless the project or a snapshot came from the remote
+    already. `local` reads only the checkout, which knows nothing of pauses and leases.
+    Raises RunnerError if the config, the ledger or the remote cannot be read.
+    """
+    now = now or project.clock()
+    if local:
+        return _check_checkout(project, now)
+    if not snapshot and not project.snapshot:
+        published = project.on_remote()
+        project, snapshot = published if _declares_routines(published) else project, published.snapshot
+    snapshot = snapshot or project.remote.snapshot()
+    return _judge(project, project.ledger.reader(snapshot, now), _states(project, snapshot), now)
+
+
+def _check_checkout(project: Project, now: datetime) -> Report:
+    branch = project.config.storage.ledger_branch
+    if branch and project.repository.current_branch() != f"refs/heads/{branch}":
+        return Report(
+            blind=(f"the ledger is on the branch {branch}, not in this checkout; leave out --local",)
+        )
+    return _judge(project, project.ledger.local_reader(now), {}, now)
+
+
+def _declares_routines(project: Project) -> bool:
+    return project.config.present or any(project.fleet)
+
+
+def _states(project: Project, snapshot: Snapshot) -> Mapping[str, "RoutineState"]:
+    if not snapshot.under(project.config.storage.state_prefix):
+        return {}
+    from runner.state.fleet import read_states
+
+    return read_states(project.store.view(snapshot), project.fleet.routines)
+
+
+def _judge(project: Project, reader: Reader, states: Mapping[str, "RoutineState"], now: datetime) -> Report:
+    if not _declares_routines(project):
+        folder = project.config.routines_dir
+        return Report(
+            blind=(f"there is no routines.config.json and no routine in {folder}/; run `routine init`",)
+        )
+    grace = timedelta(minutes=project.config.grace_minutes)
+    subjects = [
+        subject._replace(state=states.get(subject.name), entries=_read(reader, subject, now, grace))
+        for subject in _subjects(project)
+    ]
+    damage = reader.damage
+    fatal = {line.routine: line for line in damage if line.last}
+    subjects = [s._replace(damage=str(fatal[s.name])) if s.name in fatal else s for s in subjects]
+    results = {subject.name: decide(subject, now, grace) for subject in subjects}
+    silent = [subject for subject in subjects if results[subject.name].state == "silent"]
+    results |= {subject.name: decide(subject, now, grace) for subject in _dated(project, silent, now, grace)}
+    blind = (f"{fatal[None]}; no sound line follows it, so mend or remove it",) if None in fatal else ()
+    passed = [str(line) for line in damage if not (line.last and line.routine in (None, *results))]
+    if len(passed) > _MOST_NOTES:
+        passed[_MOST_NOTES:] = [f"and {len(passed) - _MOST_NOTES:,} more lines were passed over"]
+    return Report(tuple(results.values()), blind, tuple(passed))
+
+
+def _subjects(project: Project) -> list[Subject]:
+    """Listed routines in the config's order, then the other files."""
+    fleet, found = project.fleet, dict[str, Subject]()
+    for name, max_age_hours, starts_after, problem in project.config.listed:
+        problem = "it is in routines twice; keep one entry" if name in found else problem
+        found[name] = Subject(name, fleet.routines.get(name), max_age_hours, starts_after, problem)
+    for name, routine in fleet.routines.items():
+        found.setdefault(name, Subject(name, routine))
+    for name, problems in fleet.broken.items():
+        found[name] = Subject(name, problem="; ".join(map(str, problems)))
+    return list(found.values())
+
+
+def _read(reader: Reader, subject: Subject, now: datetime, grace: timedelta) -> list[Entry]:
+    return list(_enough(reader.newest_first(subject.name), subject, subject.owed_since(now, grace) or now))
+
+
+def _enough(entries: Iterator[Entry], subject: Subject, owed: datetime) -> Iterator[Entry]:
+    """Runs to compare the newest with, and the newest answer unless it is too old to matter."""
+    answered, worked = False, 0
+    for count, entry in enumerate(entries, 1):
+        is_answer = subject.is_answer(entry)
+        if count <= _MOST_LINES_KEPT or is_answer:
+            yield entry
+        answered |= is_answer
+        worked += entry.outcome in (None, "completed", "failed")
+        if (worked > RUNS_COMPARED or count >= _MOST_LINES_KEPT) and (answered or entry.ts < owed):
+            return
+
+
+def _dated(project: Project, silent: list[Subject], now: datetime, grace: timedelta) -> list[Subject]:
+    """Those with a file, and when each was enabled. Only an apparent silence costs a look at Git history."""
+    filed = {subject.name: (subject, subject.routine) for subject in silent if subject.routine}
+    if not filed:
+        return []
+    from runner.engine.enabled import enabled_since
+
+    horizon = min(subject.owed_since(now, grace) or now for subject, _ in filed.values())
+    since = enabled_since(project, [routine for _, routine in filed.values()], horizon)
+    return [subject._replace(enabled_since=since[name]) for name, (subject, _) in filed.items()]

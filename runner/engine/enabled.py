@@ -1,0 +1,83 @@
+"""Since when each routine has been enabled with its present schedule, by the repository's history."""
+
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+
+from runner.engine.project import Project
+from runner.git.files import CommitFiles, Objects
+from runner.git.history import Revision, revisions
+from runner.git.tree import CommitTree
+from runner.routine.config import CONFIG_FILE, Config, check_config
+from runner.routine.model import Routine
+from runner.routine.parse import parse_routine
+
+_TIMING_FIELDS = ("enabled", "schedule", "at", "timezone")
+_MOST_PATHS_NAMED = 20  # Git matches every named path against every change.
+
+
+@dataclass
+class _Trail:
+    """One routine, followed back through its versions."""
+
+    routine: Routine
+    since: datetime
+    sound: bool = True  # Whether the version reached so far could run.
+
+
+def enabled_since(
+    project: Project, routines: Iterable[Routine], horizon: datetime | None = None
+) -> dict[str, datetime]:
+    """When each was added, enabled or last given another schedule. A spell with a broken file is no change.
+
+    History older than `horizon` is not read: a routine unchanged since then is given `horizon`.
+    """
+    trails = {routine.path: _Trail(routine, project.clock()) for routine in routines}
+    pending, objects, config = dict(trails), Objects(project.repository), project.config
+    with closing(_changes(project, list(trails), horizon)) as changes:
+        while pending and (change := next(changes, None)):
+            touched = [path for path in change.paths if path in pending]
+            if CONFIG_FILE in change.paths and change.parent:
+                newer, config = config, check_config(CommitTree(project.repository, change.parent))[0]
+                touched = touched if _timing(newer) == _timing(config) else list(pending)
+            before = CommitFiles(objects, change.parent)
+            for path in touched:
+                if not _step_back(pending[path], change.time, before.read(path), config):
+                    del pending[path]
+    for trail in pending.values():
+        trail.since = horizon if horizon and trail.sound else trail.since
+    return {trail.routine.name: trail.since for trail in trails.values()}
+
+
+def _changes(project: Project, paths: list[str], horizon: datetime | None) -> Generator[Revision, None, None]:
+    if isinstance(project.tree, CommitTree):
+        tip: str | None = project.tree.commit
+    else:  # Edits in the checkout count as made now.
+        tip = project.repository.resolve("HEAD")
+        yield Revision("", project.clock(), tip, [CONFIG_FILE, *paths])
+    if tip:
+        watched = paths if len(paths) <= _MOST_PATHS_NAMED else [project.config.routines_dir]
+        yield from revisions(project.remote, tip, [CONFIG_FILE, *watched], horizon)
+
+
+def _step_back(trail: _Trail, changed_at: datetime, older: bytes | None, config: Config) -> bool:
+    """Pass one change. False if the routine fired differently, or not at all, before it."""
+    if trail.sound:
+        trail.since = changed_at
+    if older is None:
+        return False
+    parsed = parse_routine(trail.routine.path, older, config)
+    if parsed.routine is None or parsed.report.errors:
+        trail.sound = False
+        return True
+    trail.sound = True
+    return _identity(parsed.routine) == _identity(trail.routine)
+
+
+def _identity(routine: Routine) -> tuple[str, bool, str | None]:
+    return routine.name, routine.enabled, routine.timer.key if routine.timer else None
+
+
+def _timing(config: Config) -> list[object]:
+    return [config.defaults.get(field) for field in _TIMING_FIELDS]

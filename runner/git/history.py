@@ -1,0 +1,90 @@
+"""When files changed on a branch. The one module that imports GitPython."""
+
+import os
+import time
+from collections.abc import Generator, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import IO, NamedTuple
+
+from runner.git.remote import Remote
+from runner.git.repository import GitError, Repository
+
+# Whatever the user has configured, print the plain list of paths, for merges and the first commit too.
+_LOG = "log --first-parent --diff-merges=first-parent --root --no-renames --no-follow --no-show-signature"
+_LOG += " --no-color --no-ext-diff --encoding=UTF-8 --name-only -z --format=%x00%H%x20%ct%x20%P"
+_FIRST_DEPTH = 100
+_CLOCK_SKEW_SECONDS = 600
+
+
+class Revision(NamedTuple):
+    commit: str
+    time: datetime
+    parent: str | None
+    paths: Sequence[str]  # What differs from the parent.
+
+
+def revisions(
+    remote: Remote, tip: str, paths: Sequence[str], since: datetime | None = None
+) -> Generator[Revision, None, None]:
+    """The branch's own commits that change those paths, newest first. A merge counts as one change.
+
+    History is read, and a shallow clone deepened, only as far as the caller goes.
+    """
+    repository, depth = remote.repository, _FIRST_DEPTH
+    while True:
+        for revision in _log(repository, tip, paths, since):
+            if revision.parent is None and _names_a_parent(repository, revision.commit):
+                break
+            yield revision
+        else:
+            return
+        if tip == revision.commit and depth > _FIRST_DEPTH:
+            raise GitError("this shallow clone's history cannot be fetched; run `git fetch --unshallow`")
+        remote.deepen(revision.commit, depth)
+        tip, depth = revision.commit, depth * 10
+
+
+def _log(
+    repository: Repository, tip: str, paths: Sequence[str], since: datetime | None
+) -> Iterator[Revision]:
+    from git import Git, GitCommandError
+
+    limit = [f"--max-age={max(0, int(since.timestamp()))}"] if since else []
+    # GitPython adds to the inherited environment, where a hook may have named another repository.
+    places = {"GIT_DIR": str(repository.git_dir), "GIT_COMMON_DIR": str(repository.git_dir)}
+    places |= {"GIT_WORK_TREE": str(repository.root), "GIT_OBJECT_DIRECTORY": f"{repository.git_dir}/objects"}
+    child = Git(repository.root).execute(
+        ["git", *_LOG.split(), *limit, tip, "--", *paths], as_process=True, env=repository.env | places
+    )
+    for heading, *changed in _records(child.stdout):
+        commit, seconds, *parents = heading.split()
+        when = datetime.fromtimestamp(_believable(repository, commit, int(seconds)), UTC)
+        yield Revision(commit, when, next(iter(parents), None), [path.lstrip("\n") for path in changed])
+    try:
+        child.wait()
+    except GitCommandError as error:
+        raise GitError(f"git cannot read the history of {tip}: {error.stderr.strip()}") from None
+
+
+def _records(stream: IO[bytes]) -> Iterator[list[str]]:
+    """Each commit's heading and paths. Every field ends in a NUL, and every heading starts with one."""
+    rest = b""
+    for chunk in iter(lambda: os.read(stream.fileno(), 1 << 16), b""):
+        *whole, rest = (rest + chunk).split(b"\0\0")
+        yield from (os.fsdecode(record).strip("\0").split("\0") for record in whole)
+    if rest:
+        yield os.fsdecode(rest).strip("\0").split("\0")
+
+
+def _names_a_parent(repository: Repository, commit: str) -> bool:
+    """True where a shallow clone's history is cut off."""
+    return b"\nparent " in repository.git("cat-file", "commit", commit).partition(b"\n\n")[0]
+
+
+def _believable(repository: Repository, commit: str, seconds: int) -> int:
+    """A commit dated in the future is taken to be as old as the newest one before it that is not."""
+    now = int(time.time())
+    if seconds <= now + _CLOCK_SKEW_SECONDS:
+        return seconds
+    earlier = repository.text("rev-list", "-1", "--first-parent", "--timestamp", f"--min-age={now}", commit)
+    return int(earlier.split()[0]) if earlier else now
