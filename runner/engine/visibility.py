@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from runner.engine.project import Project
 from runner.errors import RunnerError
+from runner.routine.grants import servers_used
 from runner.routine.model import Routine
 
 if TYPE_CHECKING:
@@ -17,8 +18,7 @@ _REMEMBER_SECONDS = 120
 def private_sources(routine: Routine) -> list[str]:
     connector = routine.trigger.connector if routine.trigger else None
     return [
-        *(f"the MCP server {name}" for name in routine.mcp_servers),
-        *(f"the tool {name}" for name in routine.tools if name.startswith("mcp__")),
+        *(f"the MCP server {name}" for name in servers_used(routine)),
         *(f"the secret {name}" for name in routine.secrets),
         *([f"the connector {connector}"] if connector else []),
     ]

@@ -1,0 +1,74 @@
+"""`routine actions`"""
+
+import os
+from pathlib import Path
+
+import click
+
+from runner.cli.output import json_option, print_json, printable, say
+from runner.github import summary
+from runner.github.context import job_project, read_event
+
+
+@click.group()
+def command() -> None:
+    """The steps that generated workflows call. Each also writes the job's summary."""
+
+
+@command.command()
+@click.argument("name")
+@json_option
+def run(name: str, as_json: bool) -> int:
+    """Run NAME for the event that started this job; on a schedule, do as `routine tick NAME` does."""
+    from runner.cli.tick import show_tick
+    from runner.engine.options import RunOptions
+    from runner.github.receive import receive
+    from runner.process import stop_on_signals
+
+    event, project = read_event(os.environ), job_project(os.environ)
+    with stop_on_signals() as stop:
+        ticked = receive(project, name, event, RunOptions(stop, lambda text: say(text, err=True)))
+        _summarise(summary.of_tick(ticked))
+        return show_tick(ticked, as_json)
+
+
+@command.command()
+@json_option
+def watchdog(as_json: bool) -> int:
+    """Start the jobs of routines that are waiting, alert on drift and ping the heartbeat."""
+    from runner.github.watchdog import watch
+
+    watched = watch(job_project(os.environ))
+    _summarise(summary.of_watchdog(watched))
+    if as_json:
+        print_json({**vars(watched), "report": watched.report.to_json(), "ok": not watched.exit_code})
+    else:
+        say("\n".join(summary.watchdog_lines(watched)))
+    return watched.exit_code
+
+
+@command.command()
+@click.option("--base", required=True, metavar="REV", help="What the pull request is to be merged into.")
+@json_option
+def check(base: str, as_json: bool) -> int:
+    """Validate with inline annotations, compare the workflows, and say what the change does."""
+    from runner.github import plan_report
+    from runner.github.review import review
+
+    found = review(job_project(os.environ), base)
+    _summarise(summary.of_review(found))
+    if as_json:
+        problems = [problem._asdict() for problem in found.problems]
+        print_json({"ok": found.ok, "problems": problems, "plan": plan_report.as_json(found.plan)})
+        return int(not found.ok)
+    for problem in found.problems:
+        safe = problem._replace(path=printable(problem.path), message=printable(problem.message))
+        click.echo(summary.annotation(safe))  # `say` would disarm it.
+    say(plan_report.as_text(found.plan))
+    return int(not found.ok)
+
+
+def _summarise(markdown: str) -> None:
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(path).open("ab") as stream:
+            stream.write(summary.fitted(printable(markdown)))

@@ -1,0 +1,44 @@
+"""`routine new`"""
+
+import click
+
+from runner.cli.output import json_option, print_json, say
+from runner.cli.sync import say_changes, say_secrets, to_json
+from runner.engine.project import Project
+from runner.github.setup import create
+from runner.github.sync import Sync, apply, compare_one
+from runner.routine.scaffold import BLANK, scaffold, templates
+
+_TEMPLATES = "\n".join(f"{name:17} {about}" for name, about in templates().items() if name != BLANK)
+
+
+@click.command(epilog=f"\b\nTemplates:\n{_TEMPLATES}")
+@click.argument("name")
+@click.option("--template", default=BLANK, metavar="T", help="Start from a working routine.")
+@click.option("--enable", is_flag=True, help="Let it fire by itself as soon as it is pushed.")
+@json_option
+def command(name: str, template: str, enable: bool, as_json: bool) -> int:
+    """Scaffold the routine NAME or WORKSPACE/NAME, and its workflow."""
+    project = Project.local()
+    root, new = (
+        project.repository.root,
+        scaffold(project.tree, project.config, name, template, enabled=enable),
+    )
+    create(root, new)
+    sync = compare_one(Project.local(), new.name) if project.config.install else Sync()
+    apply(root, sync.changes)
+    if as_json:
+        print_json(to_json(sync) | {"name": new.name, "path": new.path, "enabled": enable})
+        return int(sync.failed)
+    say(f"created {new.path}")
+    say_changes(sync)
+    say(f"\nRun it once with `routine run {new.name}`, and inspect what it wrote.")
+    if enable:
+        say("It is enabled, and fires by itself once it is pushed.")
+    else:
+        sync_step = (
+            "`routine sync`" if project.config.install else "`routine init` if it is to run on Actions"
+        )
+        say(f"Then enable it: set `enabled: true`, run {sync_step}, commit and push.")
+    say_secrets(sync)
+    return int(sync.failed)

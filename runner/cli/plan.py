@@ -1,0 +1,25 @@
+"""`routine plan`"""
+
+import click
+
+from runner.cli.output import json_option, print_json, say
+from runner.engine.project import Project
+from runner.github import plan_report
+from runner.github.plan import make_plan
+
+
+@click.command()
+@click.option("--base", required=True, metavar="REV", help="What to compare this checkout with.")
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
+@json_option
+def command(base: str, markdown: bool, as_json: bool) -> int:
+    """Say what a change does to each routine's fire times, cost and reach. Runs nothing.
+
+    Exits 1 if the change breaks a routine or the config.
+    """
+    plan = make_plan(Project.local(), base)
+    if as_json:
+        print_json(plan_report.as_json(plan))
+    else:
+        say(plan_report.as_markdown(plan) if markdown else plan_report.as_text(plan))
+    return int(not plan.ok)

@@ -1,0 +1,57 @@
+"""`routine sync`"""
+
+from typing import Any
+
+import click
+
+from runner.cli.output import json_option, print_json, say
+from runner.engine.project import Project
+from runner.github.sync import Sync, apply, compare
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Write nothing, and exit 1 if a workflow is out of date.")
+@json_option
+def command(check: bool, as_json: bool) -> int:
+    """Write a GitHub Actions workflow for each routine, the watchdog and the pull-request check."""
+    project = Project.local()
+    sync = compare(project)
+    if not check:
+        apply(project.repository.root, sync.changes)
+    stale = check and bool(sync.changes)
+    if as_json:
+        print_json(to_json(sync) | {"ok": not (sync.failed or stale)})
+    else:
+        say_changes(sync, applied=not check)
+        if stale:
+            say("The workflows are out of date; run `routine sync` and commit them.")
+        elif sync.changes:
+            say_secrets(sync)
+        elif not sync.failed:
+            say(f"All {len(sync.workflows)} workflows are up to date.")
+    return int(sync.failed or stale)
+
+
+def to_json(sync: Sync) -> dict[str, Any]:
+    return {
+        "ok": not sync.failed,
+        "workflows": list(sync.workflows),
+        "changes": [{"path": change.path, "action": change.action} for change in sync.changes],
+        "problems": [problem._asdict() for problem in sync.problems],
+        "secrets": sync.secrets,
+    }
+
+
+def say_changes(sync: Sync, *, applied: bool = True) -> None:
+    for change in sync.changes:
+        say(f"{change.action}d {change.path}" if applied else f"would {change.action} {change.path}")
+    for problem in sync.problems:
+        say(str(problem), err=True)
+
+
+def say_secrets(sync: Sync) -> None:
+    if sync.secrets:
+        say("\nSecrets to set, if you have not yet (or under Settings, Secrets and variables, Actions):")
+    for name, users in sorted(sync.secrets.items()):
+        more = f" and {len(users) - 3} more" if users[3:] else ""
+        say(f"  gh secret set {name}  # for {', '.join(users[:3])}{more}")

@@ -1,0 +1,89 @@
+"""What a job must be given: variables, permissions and optional packages."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from runner.errors import RunnerError
+from runner.routine.channels import ChannelSpec, find_channel
+from runner.routine.config import Config
+from runner.routine.grants import servers_used
+from runner.routine.model import Routine
+
+JOB_TOKEN = "GITHUB_TOKEN"
+
+# Every job has these already. A secret of such a name would be ignored, or blank what the job relies on.
+_PROVIDED = re.compile(
+    r"CI|HOME|PATH|PWD|USER|SHELL|LANG|TMPDIR|RUNNER_\w+"
+    r"|GITHUB_(?:ACTIONS|ACTOR|(?:API|GRAPHQL|SERVER)_URL|EVENT_\w+|REF\w*|REPOSITORY\w*|RUN_\w+|SHA|WORKSPACE)"
+)
+_REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Needs:
+    variables: tuple[str, ...]
+    permissions: Mapping[str, str]
+    extras: frozenset[str]
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """The repository secret behind each variable. GitHub allows none that starts with GITHUB_."""
+        return {name: re.sub("(?i)^GITHUB_", "GH_", name) for name in self.variables if name != JOB_TOKEN}
+
+
+def routine_needs(routine: Routine, config: Config, servers: Mapping[str, Mapping[str, Any]]) -> Needs:
+    of_servers = server_variables(routine, servers)
+    if JOB_TOKEN in of_servers or (JOB_TOKEN in routine.secrets and "Bash" in routine.tools):
+        raise RunnerError(
+            f"on Actions, {JOB_TOKEN} can push to this repository, so the model may not use it; "
+            "make a narrower token and give it another name, such as GH_TOKEN"
+        )
+    channels = [*channels_of(routine, config), *_alerts(config)]
+    variables = [
+        *(() if routine.command else config.actions["modelEnv"]),
+        *routine.secrets,
+        *of_servers,
+        *((config.trust.secret_env, config.trust.issuers_env) if routine.trust_spec_parsing else ()),
+    ]
+    proposes = routine.propose or "Routines" in routine.tools
+    return _needs(
+        variables, channels, ["pull-requests"] if proposes else [], ["mcp"] if servers_used(routine) else []
+    )
+
+
+def watchdog_needs(config: Config) -> Needs:
+    return _needs(filter(None, [config.heartbeat_url_env]), _alerts(config), ["actions"], [])
+
+
+def server_variables(routine: Routine, servers: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    return _REFERENCE.findall(json.dumps([servers.get(name) for name in servers_used(routine)]))
+
+
+def channels_of(routine: Routine, config: Config) -> list[ChannelSpec]:
+    found = [find_channel(config.channels, one.channel, one.options) for one in routine.delivery]
+    return list(filter(None, [*found, find_channel(config.channels, routine.escalates_to or "")]))
+
+
+def _alerts(config: Config) -> list[ChannelSpec]:
+    return list(filter(None, [find_channel(config.channels, config.alerts or "")]))
+
+
+def _needs(
+    variables: Iterable[str], channels: Iterable[ChannelSpec], writes: list[str], extras: list[str]
+) -> Needs:
+    names, scopes = [JOB_TOKEN, *variables], ["contents", *writes]
+    for channel in channels:
+        names += channel.variables
+        if channel.type == "apprise":
+            extras = [*extras, "apprise"]
+        if channel.type.startswith("github-") and JOB_TOKEN in channel.variables:
+            # A comment on a pull request goes to the issues API, but needs the other permission.
+            scopes += ["issues", "pull-requests"] if "issue" in channel.settings else ["issues"]
+    return Needs(
+        tuple(name for name in dict.fromkeys(names) if not _PROVIDED.fullmatch(name)),
+        dict.fromkeys(scopes, "write"),
+        frozenset(extras),
+    )

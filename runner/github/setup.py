@@ -1,0 +1,118 @@
+"""Sets a repository up. Whatever is there already stays as it is."""
+
+import json
+import re
+from importlib.metadata import distribution
+from pathlib import Path
+
+from runner.engine.project import Project
+from runner.errors import RunnerError
+from runner.github.install import HOME, this_version
+from runner.routine.config import CONFIG_FILE, Config
+from runner.routine.scaffold import Scaffold, scaffold
+from runner.routine.schemas import config_schema, routine_schema
+
+DASHBOARD = "home-dashboard"
+_SCHEMAS = {f"{HOME}/config.schema.json": config_schema, f"{HOME}/routine.schema.json": routine_schema}
+_BLOCK_START = "<!-- routine-runner -->"
+_BLOCK = """\
+## Scheduled routines
+
+- Routines are in `{routines}/`. After changing one, run `routine validate` and `routine sync`.
+- Never edit `{ledger}/` or the generated `.github/workflows/routine*.yml` by hand.
+- An unattended job is green only once its work is on the remote, amber if it ran degraded, and red if it
+  could not do the job. It reports that status with three specific bullets.
+- In a run of `routine`, report with the Finish tool. Any other unattended agent starts with
+  `routine-digest preflight`, and ends with
+  `routine-digest emit --routine NAME --status STATUS --bullet A --bullet B --bullet C`.
+<!-- /routine-runner -->
+"""
+
+
+def set_up(project: Project, *, upgrade: bool = False) -> list[str]:
+    """The paths that it wrote or removed. With `upgrade`, workflows move to the running version."""
+    root, config = project.repository.root, project.config
+    touched = []
+    if upgrade or not config.install:
+        touched += _record_install(project)
+    if not config.install and DASHBOARD not in {*project.fleet.routines, *project.fleet.broken}:
+        touched += _add_dashboard(project)
+    return touched + _add_contract(root, config)
+
+
+def create(root: Path, new: Scaffold) -> None:
+    file = root / new.path
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("xb") as stream:
+        stream.write(new.text.encode())
+
+
+def with_setting(text: str, key: str, value: str) -> str:
+    """A valid config's text with one top-level string set, and all else as it was written."""
+    text = text if text.lstrip("\ufeff").strip() else "{}\n"
+    before = json.loads(text.lstrip("\ufeff"))
+    pair = f"{json.dumps(key)}: {json.dumps(value)}"
+    if key in before:
+        spots = re.finditer(rf'"{re.escape(key)}"\s*:\s*(?:"(?:[^"\\]|\\.)*"|null)', text)
+        edits = [text[: spot.start()] + pair + text[spot.end() :] for spot in spots]
+    else:
+        head, _, tail = text.partition("{")
+        newline = "\r\n" if "\r\n" in text else "\n"
+        indent = found[1] if (found := re.match(r"\s*\n([ \t]+)", tail)) else "  "
+        edits = [f"{head}{{{newline}{indent}{pair}{',' + tail if before else newline + tail.lstrip()}"]
+    for edit in edits:
+        if json.loads(edit.lstrip("\ufeff")) == before | {key: value}:
+            return edit
+    raise RunnerError(f"cannot edit {CONFIG_FILE}; put {pair} in it yourself")
+
+
+def _record_install(project: Project) -> list[str]:
+    root, config = project.repository.root, project.config
+    install = this_version(distribution("routine-runner"), project.env)
+    text = project.tree.read([CONFIG_FILE]).get(CONFIG_FILE, b"").decode()
+    if '"' not in text:  # No setting has been chosen yet. This channel needs no secret.
+        text = with_setting(text, "alerts", "github-comment")
+    text = with_setting(text, "install", install.source)
+    if '"$schema"' not in text:
+        text = with_setting(text, "$schema", f"./{HOME}/config.schema.json")
+    files = {path: f"{json.dumps(schema(), indent=2)}\n".encode() for path, schema in _SCHEMAS.items()}
+    if install.wheel:
+        files[install.source.removeprefix("./")] = install.wheel
+        files[f"{HOME}/.gitignore"] = b"!*.whl\n"  # Many repositories ignore wheels.
+    files[CONFIG_FILE] = text.encode()  # Last, so that it never names a file that is not there yet.
+
+    present = project.tree.read(files)
+    touched = [path for path, content in files.items() if present.get(path) != content]
+    (root / HOME).mkdir(parents=True, exist_ok=True)
+    for path in touched:
+        (root / path).write_bytes(files[path])
+    for old in (root / HOME).glob("routine_runner-*.whl"):
+        if (path := f"{HOME}/{old.name}") not in files and config.install == f"./{path}":
+            old.unlink()
+            touched.append(path)
+    return touched
+
+
+def _add_dashboard(project: Project) -> list[str]:
+    try:
+        new = scaffold(project.tree, project.config, DASHBOARD, DASHBOARD)
+    except RunnerError:  # Its file name is taken.
+        return []
+    create(project.repository.root, new)
+    return [new.path]
+
+
+def _add_contract(root: Path, config: Config) -> list[str]:
+    # A run reads only one of the two, so a new AGENTS.md would hide the guidance in CLAUDE.md.
+    name = next((name for name in ("AGENTS.md", "CLAUDE.md") if (root / name).is_file()), "AGENTS.md")
+    file = root / name
+    before = file.read_bytes() if file.is_file() else b""
+    if _BLOCK_START.encode() in before:
+        return []
+    gap = "" if not before else "\n" if before.endswith(b"\n") else "\n\n"
+    block = f"{gap}{_BLOCK_START}\n" + _BLOCK.format(
+        routines=config.routines_dir, ledger=config.storage.ledger_dir
+    )
+    with file.open("ab") as stream:
+        stream.write(block.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode())
+    return [name]

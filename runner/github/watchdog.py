@@ -1,0 +1,107 @@
+"""The watchdog: starts the jobs that GitHub's cron dropped or never knew of, and tells of drift."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from runner.engine import alerts, drift, heartbeat
+from runner.engine.options import RunOptions
+from runner.engine.postman import send_due
+from runner.engine.project import Project
+from runner.engine.tick import plan, tick
+from runner.errors import RunnerError
+from runner.github.context import github_of
+from runner.github.jobs import file_name
+from runner.github.sync import compare
+from runner.state.outbox import routines_with_posts_due
+
+_BLIND = "watchdog/blind"
+
+
+@dataclass
+class Watched:
+    report: drift.Report = field(default_factory=drift.Report)
+    dispatched: list[str] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)  # Why a routine's job could not be started.
+    warnings: list[str] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+
+    @property
+    def exit_code(self) -> int:
+        return max(self.report.exit_code(), int(bool(self.refused)))
+
+
+def watch(project: Project) -> Watched:
+    """It has no routine's secrets, so it runs none itself."""
+    watched = Watched()
+    try:
+        project = project.on_remote()
+        _start_jobs(project, _waiting(project, watched), watched)
+        watched.report = drift.check(project)
+    except RunnerError as error:
+        watched.report = drift.Report(blind=(str(error),))
+    if watched.report.blind:
+        watched.messages += alerts.alert(
+            project, _BLIND, f"The watchdog is blind. {watched.report.summary()}"
+        )
+        return watched
+    _tell(project, _incidents(watched), watched)
+    watched.warnings += _stale_workflows(project)
+    if problem := heartbeat.ping(project):
+        watched.warnings.append(problem)
+    return watched
+
+
+def _waiting(project: Project, watched: Watched) -> list[str]:
+    """The routines that need a job. What belongs to none of them is seen to here."""
+    fleet = project.fleet
+    project.ledger.land(snapshot=project.snapshot)
+    due = {item.name for item in plan(project).routines if item.run or item.ended}
+    if deleted := due - {*fleet.routines, *fleet.broken}:
+        watched.warnings += tick(project, deleted, RunOptions()).problems
+    watched.messages += send_due(
+        project, lambda letter: not letter.is_run or letter.subject not in fleet.routines, project.snapshot
+    )
+    due |= routines_with_posts_due(project.store.view(project.snapshot), project.clock())
+    return sorted(due & fleet.routines.keys())
+
+
+def _start_jobs(project: Project, names: Iterable[str], watched: Watched) -> None:
+    assert project.snapshot
+    branch = project.snapshot.default_branch.removeprefix("refs/heads/")
+    for name in names:
+        try:
+            github_of(project).dispatch_workflow(file_name(name), branch, {"tick": "true"})
+            watched.dispatched.append(name)
+        except RunnerError as error:
+            remedy = "If its workflow is missing, run `routine sync` and push"
+            watched.refused[name] = f"{name} is waiting, and its job could not be started: {error}. {remedy}."
+
+
+def _incidents(watched: Watched) -> dict[str, str]:
+    found = {f"watchdog/{name}/refused": text for name, text in watched.refused.items()}
+    for result in watched.report.failing:
+        # The run that tripped a routine has opened this incident already, and resuming closes it.
+        key = f"tripped/{result.name}" if result.state == "tripped" else result.incident
+        found[key] = f"{result.name} is {result.state}: {result.detail}"
+    return found
+
+
+def _tell(project: Project, incidents: Mapping[str, str], watched: Watched) -> None:
+    already = set(alerts.open_incidents(project))
+    for incident in sorted(incidents.keys() - already):
+        watched.messages += alerts.alert(project, incident, incidents[incident])
+    for incident in sorted(already - incidents.keys()):
+        kind, _, rest = incident.partition("/")
+        name, _, state = rest.rpartition("/")
+        if kind in ("drift", "watchdog"):
+            watched.messages += alerts.recovered(
+                project, incident, f"{name or 'The watchdog'} is no longer {state}."
+            )
+
+
+def _stale_workflows(project: Project) -> list[str]:
+    """A push straight to the default branch passes no pull-request check."""
+    try:
+        return [f"{change.path} is out of date; run `routine sync`" for change in compare(project).changes]
+    except RunnerError as error:
+        return [str(error)]
