@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 from runner.clock import parse_instant
 from runner.errors import RunnerError
 from runner.git.tree import Tree
-from runner.redact import find_token
 from runner.routine.channels import CHANNEL_TYPES
 from runner.routine.conform import conform
 from runner.routine.jsonfile import read_json_object
-from runner.routine.problems import Report, Unreadable, line_at
+from runner.routine.leaks import report_leaks
+from runner.routine.problems import Report, Unreadable
 from runner.routine.schemas import config_schema, defaults_of, model_id
 
 CONFIG_FILE = "routines.config.json"
-SECRET_IN_FILE = "this looks like a secret's value; revoke it, and name an environment variable instead"
 
 
 class Storage(NamedTuple):
@@ -104,9 +103,7 @@ def check_config(tree: Tree, path: str = CONFIG_FILE) -> tuple[Config, Report]:
     except Unreadable as fault:
         report.problems.append(fault.problem)
         data = {}
-    text = (content or b"").decode(errors="replace")
-    if token := find_token(text):
-        report.error(line_at(text, token.start()), SECRET_IN_FILE)
+    report_leaks((content or b"").decode(errors="replace"), report)
     entries = data.pop("routines") if isinstance(data.get("routines"), list) else []
     listed = tuple(_listed(entry, index, report) for index, entry in enumerate(entries))
     config = _build(_settings(data, report), content is not None, listed)

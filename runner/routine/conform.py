@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from runner.routine.problems import Report, Where, dotted, letters, nearest
 from runner.routine.schemas import Schema
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_LIST_ITEM = re.compile(r"(?:\{[^{}]*+\}|[^,])++")  # A comma in a glob's braces ends no item.
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,18}\.?[0-9]{0,30}|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,2})?")
 
 # By the id of a schema, which is kept beside its check so that the id is never used again.
@@ -50,38 +52,37 @@ def holds(schema: Schema, value: Any) -> bool:
 
 
 def choices(schema: Schema) -> list[str]:
-    return [choice for option in schema.get("anyOf", [schema]) for choice in option.get("enum", ())]
+    """The words that a field takes. Where it takes other forms too, they are the first of its `anyOf`."""
+    words: list[str] = (schema["anyOf"][0] if "anyOf" in schema else schema).get("enum", [])
+    return words
 
 
 def _tidy(value: Any, schema: Schema, report: Report, where: Where) -> Any:
-    types = schema.get("type", "")
-    if "array" in types and isinstance(types, list) and isinstance(value, str | dict):
-        value = _as_list(value, schema)
-    if isinstance(value, str):
-        return _tidy_text(value, schema)
-    if isinstance(value, list) and "items" in schema:
+    kind, types = type(value), schema.get("type", "")
+    if type(types) is list and "array" in types and (kind is str or (kind is dict and "object" in types)):
+        kind, value = list, _as_list(value, schema)
+    if kind is str:
+        return _tidy_text(value, schema, types)
+    if kind is list and "items" in schema:
         return [_tidy(item, schema["items"], report, (*where, at)) for at, item in enumerate(value)]
-    if isinstance(value, dict) and "object" in types:
+    if kind is dict and "object" in types:
         return _tidy_object(value, schema, report, where)
     return value
 
 
-def _as_list(value: str | dict[str, Any], schema: Schema) -> Any:
-    if isinstance(value, dict):
-        return [value] if "object" in schema["type"] else value
-    if separator := schema.get("x-separator"):
-        return [part.strip() for part in value.split(separator) if part.strip()]
+def _as_list(value: Any, schema: Schema) -> list[Any]:
+    if schema.get("x-commas"):
+        return [item for part in _LIST_ITEM.findall(value) if (item := part.strip())]
     return [value]
 
 
-def _tidy_text(text: str, schema: Schema) -> Any:
+def _tidy_text(text: str, schema: Schema, types: str | list[str]) -> Any:
     """The field decides what a word means, so `no` is false for `enabled` and text for `title`."""
-    types = schema.get("type", "")
     if "boolean" in types:
         return _BOOLEANS.get(text.lower(), text)
     if ("number" in types or "integer" in types) and _NUMBER.fullmatch(text):
         return int(text) if text.lstrip("+-").isdigit() else float(text)
-    if ("enum" in schema or "anyOf" in schema) and text not in (known := choices(schema)):
+    if (known := choices(schema)) and text not in known:
         return next((choice for choice in known if letters(choice) == letters(text)), text)
     return text
 
@@ -103,7 +104,7 @@ def _report_unknown(key: str, schema: Schema, report: Report, where: Where) -> N
         report.error(where, f"{key} is another product's field; use {ours} instead")
     elif f"{key}Env" in known:
         report.error(where, f"{dotted(where)} would put a secret in the file; name its variable in {key}Env")
-    elif near := _slip_for(key, known):
+    elif near := _slip_for(key, tuple(known)):
         report.error(where, f"unknown key {dotted(where)}; did you mean {near}?")
     elif parent := next((name for name, field in known.items() if key in field.get("properties", ())), None):
         report.error(where, f"{key} has no effect here; put it inside {parent}")
@@ -113,8 +114,10 @@ def _report_unknown(key: str, schema: Schema, report: Report, where: Where) -> N
         report.warn(where, f"unknown key {dotted(where)} is ignored; remove it unless another tool reads it")
 
 
-def _slip_for(key: str, known: Mapping[str, Schema]) -> str | None:
+@lru_cache(maxsize=1024)
+def _slip_for(key: str, known: tuple[str, ...]) -> str | None:
     """A known key with a word added, such as schedule_note, is the user's own and no slip."""
-    if swapped := [one for one in known if sorted(letters(one)) == sorted(letters(key))]:
+    shuffled = sorted(letters(key))
+    if swapped := [one for one in known if len(one) == len(key) and sorted(letters(one)) == shuffled]:
         return swapped[0]
     return nearest(key, [one for one in known if not key.startswith((f"{one}_", f"{one}-"))])

@@ -50,7 +50,7 @@ def is_documentation(path: str) -> bool:
 
 
 def routine_files(tree: Tree, config: Config, folder: str | None = None) -> list[TreeFile]:
-    """The Markdown files in the routines' folder, or in another. Hidden ones are editors' and systems' own."""
+    """The Markdown files in the routines' folder, or in another. Hidden ones belong to editors."""
     folder = folder or config.routines_dir
     files = [
         file

@@ -113,7 +113,7 @@ class _Builder:
         return found
 
     def _nothing(self, event: Any, where: Where) -> Any:
-        if re.match(r" +#[^\s#]", self._source[event.end_mark.index :][:80]) and not event.value:
+        if not event.value and re.compile(r" +#[^\s#]").match(self._source, event.end_mark.index):
             message = f"{dotted(where)} has no value, as # starts a comment; put the value in quotes"
             self._report.error(where, message)
         return None

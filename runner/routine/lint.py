@@ -95,9 +95,9 @@ def _references(routine: Routine, config: Config, defined: Defined) -> Iterator[
 
 
 def _missing_tools(routine: Routine) -> Iterator[tuple[int, str]]:
-    for tool, offset in prose.named_tools(routine.body).items():
+    for tool, offset in prose.tools_asked_for(routine.body, routine.tools).items():
         server = tool.split("__")[1] if tool.startswith("mcp__") else None
-        if tool not in routine.tools and server not in routine.mcp_servers:
+        if server not in routine.mcp_servers:
             message = f"the instruction names {tool}, which this routine lacks; add it to tools, or reword"
             yield line_at(routine.body, offset), message
 

@@ -9,13 +9,13 @@ from typing import Any
 
 from runner.errors import RunnerError
 from runner.events.filters import FilterError, parse_filter
-from runner.redact import find_token
-from runner.routine.config import CONFIG_FILE, SECRET_IN_FILE, Config
+from runner.routine.config import CONFIG_FILE, Config
 from runner.routine.conform import conform, holds
 from runner.routine.grants import ungranted
 from runner.routine.header import Document, read_document
+from runner.routine.leaks import report_leaks
 from runner.routine.model import Budget, Destination, Routine, Trigger
-from runner.routine.problems import MAX_FILE_BYTES, OPT_IN, Report, Unreadable, decode, line_at
+from runner.routine.problems import MAX_FILE_BYTES, OPT_IN, Report, Unreadable, decode
 from runner.routine.prose import WORKFLOW_CALL
 from runner.routine.protected import protected_reach
 from runner.routine.schemas import defaults_of, model_id, routine_schema
@@ -55,8 +55,7 @@ def parse_routine(path: str, content: bytes, config: Config) -> Parsed:
         if len(content) > MAX_FILE_BYTES:
             raise Unreadable(path, 1, TOO_LARGE)
         text = decode(path, content)
-        if token := find_token(text):
-            parsed.report.error(line_at(text, token.start()), SECRET_IN_FILE)
+        report_leaks(text, parsed.report)
         _read(parsed, read_document(text, parsed.report), hashlib.sha256(text.encode()).hexdigest(), config)
     except Unreadable as fault:
         parsed.report.problems.append(fault.problem)

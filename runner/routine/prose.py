@@ -1,7 +1,7 @@
 """Reads an instruction for wording that suits a chat, but not a job that repeats with nobody watching."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -48,12 +48,17 @@ def _forbidden(text: str, at: int) -> bool:
 
 WORKFLOW_CALL = Phrase(("Workflow",), r"\bWorkflow(?:\(|[`*]* tool\b)|\b(?i:call|use|invoke|run) `Workflow`")
 
-_TOOL = Phrase(
-    (" tool", "Bash", "Grep", "Glob", "WebSearch", "WebFetch", "mcp__"),
-    r"\b(Read|Write|Edit|Task|Memory|Routines|Bash|Grep|Glob)[`*]* tool\b"
-    r"|(?:`|\b(?i:use|using|with|via|call) )(Bash|Grep|Glob)\b"
-    r"|\b(WebSearch|WebFetch|mcp__[\w-]+__[\w-]+)",
-)
+# A tool's name counts only where it cannot be an ordinary word.
+_PLAIN_TOOLS = ("Read", "Write", "Edit", "Task", "Memory", "Routines")
+_TOOLS = {
+    **{name: Phrase((name,), rf"\b{name}[`*]* tool\b") for name in _PLAIN_TOOLS},
+    **{
+        name: Phrase((name,), rf"(?:`|\b(?i:use|using|with|via|call) ){name}\b|\b{name}[`*]* tool\b")
+        for name in ("Bash", "Grep", "Glob")
+    },
+    **{name: Phrase((name,), rf"\b{name}\b") for name in ("WebSearch", "WebFetch")},
+}
+_MCP_TOOL = Phrase(("mcp__",), r"\bmcp__[\w-]+__[\w-]+")
 # Matched against lower-case text. Each with what to write instead.
 _UNREPEATABLE = (
     (
@@ -73,8 +78,8 @@ _UNREPEATABLE = (
     ),
     (
         Phrase(
-            ("this once", "one-off", "one-time", "one time", "me tomorrow"),
-            r"\b(?:just|only) this once|\bone[- ](?:off|time) (?:task|job|request|only)|remind me tomorrow",
+            ("this once", "one-", "tomorrow"),
+            r"\b(?:just|only) this once|\bone-(?:off|time) (?:task|job|request|only)|remind me tomorrow",
         ),
         "asks for something once, but this runs at every fire; reword it, or use `at`",
     ),
@@ -90,11 +95,15 @@ _CLOCK_TIME = re.compile(
 )
 
 
-def named_tools(body: str) -> dict[str, int]:
-    """The tools that it tells the agent to use, each with the offset of a mention."""
+def tools_asked_for(body: str, granted: Container[str]) -> dict[str, int]:
+    """The tools beyond those granted that it tells the agent to use, each with the offset of a mention."""
     found: dict[str, int] = {}
-    for use in _TOOL.uses(body):
-        found.setdefault(use[use.lastindex or 0], use.start())
+    for name, phrase in _TOOLS.items():
+        if name not in granted and name in body and (use := next(phrase.uses(body), None)):
+            found[name] = use.start()
+    for use in _MCP_TOOL.uses(body):
+        if use[0] not in granted:
+            found.setdefault(use[0], use.start())
     return found
 
 

@@ -2,6 +2,7 @@
 
 import posixpath
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from runner import globs
 from runner.routine.config import CONFIG_FILE, Config
@@ -32,7 +33,7 @@ def is_protected(path: str, config: Config) -> bool:
 def protected_reach(pattern: str, config: Config) -> str | None:
     """A protected file or folder that the glob can match, if there is one."""
     for parts in globs.alternatives(pattern.casefold()):
-        for folder in _folders(config):
+        for folder in _folders_from(parts[0] if parts else "", _folders(config)):
             if _enters(parts, folder.casefold().split("/")):
                 return f"{folder}/"
         if len(parts) == 1 or "**" in parts[:1]:
@@ -44,6 +45,12 @@ def protected_reach(pattern: str, config: Config) -> str | None:
 
 def _folders(config: Config) -> tuple[str, ...]:
     return (config.storage.ledger_dir, config.routines_dir, *_FOLDERS)
+
+
+@lru_cache(maxsize=256)
+def _folders_from(first: str, folders: tuple[str, ...]) -> tuple[str, ...]:
+    """Those that a glob's first segment leaves in reach. Most globs share one, and it leaves none."""
+    return tuple(one for one in folders if fnmatchcase(one.casefold().partition("/")[0], first))
 
 
 def _enters(parts: tuple[str, ...], folder: list[str]) -> bool:

@@ -1,7 +1,7 @@
 """The two JSON Schemas, which alone define the fields, their limits and their defaults.
 
-Beside the standard keywords they use `errorMessage` (what a refused value must be), `x-separator` (a
-text stands for a list split there), `x-secret` (never echo the value), `x-field` (the field that a rule
+Beside the standard keywords they use `errorMessage` (what a refused value must be), `x-commas` (a
+text with commas stands for a list), `x-secret` (never echo the value), `x-field` (the field that a rule
 in `allOf` is reported at) and `x-renamed` (other products' names for our fields).
 """
 

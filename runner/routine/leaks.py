@@ -1,0 +1,21 @@
+"""Finds credentials that were pasted into a file meant for Git."""
+
+from runner.redact import find_token
+from runner.routine.problems import Report, line_at
+
+_SHORTEST_TOKEN = 15
+_MOST_REPORTED = 20
+
+
+def report_leaks(text: str, report: Report) -> None:
+    # Apart from a PEM key, a credential is one long word. Prose has few, and the search is slow.
+    long_words = " ".join([word for word in text.split() if len(word) >= _SHORTEST_TOKEN])
+    if not find_token(long_words) and "-----BEGIN" not in text:
+        return
+    start = 0
+    for _ in range(_MOST_REPORTED):
+        if not (token := find_token(text[start:])):
+            return
+        message = "this looks like a secret's value; revoke it, and name an environment variable instead"
+        report.error(line_at(text, start + token.start()), message)
+        start += token.end()
