@@ -107,7 +107,7 @@ def _quoted(path: str) -> bytes:
 
 
 def _sign(repository: Repository, unsigned: str, commit: NewCommit, people: Mapping[str, str]) -> str:
-    env = {}
+    env: dict[str, str] = {}
     for role, who in people.items():
         name, email = who.removesuffix(">").split(" <")
         env |= {f"GIT_{role.upper()}_NAME": name, f"GIT_{role.upper()}_EMAIL": email}

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 from runner.errors import RunnerError
 from runner.git import upkeep
+from runner.git.partial import promisor
 from runner.git.repository import Repository
 from runner.process import Finished
 from runner.redact import Redactor
@@ -21,7 +22,8 @@ NETWORK_SECONDS = 60.0
 TIMEOUT_VARIABLE = "ROUTINE_GIT_TIMEOUT"
 REMOTE_VARIABLE = "ROUTINE_GIT_REMOTE"
 
-_PUSH_PAUSES = (0.0, 0.1, 0.3, 0.9, 2.0)
+_READ_PAUSES = (0.0, 0.5, 2.0)
+_RETRY_PAUSES = (0.0, 0.1, 0.3, 0.9, 2.0)
 _FETCH = "-c fetch.writeCommitGraph=false fetch --quiet --no-tags --no-prune --no-write-fetch-head"
 _FETCH += " --no-recurse-submodules --no-auto-gc --refmap= --stdin"
 _PUSH = "push --porcelain --no-follow-tags --recurse-submodules=no --no-verify"
@@ -30,6 +32,7 @@ _BUSY = re.compile(
     r"cannot lock ref|failed to (?:lock|update ref)|\.lock'|transaction failed|Internal Server"
 )
 _ANSWERED = re.compile(r"\[(?:remote )?rejected\]|error: 40[134]\b|Authentication failed|does not support")
+_HICCUP = re.compile(rb"error: (?:429|50[0234])\b|Connection reset|Empty reply|not our ref")
 _USERINFO = re.compile(r"https?://([^/\s]+)@")
 
 
@@ -68,7 +71,7 @@ class Remote:
         self.repository = repository
         self.followed: str | None = None  # A second branch whose history is worth keeping here.
         self._given_name = name
-        self._latest: Snapshot | None = None
+        self.latest: Snapshot | None = None
         self._here: frozenset[str] = frozenset()
 
     @cached_property
@@ -111,7 +114,11 @@ class Remote:
 
     def snapshot(self) -> Snapshot:
         """Every ref, in one round trip."""
-        done = self._call("ls-remote", "--symref", self.name)
+        for pause in _READ_PAUSES:
+            time.sleep(pause)
+            done = self._call("ls-remote", "--symref", self.name)
+            if not done.returncode or not _HICCUP.search(done.stderr):
+                break
         if done.returncode:
             raise self._unreachable(done)
         default, refs = None, {}
@@ -121,7 +128,7 @@ class Remote:
                 refs[ref] = target
             elif ref == "HEAD":
                 default = target.removeprefix("ref: ")
-        self._latest = snapshot = Snapshot(default or self._likely_default(refs), refs)
+        self.latest = snapshot = Snapshot(default or self._likely_default(refs), refs)
         return snapshot
 
     def fetch(self, commits: Iterable[str]) -> None:
@@ -131,17 +138,28 @@ class Remote:
             return
         if not self._has_whole(wanted):
             self._download(wanted)
-            latest = self._latest or Snapshot("", {})
+            latest = self.latest or Snapshot("", {})
             for label, branch in (("default", latest.default_branch), ("followed", self.followed)):
                 if (tip := latest.refs.get(branch or "")) in wanted:
                     upkeep.pin(self.repository, label, str(tip))
             upkeep.tidy(self.repository)
         self._here = frozenset(wanted | self._here if len(self._here) < 20_000 else wanted)
 
+    def deepen(self, commit: str, depth: int) -> None:
+        """In a shallow clone, bring that many more commits of the history behind this one."""
+        for pause in _RETRY_PAUSES:
+            time.sleep(pause)
+            done = self._call(*_FETCH.split(), f"--deepen={depth}", self.name, stdin=_rows([commit]))
+            if not done.returncode:
+                return
+            if b"shallow.lock" not in done.stderr and b"shallow file has changed" not in done.stderr:
+                break
+        raise self._unreachable(done)
+
     def push(self, updates: Sequence[RefUpdate]) -> Pushed:
         """Make all of the updates or none. Raises Unreachable if their fate cannot be learned."""
         lost = 0
-        for pause in _PUSH_PAUSES:
+        for pause in _RETRY_PAUSES:
             time.sleep(pause)
             done = self._send(updates) if updates else Finished(0, b"", b"", False)
             if not done.returncode:
@@ -192,8 +210,7 @@ class Remote:
 
     def _has_whole(self, commits: Iterable[str]) -> bool:
         """A fetch that was killed, or is still running, leaves a commit here without its files."""
-        partial = any(key.endswith((".promisor", ".partialclone")) for key, _ in self.repository.settings)
-        missing = "--missing=allow-any" if partial else "--missing=error"
+        missing = "--missing=allow-any" if promisor(self.repository) else "--missing=error"
         walk = ("rev-list", "--objects", "--quiet", missing, "--stdin", "--not", "--all")
         return not self.repository.attempt(*walk, stdin=_rows(commits)).returncode
 
@@ -206,7 +223,7 @@ class Remote:
         if done.stopped:
             raise self._unreachable(done)
         # Some servers give out only what a ref points at now. A branch that moved on still leads there.
-        listed = self._latest.refs if self._latest else {}
+        listed = self.latest.refs if self.latest else {}
         now = self.snapshot().refs
         if names := [ref for ref in now if now[ref] in commits or listed.get(ref) in commits]:
             done = self._call(*fetch, stdin=_rows(names))

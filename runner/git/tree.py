@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from runner.git.partial import prefetch
 from runner.git.repository import Repository
 
 
@@ -29,9 +30,9 @@ class CommitTree:
         self.commit = commit
 
     def files(self, *roots: str) -> list[TreeFile]:
-        listing = self.repository.git(
-            "ls-tree", "-r", "-l", "-z", self.commit, "--", *(r or "." for r in roots)
-        )
+        paths = [root or "." for root in roots]
+        prefetch(self.repository, self.commit, paths)
+        listing = self.repository.git("ls-tree", "-r", "-l", "-z", self.commit, "--", *paths)
         found = []
         for row in os.fsdecode(listing).split("\0")[:-1]:
             facts, _, path = row.partition("\t")

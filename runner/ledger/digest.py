@@ -28,21 +28,21 @@ def heading(month: str, number: int) -> bytes:
 
 
 def section(entry: Entry, amends: bool) -> bytes:
-    title = f"{iso(entry.ts, 'milliseconds')} · {_text(entry.routine)} · {MARKS[entry.status]} {entry.status}"
+    status = f"{MARKS[entry.status]} {entry.status}{' (amended)' if amends else ''}"
     blocks = [
-        f"## {title}{' (amended)' if amends else ''}",
-        "\n".join(f"- {_text(b)}" for b in entry.bullets),
+        f"## {iso(entry.ts, 'milliseconds')} · {markdown_text(entry.routine)} · {status}",
+        "\n".join(f"- {markdown_text(bullet)}" for bullet in entry.bullets),
     ]
     if entry.link:
         link = one_line(entry.link)
-        blocks.append(f"Link: <{link}>" if _WEB_ADDRESS.fullmatch(link) else f"Link: {_text(link)}")
+        blocks.append(f"Link: <{link}>" if _WEB_ADDRESS.fullmatch(link) else f"Link: {markdown_text(link)}")
     if entry.detail:
-        blocks.append(
-            f"Detail: {_text(entry.detail) if '`' in entry.detail else f'`{one_line(entry.detail)}`'}"
-        )
-    blocks += [f"Note: {_text(note)}" for note in entry.notes]
+        path = one_line(entry.detail)
+        blocks.append(f"Detail: {markdown_text(path)}" if "`" in path else f"Detail: `{path}`")
+    blocks += [f"Note: {markdown_text(note)}" for note in entry.notes]
     return ("\n" + "\n\n".join(blocks) + "\n").encode()
 
 
-def _text(text: str) -> str:
+def markdown_text(text: str) -> str:
+    """One line that Markdown shows as it is."""
     return _MARKUP.sub(r"\\\g<0>", one_line(text))

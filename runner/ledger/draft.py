@@ -11,7 +11,7 @@ from runner.ledger.appender import Appender
 from runner.ledger.entry import Entry, dump_json
 from runner.ledger.layout import Layout
 from runner.ledger.parcel import Parcel
-from runner.ledger.submission import FileChange, Submission
+from runner.ledger.submission import FileChange, Receipt, Submission
 
 
 class Blocked(Failed):
@@ -33,6 +33,10 @@ class Draft:
     def saved(self, parcel: Parcel) -> Entry | None:
         """Its entry, if the branch or this draft has it."""
         return self.added.get(parcel.line_id) or self._appender.saved(parcel.entry, parcel.line_id)
+
+    def receipt(self, entry: Entry, commit: str | None) -> Receipt:
+        paths = self.layout.lines_path(entry), self._appender.digest_path(entry)
+        return Receipt(entry, "landed", paths[0], commit, entry.notes, paths[1])
 
     def check(self, entry: Entry, *more: str) -> None:
         for path in (self.layout.lines_path(entry), self._appender.digest_path(entry), *more):

@@ -153,8 +153,7 @@ class Landing:
     def _note_saved(self, draft: Draft, parcels: Sequence[Parcel], tip: str | None) -> None:
         for parcel in parcels:
             if parcel.line_id not in self.receipts and (entry := draft.saved(parcel)):
-                path = draft.layout.lines_path(entry)
-                self.receipts[parcel.line_id] = Receipt(entry, "landed", path, tip, entry.notes)
+                self.receipts[parcel.line_id] = draft.receipt(entry, tip)
 
     def _wait_for_turn(self, cost: float) -> Snapshot | None:
         """After a lost race: park, and let the writer at the head of the queue land for everyone.

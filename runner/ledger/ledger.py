@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from runner import clock as clocks
 from runner.errors import Failed, RunnerError
 from runner.git.commits import identity
 from runner.git.files import CommitFiles, DiskFiles, Files, Objects
+from runner.git.partial import prefetch
 from runner.git.remote import Moved, RefUpdate, Remote, Snapshot
 from runner.ledger.branch import Branch
-from runner.ledger.entry import Entry
+from runner.ledger.entry import Entry, month_of
 from runner.ledger.landing import Landing
 from runner.ledger.layout import LEDGER_VARIABLE, Layout, name_problem, path_setting
 from runner.ledger.parcel import Load, Parcel
@@ -68,6 +69,13 @@ class Ledger:
             self._parking.park_locally(Load([parcel], single_file=landing.single_file))
         return self._receipt(landing, parcel, problems)
 
+    def park_locally(self, submission: Submission, why: str) -> Receipt:
+        """Keep it in this clone, without asking the remote. The next landing here takes it along."""
+        parcel = _parcel(submission)
+        landing = Landing(self.branch, self._parking, [parcel], parked=False)
+        self._parking.park_locally(Load([parcel], single_file=landing.single_file))
+        return self._receipt(landing, parcel, [why])
+
     def parking(self, submissions: Sequence[Submission]) -> RefUpdate:
         """A ref for the caller to push, atomically with changes of its own. `land` follows."""
         single_file = path_setting(self.branch.env, LEDGER_VARIABLE)
@@ -105,7 +113,12 @@ class Ledger:
         return self.branch.tip(snapshot)
 
     def reader(self, snapshot: Snapshot, now: datetime | None = None) -> Reader:
-        return self._reader(CommitFiles(Objects(self.remote.repository), self.tip(snapshot)), now)
+        repository, tip = self.remote.repository, self.tip(snapshot)
+        reader = self._reader(CommitFiles(Objects(repository), tip), now)
+        if tip:
+            days = ((now or self._clock()) - timedelta(days=back) for back in (0, 15, 31))
+            prefetch(repository, tip, [reader.layout.runs], tuple(f"{month_of(day)}.jsonl" for day in days))
+        return reader
 
     def local_reader(self, now: datetime | None = None) -> Reader:
         return self._reader(DiskFiles(self.remote.repository.root), now)
@@ -143,7 +156,12 @@ class Ledger:
             return landing.receipts[parcel.line_id]
         path = (landing.layout or self.local_reader().layout).lines_path(parcel.entry)
         is_remote = parcel.line_id in landing.parked
-        return Receipt(parcel.entry, "parked" if is_remote else "parked locally", path, notes=tuple(problems))
+        return Receipt(
+            parcel.entry,
+            "parked" if is_remote else "parked locally",
+            path,
+            notes=(*problems, *parcel.entry.notes),
+        )
 
     def _state_refused(self, said: str) -> str:
         return (

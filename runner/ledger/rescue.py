@@ -35,7 +35,8 @@ class Rescue:
         landing, hopeless = self._landing, 0
         if _BRANCH_RULE.search(said):
             return False
-        for parcel in sorted(landing.pending[::-1], key=lambda parcel: parcel not in landing.own):
+        # Newest first, so that an old entry which can never land does not use up the tries.
+        for parcel in sorted(landing.pending, key=lambda p: (p in landing.own, p.entry.ts), reverse=True):
             if not self._land_somehow(parcel) and (hopeless := hopeless + 1) >= _MOST_HOPELESS:
                 break
         return not hopeless

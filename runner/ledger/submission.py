@@ -35,6 +35,7 @@ class Receipt:
     path: str  # The ledger file.
     commit: str | None = None
     notes: tuple[str, ...] = ()  # For the user: why it has not landed, or what was set aside.
+    digest_path: str | None = None  # Once it has landed.
 
 
 def without_files(submission: Submission, why: str) -> Submission:

@@ -1,0 +1,66 @@
+"""Preflight and emit for agents that run elsewhere, in any repository."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from runner.engine.project import Project
+from runner.errors import RunnerError
+from runner.ledger.emit import Digest, Emission
+from runner.ledger.layout import name_problem
+from runner.ledger.ledger import Ledger
+from runner.redact import Redactor
+from runner.routine.config import CONFIG_FILE
+
+
+class Readiness(NamedTuple):
+    problems: Sequence[str]
+    warnings: Sequence[str] = ()
+    branch: str | None = None
+    sink: str | None = None  # The folder of the monthly digests.
+
+
+def check(routine: str | None) -> Readiness:
+    problems = [problem] if routine and (problem := name_problem(routine)) else []
+    try:
+        project = Project.local()
+        ledger = project.ledger
+        problems += ledger.preflight(routine=None if problems else routine)
+        if problems or not (snapshot := project.remote.latest):
+            return Readiness(problems, ledger.warnings)
+        branch = ledger.branch.ref(snapshot).removeprefix("refs/heads/")
+        return Readiness((), ledger.warnings, branch, ledger.reader(snapshot).layout.digests)
+    except RunnerError as error:
+        return Readiness([*problems, str(error)])
+
+
+def prepare(digest: Digest, cwd: Path) -> tuple[Emission, str | None]:
+    """The digest ready to save, and what is wrong with the config, if it does not say where to."""
+    if problems := digest.problems():
+        raise RunnerError("; ".join(problems))
+    project = Project.local(cwd)
+    try:
+        ledger, problem = project.ledger, None
+    except RunnerError as error:
+        ledger, problem = _ledger_for_parking(project), str(error)
+    return Emission(ledger, digest, _redactor(project), cwd, project.clock()), problem
+
+
+def _ledger_for_parking(project: Project) -> Ledger:
+    return Ledger(
+        project.remote,
+        directory="ledger",
+        branch=None,
+        state_prefix="refs/routines/",
+        env=project.env,
+        outputs_of=lambda _: (),
+    )
+
+
+def _redactor(project: Project) -> Redactor:
+    """Masks every variable that the config names, without the cost of validating the config."""
+    config = project.tree.read([CONFIG_FILE]).get(CONFIG_FILE, b"").decode(errors="replace")
+    redactor = Redactor.for_environment(project.env, [name for name in project.env if f'"{name}"' in config])
+    for secret in project.remote.secrets():
+        redactor.add(secret)
+    return redactor

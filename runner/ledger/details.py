@@ -1,0 +1,107 @@
+"""The files that an outside agent hands in with `--detail`."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from runner.errors import RunnerError
+from runner.git import checkout
+from runner.git.commits import is_safe_path
+from runner.git.files import CommitFiles, Objects
+from runner.git.repository import Repository
+from runner.ledger.layout import Layout
+from runner.ledger.submission import FILE_LIMIT, RUN_LIMIT, FileChange
+from runner.redact import Redactor
+
+
+class Details:
+    def __init__(
+        self, repository: Repository, given: Sequence[str], cwd: Path, layout: Layout, redactor: Redactor
+    ) -> None:
+        """Reads them at once. Raises RunnerError for one that cannot be committed."""
+        self._repository = repository
+        self.named = [_locate(repository.root, cwd, path) for path in given]
+        paths = list(dict.fromkeys(file for path in self.named for file in self._expand(path)))
+        self._check(paths, layout, redactor)
+        raw = {path: (repository.root / path).read_bytes() for path in paths}
+        redacted = {path: redactor.data(content) for path, content in raw.items()}
+        self.redacted = [path for path in paths if redacted[path] != raw[path]]
+        self.contents = checkout.as_stored(repository, redacted) if paths else {}
+
+    def changes(self, head: str | None, tip: str | None, ours: Mapping[str, str]) -> tuple[FileChange, ...]:
+        """Each file with the version that it replaces. `ours`: more blobs that it may replace, by path."""
+        if not self.contents:
+            return ()
+        objects = Objects(self._repository)
+        common = self._repository.attempt("merge-base", head, tip).stdout.decode() if head and tip else ""
+        seen = [CommitFiles(objects, commit) for commit in (common.strip() or head, head)]
+        current = CommitFiles(objects, tip)
+        changes = []
+        for path, content in self.contents.items():
+            known = [self._last_landed(path), *(_blob(files, path) for files in seen)]
+            base = _blob(current, path)
+            if not tip or base not in (*known[1:], known[0] or "", ours.get(path, "")):
+                base = known[0] or known[1]
+            changes.append(FileChange(path, content, base, os.access(self._repository.root / path, os.X_OK)))
+        return tuple(changes)
+
+    def remember(self, artifacts: Iterable[Mapping[str, str]]) -> list[str]:
+        """Note those that landed at their own paths, since HEAD may never show it, and return them."""
+        landed = {each["path"]: each["blob"] for each in artifacts if each["path"] in self.contents}
+        for path, blob in landed.items():
+            self._memo(path).parent.mkdir(parents=True, exist_ok=True)
+            self._memo(path).write_text(blob)
+        return list(landed)
+
+    def _last_landed(self, path: str) -> str | None:
+        return self._memo(path).read_text() if self._memo(path).exists() else None
+
+    def _memo(self, path: str) -> Path:
+        name = hashlib.sha256(os.fsencode(self._repository.root / path)).hexdigest()
+        return self._repository.local_dir / "landed" / name
+
+    def _expand(self, path: str) -> list[str]:
+        root = self._repository.root
+        if (root / path).is_dir():
+            below = checkout.files_below(self._repository, path)
+            if files := [file for file in below if not (root / file).is_symlink()]:
+                return files
+        elif (root / path).is_file():
+            if checkout.ignored(self._repository, [path]):
+                raise RunnerError(f"--detail {path} is ignored by Git; move it, or change .gitignore")
+            return [path]
+        raise RunnerError(f"--detail {path} holds no file that Git would commit")
+
+    def _check(self, paths: Sequence[str], layout: Layout, redactor: Redactor) -> None:
+        total = 0
+        for path in paths:
+            if layout.owns(path):
+                raise RunnerError(
+                    f"--detail {path} is part of the ledger, which only emit writes; leave it out"
+                )
+            if not is_safe_path(path) or redactor.text(path) != path:
+                raise RunnerError(f"--detail {path!r} has a name that cannot be committed; rename it")
+            total += (size := (self._repository.root / path).stat().st_size)
+            if size > FILE_LIMIT or total > RUN_LIMIT:
+                raise RunnerError(
+                    f"--detail {path} is past the limit of {FILE_LIMIT >> 20} MB for a file and "
+                    f"{RUN_LIMIT >> 20} MB in all; keep it elsewhere and give --link"
+                )
+
+
+def _locate(root: Path, cwd: Path, given: str) -> str:
+    """From the repository's root, or failing that from the working directory."""
+    found = next((file for file in (root / given, cwd / given) if given and file.exists()), None)
+    if found is None:
+        raise RunnerError(f"--detail {given} does not exist; write it first, or leave it out")
+    if not found.resolve().is_relative_to(root.resolve()):
+        raise RunnerError(f"--detail {given} is outside the repository; copy it in first")
+    path = found.resolve().relative_to(root.resolve()).as_posix()
+    if not is_safe_path(path):
+        raise RunnerError(f"--detail {given} cannot be committed; name a file or folder in the work tree")
+    return path
+
+
+def _blob(files: CommitFiles, path: str) -> str | None:
+    return node.id if (node := files.node(path)) else None

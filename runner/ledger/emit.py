@@ -1,0 +1,119 @@
+"""A digest from an agent that runs elsewhere: checked, redacted and saved."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from runner.errors import RunnerError
+from runner.git.checkout import Head, count_unpushed, fast_forward
+from runner.git.files import DiskFiles
+from runner.git.remote import Snapshot
+from runner.ledger.appender import Appender
+from runner.ledger.bullets import bullet_problems, fit_bullet, one_line
+from runner.ledger.details import Details
+from runner.ledger.entry import STATUSES, Entry, Status, new_run_id
+from runner.ledger.layout import name_problem
+from runner.ledger.ledger import Ledger
+from runner.ledger.parcel import Parcel
+from runner.ledger.submission import Receipt, Submission
+from runner.redact import Redactor
+
+_LINK_LIMIT = 2000
+_RUNS_SEARCHED = 1000
+
+
+class Digest(NamedTuple):
+    routine: str
+    status: str
+    bullets: Sequence[str]
+    link: str | None = None
+    details: Sequence[str] = ()
+
+    def problems(self) -> list[str]:
+        found = [name_problem(self.routine) if self.routine else "--routine is required"]
+        if self.status.lower() not in STATUSES:
+            found.append("--status must be green, amber or red")
+        if self.link and (len(self.link) > _LINK_LIMIT or one_line(self.link) != self.link.strip()):
+            found.append(f"--link must be one line of at most {_LINK_LIMIT} characters")
+        return [problem for problem in (*found, *bullet_problems(self.bullets)) if problem]
+
+
+class Emission:
+    def __init__(self, ledger: Ledger, digest: Digest, redactor: Redactor, cwd: Path, now: datetime) -> None:
+        """The digest has no problems. Raises RunnerError, with nothing written, for a bad detail file."""
+        self._ledger = ledger
+        self._repository = ledger.remote.repository
+        self._layout = ledger.local_reader().layout
+        self.details = Details(self._repository, digest.details, cwd, self._layout, redactor)
+        status = cast(Status, digest.status.lower())
+        self.entry = Entry(
+            now,
+            redactor.text(digest.routine),
+            status,
+            tuple(fit_bullet(redactor.text(bullet)) for bullet in digest.bullets),
+            link=redactor.text(digest.link.strip()) if digest.link else None,
+            detail=next(iter(self.details.named), None),
+            run_id=new_run_id(now),
+            outcome="failed" if status == "red" else "completed",
+        )
+
+    def write_in_checkout(self) -> str:
+        """Returns the digest's path."""
+        root = self._repository.root
+        appender = Appender(DiskFiles(root), self._layout)
+        appender.append(self.entry, Parcel.of(Submission(self.entry)).line_id)
+        for path, content in appender.changes().items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            with (root / path).open("ab") as file:
+                file.write(content[file.tell() :])
+        return appender.digest_path(self.entry)
+
+    def publish(self) -> Receipt:
+        head = Head.of(self._repository)
+        try:
+            snapshot = self._ledger.remote.snapshot()
+            submission = self._submission(head, snapshot)
+        except RunnerError as error:
+            return self.park_locally(str(error))
+        receipt = self._ledger.publish(submission, snapshot)
+        if receipt.where == "landed":
+            # The digest is safe, and nothing that goes wrong from here on may say otherwise.
+            with suppress(RunnerError, OSError):
+                landed = self.details.remember(receipt.entry.artifacts)
+                if receipt.commit and head.branch == self._ledger.branch.ref(snapshot):
+                    same = [path for path in landed if path not in self.details.redacted]
+                    fast_forward(self._repository, receipt.commit, same)
+        return receipt
+
+    def park_locally(self, why: str) -> Receipt:
+        return self._ledger.park_locally(self._submission(Head.of(self._repository), None), why)
+
+    def _submission(self, head: Head, snapshot: Snapshot | None) -> Submission:
+        entry, tip = self.entry, self._ledger.tip(snapshot) if snapshot else None
+        if head.commit and entry.status == "green" and (count := self._unpushed(head.commit, snapshot)):
+            note = (
+                f"HEAD holds {count} commit(s) that no remote has; push them, or hand in files with --detail"
+            )
+            entry = entry.lowered("local commits were not pushed", note)
+        return Submission(entry, self.details.changes(head.commit, tip, self._earlier_outputs(snapshot)))
+
+    def _unpushed(self, head: str, snapshot: Snapshot | None) -> int:
+        return count_unpushed(self._repository, head, snapshot.refs.values() if snapshot else ())
+
+    def _earlier_outputs(self, snapshot: Snapshot | None) -> dict[str, str]:
+        """What this routine last put on a ledger branch of its own, where no checkout would show it."""
+        found: dict[str, str] = {}
+        if (
+            snapshot
+            and self.details.contents
+            and self._ledger.branch.ref(snapshot) != snapshot.default_branch
+        ):
+            runs = self._ledger.reader(snapshot).newest_first(self.entry.routine)
+            for entry in islice(runs, _RUNS_SEARCHED):
+                found = {each["path"]: each.get("blob", "") for each in entry.artifacts} | found
+                if found.keys() >= self.details.contents.keys():
+                    break
+        return found
