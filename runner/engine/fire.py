@@ -1,11 +1,17 @@
 """One request to run a routine."""
 
+import json
 import secrets
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal
 
 from runner import clock
+from runner.errors import RunnerError
+
+LONGEST_TEXT = 65_536
+LARGEST_PAYLOAD = 5 * 1024 * 1024
 
 TriggerKind = Literal["schedule", "manual", "event", "fire", "reminder", "escalation", "routine"]
 
@@ -28,4 +34,19 @@ class Fire:
 
     @classmethod
     def manual(cls, routine: str, text: str | None = None, payload: Any = None) -> "Fire":
+        if text and len(text) > LONGEST_TEXT:
+            raise RunnerError(f"the text has {len(text):,} characters, past the limit of {LONGEST_TEXT:,}")
         return cls(routine, f"manual-{secrets.token_hex(8)}", "manual", text, payload)
+
+
+def read_payload(path: Path) -> Any:
+    with path.open("rb") as file:
+        content = file.read(LARGEST_PAYLOAD + 1)
+    if len(content) > LARGEST_PAYLOAD:
+        raise RunnerError(f"{path} is past the limit of 5 MB for a payload; send less")
+    try:
+        return json.loads(content)
+    except json.JSONDecodeError as error:
+        raise RunnerError(f"{path}:{error.lineno}: {error.msg}; a payload must be one JSON value") from None
+    except (ValueError, RecursionError) as error:
+        raise RunnerError(f"{path}: cannot be read ({error}); save it as plain JSON in UTF-8") from None

@@ -14,11 +14,13 @@ from runner.git.repository import Repository
 from runner.git.tree import CommitTree, Tree, WorkTree
 from runner.ledger.ledger import Ledger
 from runner.redact import Redactor
-from runner.routine.config import Config, Storage, load_config, read_storage
+from runner.routine.config import CONFIG_FILE, Config, Storage, load_config, read_storage
 
 if TYPE_CHECKING:
     from runner.routine.fleet import Fleet
     from runner.state.store import Store
+
+_DEFINITIONS = ("config", "storage", "fleet", "redactor")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Project:
     env: Mapping[str, str]
     clock: Clock = now
     snapshot: Snapshot | None = None  # The remote's refs when `tree` was read from it.
+    config_path: str = CONFIG_FILE
 
     @classmethod
     def local(cls, start: Path | None = None, env: Mapping[str, str] = os.environ) -> "Project":
@@ -44,7 +47,18 @@ class Project:
         if commit is None:
             raise RunnerError(f"the remote has no {snapshot.default_branch} yet; push a first commit")
         self.remote.fetch([commit])
-        return replace(self, tree=CommitTree(self.repository, commit), snapshot=snapshot)
+        fresh = replace(self, tree=CommitTree(self.repository, commit), snapshot=snapshot)
+        # Every run moves the branch, and few commits change a routine.
+        if "fleet" in vars(self) and self._defined_as_in(commit):
+            vars(fresh).update({part: vars(self)[part] for part in _DEFINITIONS if part in vars(self)})
+        return fresh
+
+    def _defined_as_in(self, commit: str) -> bool:
+        if not isinstance(self.tree, CommitTree):
+            return False
+        paths = (self.config_path, self.config.routines_dir)
+        compare = ("diff-tree", "--quiet", "-r", self.tree.commit, commit, "--", *paths)
+        return commit == self.tree.commit or not self.repository.attempt(*compare).returncode
 
     @property
     def repository(self) -> Repository:
@@ -52,11 +66,11 @@ class Project:
 
     @cached_property
     def config(self) -> Config:
-        return load_config(self.tree)
+        return load_config(self.tree, self.config_path)
 
     @cached_property
     def storage(self) -> Storage:
-        return read_storage(self.tree)
+        return read_storage(self.tree) if self.config_path == CONFIG_FILE else self.config.storage
 
     @cached_property
     def fleet(self) -> "Fleet":
@@ -73,6 +87,7 @@ class Project:
             state_prefix=self.storage.state_prefix,
             env=self.env,
             outputs_of=self._outputs_of,
+            clock=self.clock,
         )
 
     @cached_property

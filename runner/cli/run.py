@@ -1,0 +1,87 @@
+"""`routine run`"""
+
+from pathlib import Path
+
+import click
+
+from runner.cli.output import json_option, print_json, say
+from runner.cli.run_report import describe_run, run_as_json
+from runner.engine import drift
+from runner.engine.admit import Settled, Waiting
+from runner.engine.dispatch import dispatch
+from runner.engine.fire import Fire, read_payload
+from runner.engine.options import RunOptions, RunResult
+from runner.engine.preflight import PreflightRed
+from runner.engine.project import Project
+from runner.engine.run import dry_run, warm_up
+from runner.errors import RunnerError
+from runner.git.remote import Unreachable
+from runner.process import stop_on_signals
+from runner.state.store import Refused
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("name")
+@click.option("--payload", type=_FILE, help="A JSON event, for the routine's templates.")
+@click.option("--text", help="Text for the routine, as /fire would pass it.")
+@click.option("--dry-run", "dry", is_flag=True, help="Do the work, but save and post nothing.")
+@click.option("--record", type=click.Path(dir_okay=False, path_type=Path), help="Save the model's replies.")
+@click.option("--rehearse", type=_FILE, help="A dry run on recorded replies. Needs no key.")
+@json_option
+def command(
+    name: str,
+    payload: Path | None,
+    text: str | None,
+    dry: bool,
+    record: Path | None,
+    rehearse: Path | None,
+    as_json: bool,
+) -> int:
+    """Run a routine now, as your checkout has it.
+
+    Exit 0: green or amber, and saved on the remote. 1: red, or not saved. 2: could not start.
+    """
+    if record and rehearse:
+        raise click.UsageError("--record and --rehearse do not go together")
+    project = Project.local()
+    routine = project.fleet.get(name)
+    fire = Fire.manual(routine.name, text, read_payload(payload) if payload else None)
+    dry = dry or bool(rehearse)
+    with stop_on_signals() as stop:
+        options = RunOptions(stop, lambda line: say(line, err=True), record, rehearse)
+        warm_up(routine, options)
+        try:
+            result = (dry_run if dry else dispatch)(project, routine, fire, options)
+        except (Unreachable, Refused) as error:
+            raise PreflightRed(project.ledger.preflight() or [str(error)]) from error
+    if isinstance(result, RunResult):
+        return _show(result, [] if dry else _drift_notes(project), dry, as_json)
+    return _show_not_run(routine.name, result, as_json)
+
+
+def _show(result: RunResult, drift_notes: list[str], dry: bool, as_json: bool) -> int:
+    if result.exit_code == 2:
+        say(str(PreflightRed(list(result.problems))), err=True)
+    if as_json:
+        print_json({**run_as_json(result), "dry_run": dry, "drift": drift_notes})
+    else:
+        say("\n".join([*describe_run(result, dry=dry), *(f"drift: {note}" for note in drift_notes)]))
+    return result.exit_code
+
+
+def _show_not_run(name: str, result: Waiting | Settled, as_json: bool) -> int:
+    outcome = result.outcome if isinstance(result, Settled) else "waiting"
+    if as_json:
+        print_json({"ok": False, "routine": name, "outcome": outcome, "reason": result.reason})
+    else:
+        say(f"{name} did not run ({outcome}): {result.reason}", err=True)
+    return (isinstance(result, Settled) and result.exit_code) or 2
+
+
+def _drift_notes(project: Project) -> list[str]:
+    try:
+        return [f"{r.name} is {r.state}: {r.detail}" for r in drift.check(project).failing]
+    except RunnerError as error:
+        return [f"could not be checked: {error}"]

@@ -1,0 +1,212 @@
+"""One attempt at an occurrence, from preflight to the evidence. It saves nothing but checkpoints."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from runner.agent import claude, rehearsal
+from runner.agent.budget import Meter
+from runner.agent.prompt import Briefing
+from runner.agent.session import Claim, Job, run_session
+from runner.agent.tools.memory import Memory
+from runner.clock import Deadline
+from runner.engine import outputs, preflight, recall, scripts
+from runner.engine.admit import Lease
+from runner.engine.findings import Findings, session_fault
+from runner.engine.hold import Held
+from runner.engine.journal import Journal
+from runner.engine.options import RunOptions
+from runner.engine.project import Project
+from runner.engine.source import find_source
+from runner.engine.verdict import Fault
+from runner.engine.workbench import Workbench, open_workbench
+from runner.errors import RunnerError
+from runner.git.remote import Snapshot, Unreachable
+from runner.ledger.entry import Entry
+from runner.ledger.reader import Reader
+from runner.ledger.submission import FileChange
+from runner.process import Finished
+from runner.routine.model import Routine
+
+
+class Attempt:
+    """`held` is None in a dry run."""
+
+    def __init__(
+        self, project: Project, routine: Routine, lease: Lease, held: Held | None, options: RunOptions
+    ) -> None:
+        self.project, self.routine, self.lease = project, routine, lease
+        self._held, self._options = held, options
+        self._deadline = Deadline(routine.budget.max_runtime_minutes * 60 - lease.elapsed_s, options.stop)
+        self.meter = Meter(
+            lease.ceiling_usd, project.config.prices, lease.spent_usd, held.authorise if held else None
+        )
+        self.journal = Journal(options.progress, project.redactor, self.meter)
+        self.findings = Findings()
+        self.memory: Memory | None = None
+
+    def work(self) -> None:
+        """Fill in `findings`. Whatever goes wrong becomes a fault there, so the run still leaves a line."""
+        with self._faults_recorded(), ExitStack() as stack:
+            bench, reader = self._prepare(stack)
+            with self._faults_recorded():
+                self._do_the_job(bench, reader)
+            if not self.findings.idle:
+                self._gather_evidence(bench)
+
+    @contextmanager
+    def _faults_recorded(self) -> Iterator[None]:
+        try:
+            yield
+        except preflight.PreflightRed as red:
+            self.findings.not_started = tuple(red.problems)
+            self._fail(f"Preflight failed: {'; '.join(red.problems)}")
+        except Exception as error:
+            said = str(error) if isinstance(error, RunnerError) else repr(error)
+            self._fail(f"The runner failed: {said}")
+
+    def _fail(self, reason: str) -> None:
+        self.findings.fail(Fault(self.project.redactor.text(reason), "hard"))
+
+    def _prepare(self, stack: ExitStack) -> tuple[Workbench, Reader]:
+        project, routine = self.project, self.routine
+        problems = preflight.problems_running(project, routine, needs_key=not self._options.rehearse)
+        try:
+            snapshot = self._snapshot()
+            if self._held and snapshot:
+                problems += preflight.problems_saving(project, routine, snapshot)
+                if project.ledger.parked_entries(snapshot):
+                    snapshot = self._snapshot()  # They have just been landed.
+            source = find_source(project, routine, snapshot)
+            self.findings.source = source.commit
+            memory = Memory(source.published, project.ledger.memory_dir, routine, project.clock())
+            self.memory = memory
+            bench = stack.enter_context(
+                open_workbench(project, routine, self.lease, source, memory, self._deadline)
+            )
+        except RunnerError as error:
+            raise preflight.PreflightRed([*problems, *str(error).splitlines()]) from error
+        if problems:
+            raise preflight.PreflightRed(problems)
+        self.journal.note("preflight", f"passed, at commit {source.commit[:12]}")
+        return bench, project.ledger.reader(snapshot) if snapshot else project.ledger.local_reader()
+
+    def _snapshot(self) -> Snapshot | None:
+        """Taken after the lease, so that it holds what the run before this one published."""
+        try:
+            return self.project.remote.snapshot()
+        except Unreachable:
+            if self._held:
+                raise
+            return None
+
+    def _do_the_job(self, bench: Workbench, reader: Reader) -> None:
+        routine, findings = self.routine, self.findings
+        last_good = recall.last_good_run(reader, routine.name)
+        variables = scripts.variables(self.lease.fire, self.lease.run_id, last_good, bench.checkout.folder)
+        news = None
+        # A checkpoint shows that the gate had news; asking it again could drop the work half done.
+        if routine.gate and not self.lease.checkpoint:
+            output = self._script("gate", routine.gate, bench, variables)
+            if output is None:
+                return
+            if not (news := self.project.redactor.text(output.decode(errors="replace")).strip()):
+                findings.idle = True
+                return
+        if not routine.command:
+            self._converse(bench, self._briefing(bench, reader, last_good, news))
+        elif (output := self._script("command", routine.command, bench, variables)) is not None:
+            claim = scripts.read_claim(output, self.project.redactor)
+            if isinstance(claim, Claim):
+                findings.claim = claim
+            else:
+                findings.fail(claim)
+
+    def _script(self, field: str, script: str, bench: Workbench, variables: dict[str, str]) -> bytes | None:
+        """Its output, or None if it failed."""
+        done = bench.run_script(script, variables)
+        return done.stdout if self._passed(field, done) else None
+
+    def _passed(self, field: str, done: Finished) -> bool:
+        fault = scripts.failure(field, done, self._deadline, self.project.redactor)
+        self.journal.note(field, "stopped" if done.stopped else f"exited {done.returncode}", ok=not fault)
+        if fault:
+            self.findings.fail(fault)
+            for line in scripts.last_lines(done, self.project.redactor):
+                self._options.progress(f"         | {line}")
+        return not fault
+
+    def _briefing(
+        self, bench: Workbench, reader: Reader, last_good: Entry | None, news: str | None
+    ) -> Briefing:
+        routine, fire = self.routine, self.lease.fire
+        same_chat = routine.target == "same_chat"
+        return Briefing(
+            now=self.project.clock(),
+            timezone=routine.timezone,
+            occurrence=fire.occurrence,
+            trigger=fire.trigger,
+            instruction=recall.instruction(
+                routine, fire, lambda path: self.journal.note("template", f"the event has no {path}")
+            ),
+            last_good=last_good,
+            guidance=recall.guidance(bench.source.tree),
+            gate_output=news,
+            fire_text=fire.text,
+            scope=None,
+            checkpoint_marker=self.lease.checkpoint.marker if self.lease.checkpoint else None,
+            history=recall.earlier_exchanges(reader, routine.name) if same_chat else (),
+        )
+
+    def _converse(self, bench: Workbench, briefing: Briefing) -> None:
+        project, options = self.project, self._options
+        model = (
+            rehearsal.load(options.rehearse)
+            if options.rehearse
+            else claude.connect(project.env, options.record, project.redactor)
+        )
+        job = Job(
+            routine=self.routine,
+            briefing=briefing,
+            model=model,
+            meter=self.meter,
+            tools=bench.toolbox.tools,
+            deadline=self._deadline,
+            redactor=project.redactor,
+            max_tool_calls=self.routine.budget.max_tool_calls - self.lease.tool_calls,
+            on_step=self.journal.step,
+            on_checkpoint=lambda marker: self._checkpoint(bench, marker),
+            compliance=project.config.compliance,
+        )
+        session = self.findings.session = run_session(job)
+        self.findings.claim = session.claim
+        if fault := session_fault(session, self._deadline):
+            self.findings.fail(fault)
+
+    def _checkpoint(self, bench: Workbench, marker: str) -> None:
+        if self._held:
+            changes = bench.changes()
+            files = [*changes.outputs, *changes.proposed, *self.notes()]
+            self._held.checkpoint(marker, files, self.meter.spent_usd, self.tool_calls)
+
+    @property
+    def tool_calls(self) -> int:
+        return self.lease.tool_calls + self.journal.tool_calls
+
+    def notes(self) -> list[FileChange]:
+        """What this attempt and earlier ones chose to remember."""
+        saved = self.lease.checkpoint.files if self.lease.checkpoint else ()
+        notes = [file for file in saved if Path(file.path).is_relative_to(self.project.ledger.memory_dir)]
+        notes += self.memory.changes() if self.memory else ()
+        return [replace(note, content=self.project.redactor.data(note.content or b"")) for note in notes]
+
+    def _gather_evidence(self, bench: Workbench) -> None:
+        routine, findings = self.routine, self.findings
+        changes = findings.changes = bench.changes()
+        if not findings.claim or findings.fault:
+            return
+        findings.unmet = outputs.unmet_expectations(routine, changes)
+        findings.cited = outputs.cited_but_missing(routine, bench.source, changes, findings.claim.bullets)
+        if routine.verify and findings.claim.status != "red" and not findings.unmet:
+            self._passed("verify", bench.verify(routine.verify, changes))

@@ -1,0 +1,103 @@
+"""A leased occurrence, from preflight to its posts."""
+
+from dataclasses import replace
+
+from runner.agent import claude
+from runner.engine import deliver
+from runner.engine.admit import Lease
+from runner.engine.alerts import alert, recovered
+from runner.engine.attempt import Attempt
+from runner.engine.fire import Fire
+from runner.engine.hold import Fenced, hold
+from runner.engine.options import RunOptions, RunResult
+from runner.engine.project import Project
+from runner.engine.report import submission_of, verdict_of
+from runner.engine.verdict import Verdict
+from runner.ledger.entry import new_run_id
+from runner.ledger.submission import Receipt, Submission
+from runner.routine.model import Routine
+
+
+def warm_up(routine: Routine, options: RunOptions) -> None:
+    """Load the SDK while git waits on the network. A gate will most often make that needless."""
+    if not (routine.command or routine.gate or options.rehearse):
+        claude.warm()
+
+
+def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -> RunResult:
+    warm_up(routine, options)
+    with hold(project, routine, lease, options.stop) as held:
+        attempt = Attempt(project, routine, lease, held, options)
+        attempt.work()
+        verdict = _follow_up(attempt)
+        submission = submission_of(attempt, verdict)
+        result = _result(attempt, submission)
+        try:
+            receipt = held.settle(submission, counts_to_trip=verdict.counts_to_trip)
+        except Fenced as fenced:
+            return replace(result, problems=(*result.problems, str(fenced)), exit_code=1)
+    entry, problems = receipt.entry, [*result.problems, *_watch_saving(project, routine, receipt)]
+    if receipt.where == "landed" and deliver.has_audience(routine):
+        flushed = deliver.flush(project, [routine.name])
+        entry = flushed.amended.get(lease.run_id, entry)
+        problems += flushed
+    code = result.exit_code or int(receipt.where != "landed" or entry.status == "red")
+    return replace(result, entry=entry, receipt=receipt, problems=tuple(problems), exit_code=code)
+
+
+def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions) -> RunResult:
+    """The same work and verdict, with no lease, and nothing saved or posted."""
+    now = project.clock()
+    lease = Lease(new_run_id(now), fire, 1, now, holder="", ceiling_usd=routine.budget.max_cost_usd)
+    attempt = Attempt(project, routine, lease, None, options)
+    attempt.work()
+    return _result(attempt, submission_of(attempt, verdict_of(attempt)))
+
+
+def _follow_up(attempt: Attempt) -> Verdict:
+    """Open the pull request that a sound run asks for, or leave a note of a soft failure."""
+    verdict, findings = verdict_of(attempt), attempt.findings
+    if verdict.failure_kind == "soft" and attempt.memory:
+        attempt.memory.write(f"Run {attempt.lease.run_id} failed: {' '.join(verdict.bullets)}", ["failure"])
+    if verdict.status == "red" or not findings.changes.proposed:
+        return verdict
+    from runner.engine.propose import propose
+
+    assert findings.source and findings.claim
+    routine, bullets = attempt.routine, "\n".join(f"- {bullet}" for bullet in verdict.bullets)
+    proposal = propose(
+        attempt.project,
+        routine,
+        findings.changes.proposed,
+        base=findings.source,
+        title=f"{routine.name}: {findings.claim.bullets[0]}",
+        body=f"{bullets}\n\n{findings.claim.response or ''}",
+    )
+    attempt.journal.note("propose", proposal.url or proposal.branch, ok=not proposal.problem)
+    findings.link = proposal.url
+    if proposal.problem:
+        findings.shortfalls.append(proposal.problem)
+    if not proposal.pushed:
+        findings.changes.unproposed = findings.changes.proposed
+    return verdict_of(attempt)
+
+
+def _result(attempt: Attempt, submission: Submission) -> RunResult:
+    not_started = attempt.findings.not_started
+    return RunResult(
+        entry=submission.entry,
+        receipt=None,
+        response=(submission.record or {}).get("response"),
+        problems=tuple(map(attempt.project.redactor.text, not_started)),
+        exit_code=2 if not_started else int(submission.entry.status == "red"),
+        files=tuple(change.path for change in submission.files),
+    )
+
+
+def _watch_saving(project: Project, routine: Routine, receipt: Receipt) -> list[str]:
+    if not project.config.alerts:
+        return []
+    incident = f"unsaved/{routine.name}"
+    if receipt.where == "landed":
+        return recovered(project, incident, f"Runs of {routine.name} are being saved again.")
+    return alert(project, incident, f"A run of {routine.name} is not saved: {' '.join(receipt.notes)}")

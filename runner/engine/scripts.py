@@ -1,0 +1,77 @@
+"""A routine's own commands: `gate`, `command` and `verify`."""
+
+import json
+from pathlib import Path
+
+from runner import clock
+from runner.agent.session import Claim
+from runner.clock import Deadline
+from runner.engine.fire import Fire
+from runner.engine.verdict import Fault
+from runner.ledger.bullets import bullet_problems
+from runner.ledger.entry import Entry
+from runner.process import Finished
+from runner.redact import Redactor
+
+OUTPUT_LIMIT = 200_000
+
+_DIGEST_SHAPE = '{"status": "green", "bullets": ["…", "…", "…"]}'
+
+
+def variables(fire: Fire, run_id: str, last_good: Entry | None, folder: Path) -> dict[str, str]:
+    """What a script is told. A fire's text and payload go in files, where no shell can misread them."""
+    told = {
+        "ROUTINE_NAME": fire.routine,
+        "ROUTINE_RUN_ID": run_id,
+        "ROUTINE_OCCURRENCE": fire.occurrence,
+        "ROUTINE_LAST_GOOD_AT": clock.iso(last_good.started_at or last_good.ts) if last_good else "",
+        "ROUTINE_LAST_GOOD_COMMIT": (last_good.source or "") if last_good else "",
+    }
+    payload = None if fire.payload is None else json.dumps(fire.payload)
+    for name, content in (("ROUTINE_PAYLOAD_FILE", payload), ("ROUTINE_TEXT_FILE", fire.text)):
+        if content is not None:
+            file = folder / name.lower()
+            file.write_bytes(content.encode(errors="replace"))
+            told[name] = str(file)
+    return told
+
+
+def failure(field: str, done: Finished, deadline: Deadline, redactor: Redactor) -> Fault | None:
+    if done.stopped:
+        return stopped(f"`{field}`", deadline)
+    if not done.returncode:
+        return None
+    said = "".join(last_lines(done, redactor)[-1:]) or "it printed nothing"
+    return Fault(f"`{field}` exited {done.returncode}: {said}", "soft" if field == "verify" else "hard")
+
+
+def stopped(what: str, deadline: Deadline) -> Fault:
+    if deadline.reason == clock.OUT_OF_TIME:
+        return Fault(f"{what} reached the time limit (budget.max_runtime_minutes)", "hard", over_budget=True)
+    return Fault(f"{what} was interrupted: {deadline.reason}", "hard")
+
+
+def read_claim(stdout: bytes, redactor: Redactor) -> Claim | Fault:
+    """The digest that a `command` prints as its last line."""
+    line = stdout.decode("utf-8-sig", errors="replace").rstrip().rpartition("\n")[2]
+    try:
+        digest = redactor.json(json.loads(line))
+    except (ValueError, RecursionError):
+        digest = None
+    match digest:
+        case {"status": str(status), "bullets": list(bullets)} if all(isinstance(b, str) for b in bullets):
+            response = digest.get("response")
+        case _:
+            shown = redactor.text(line)[:80] or "nothing"
+            return Fault(f"`command` must end with a line like {_DIGEST_SHAPE}, but printed: {shown}", "hard")
+    if problems := bullet_problems(bullets):
+        return Fault(f"`command` printed a digest that is refused: {problems[0]}", "hard")
+    for known in ("green", "amber", "red"):
+        if status.strip().lower() == known:
+            return Claim(known, tuple(bullets), response if isinstance(response, str) else None)
+    return Fault(f"`command` printed the status {status!r}; use green, amber or red", "hard")
+
+
+def last_lines(done: Finished, redactor: Redactor) -> list[str]:
+    output = redactor.text(b"\n".join([done.stdout, done.stderr]).decode(errors="replace"))
+    return [line[:500] for line in output.splitlines() if line.strip()][-10:]

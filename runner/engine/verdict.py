@@ -1,0 +1,99 @@
+"""A run's status: a pure function of what was claimed and what can be seen. It only ever lowers the claim."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from runner.agent.session import Claim, Review
+from runner.ledger.bullets import fit_bullet
+from runner.ledger.entry import FailureKind, Status
+
+
+class Fault(NamedTuple):
+    """Something that makes a run red."""
+
+    reason: str
+    kind: FailureKind
+    over_budget: bool = False
+
+
+@dataclass(frozen=True)
+class Evidence:
+    by_agent: bool = True
+    fault: Fault | None = None  # What ended the work early.
+    effort: str = "No model was called"
+    produced: Sequence[str] = ()
+    unmet: Sequence[str] = ()
+    cited_but_missing: Sequence[str] = ()
+    too_large: Sequence[str] = ()
+    discarded: Sequence[str] = ()
+    denied: Sequence[str] = ()
+    review: Review | None = None
+    shortfalls: Sequence[str] = ()  # Anything else that degrades a run.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    bullets: tuple[str, ...]
+    reasons: tuple[str, ...] = ()
+    failure_kind: FailureKind | None = None
+    counts_to_trip: bool = False
+
+
+def judge(claim: Claim | None, evidence: Evidence) -> Verdict:
+    faults, doubts = _faults(claim, evidence), _doubts(evidence)
+    reasons = (*(fault.reason for fault in faults), *doubts)
+    if claim and claim.status == "red" and not evidence.fault and not evidence.cited_but_missing:
+        kind: FailureKind = "soft" if evidence.by_agent else "hard"
+        return Verdict("red", tuple(claim.bullets), reasons, kind, counts_to_trip=evidence.by_agent)
+    if faults or claim is None:
+        # The claim has been shown wrong, so none of its bullets is repeated as fact.
+        first = faults[0]
+        saved = f"Set aside, not published: {_listed(evidence.produced)}"
+        files = saved if evidence.produced else "No output file was saved by this run"
+        bullets = _three([*reasons[:2], evidence.effort, files])
+        return Verdict("red", bullets, reasons, first.kind, first.kind == "soft" or first.over_budget)
+    if doubts:
+        return Verdict("amber", _three([*doubts[:2], *claim.bullets]), reasons)
+    return Verdict(claim.status, tuple(claim.bullets))
+
+
+def _faults(claim: Claim | None, evidence: Evidence) -> list[Fault]:
+    if evidence.fault:
+        return [evidence.fault]
+    if claim is None:
+        return [Fault("The run ended with no digest", "soft")]
+    faults = []
+    if evidence.too_large:
+        limits = "Past the limit of 10 MB for a file or 50 MB for a run"
+        faults.append(Fault(f"{limits}: {_listed(evidence.too_large)}", "hard"))
+    if evidence.cited_but_missing:
+        faults.append(Fault(f"The digest names {_listed(evidence.cited_but_missing)}, never written", "soft"))
+    if evidence.unmet:
+        faults.append(
+            Fault(f"Expected {_listed(evidence.unmet)}, but no such file was created or changed", "soft")
+        )
+    if evidence.review and evidence.review.verdict == "not_done":
+        faults.append(Fault(f"The classifier found the job not done: {evidence.review.reason}", "soft"))
+    return faults
+
+
+def _doubts(evidence: Evidence) -> list[str]:
+    doubts = []
+    if evidence.denied and not evidence.produced:
+        doubts.append(f"{_listed(evidence.denied)} was denied, and the run produced no file")
+    if evidence.discarded:
+        doubts.append(f"Discarded changes that `outputs` does not allow: {_listed(evidence.discarded)}")
+    if evidence.review and evidence.review.verdict == "unknown":
+        doubts.append(f"The classifier could not check this run: {evidence.review.reason}")
+    return [*doubts, *evidence.shortfalls]
+
+
+def _three(candidates: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(fit_bullet, candidates)))[:3]
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return ", ".join(names[:3]) + more

@@ -1,0 +1,166 @@
+"""`routine run` with a script in place of the model: the checkout, the outputs and the verdict."""
+
+import json
+import signal
+import time
+
+import pytest
+
+from tests.support.repos import BULLETS, GREEN_COMMAND
+
+MAKE = "mkdir -p reports/x; "
+
+
+@pytest.fixture
+def run(repo, origin):
+    def run(script, code, **fields):
+        repo.add_routine("x", command=f"{script}\n{GREEN_COMMAND}", **fields)
+        repo.push()
+        repo.routine("run", "x", expect=code)
+        return origin.lines("x")[-1]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("script", "fields", "said"),
+    [
+        ("echo no such feed >&2; exit 3", {}, "`command` exited 3: no such feed"),
+        ("echo finished; exit", {}, "must end with a line like"),
+        (
+            """echo '{"status": "green", "bullets": ["done", "ok", "n/a"]}'; exit""",
+            {},
+            "digest that is refused",
+        ),
+        (f"echo '{json.dumps({'status': 'fine', 'bullets': BULLETS})}'; exit", {}, "use green, amber or red"),
+        ("", {"expect": ["reports/x/*.md"]}, "Expected reports/x/*.md"),
+        ("touch README.md", {"expect": ["README.md"]}, "Expected README.md"),
+        (MAKE + "ln -s ../../README.md reports/x/a.md", {"expect": ["reports/x/a.md"]}, "Expected"),
+        (MAKE + "head -c 10485761 /dev/zero > reports/x/big", {}, "10 MB"),
+        ("", {"gate": "exit 4"}, "`gate` exited 4"),
+        ("sleep 600", {"budget": {"max_runtime_minutes": 0.05}}, "max_runtime_minutes"),
+    ],
+)
+def test_red_says_why(run, origin, script, fields, said):
+    line = run(script, 1, **fields)
+    assert (line["status"], line["outcome"]) == ("red", "failed")
+    assert said in line["bullets"][0]
+    assert not [path for path in origin.files() if path.startswith("reports/")]
+
+
+def test_changes_outside_outputs_are_discarded_and_named_but_ignored_files_are_not(run, origin, repo):
+    repo.write(".gitignore", "build/\nreports/\n")
+    script = MAKE + "mkdir build; touch build/a $TMPDIR/b; echo a > reports/x/a.md; echo b > README.md"
+    line = run(script, 0)
+    assert line["status"] == "amber"
+    assert line["bullets"][0].endswith(": README.md")
+    assert (origin.read("README.md"), origin.read("reports/x/a.md")) == ("# A project\n", "a\n")
+
+
+def test_deletions_modes_odd_names_and_line_endings_are_published_as_they_are(run, origin, repo):
+    repo.write(".gitattributes", "* text=auto\n")
+    repo.write("reports/x/old.md", "old\n")
+    script = "rm reports/x/old.md; printf 'a\\r\\n' > 'reports/x/今日 [1].sh'; chmod +x reports/x/*.sh"
+    assert run(script, 0)["status"] == "green"
+    assert [path for path in origin.files() if path.startswith("reports/")] == ["reports/x/今日 [1].sh"]
+    mode, _, _, size = origin.git("ls-tree", "-rl", "main", "reports/").split()[:4]
+    assert (mode, size) == ("100755", "3")
+
+
+def test_a_link_to_a_folder_outside_publishes_nothing_from_it(run, origin, repo, tmp_path):
+    repo.write("reports/x/a.md", "ours\n")
+    repo.write("../outside/a.md", "private\n")
+    line = run(f"rm -r reports/x; ln -s {tmp_path}/outside reports/x", 0)
+    assert line["status"] == "amber"
+    assert b"private\n" not in origin.all_objects()
+
+
+def test_git_config_that_the_run_writes_is_never_obeyed(run, tmp_path):
+    script = (
+        f"git config core.fsmonitor 'touch {tmp_path}/ran'; git config filter.f.clean 'touch {tmp_path}/ran'; "
+        f"{MAKE}echo '* filter=f' > reports/x/.gitattributes"
+    )
+    assert run(script, 0)["status"] == "green"
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("branch", ["main", "routine-ledger"])
+def test_a_later_run_sees_earlier_outputs_and_the_ledger_from_a_stale_clone(repo, origin, branch):
+    repo.configure(ledger={"branch": branch})
+    script = MAKE + "cat ledger/runs/x/* | wc -l | tr -d ' ' >> reports/x/log; test ! -e ledger/records && "
+    repo.add_routine("x", command=script + GREEN_COMMAND)
+    repo.push()
+    for clone in [origin.clone(), origin.clone("--depth=1"), origin.clone()]:
+        clone.routine("run", "x", expect=0)
+    assert origin.read("reports/x/log", branch) == "0\n1\n2\n"
+    assert [line["status"] for line in origin.lines("x", branch)] == ["green"] * 3
+
+
+def test_the_checkout_has_history_and_tags_in_a_partial_clone_too(repo, origin):
+    repo.write("docs/a.md", "a\n")
+    repo.add_routine(
+        "x", command=f"{MAKE}(git describe --tags; cat docs/a.md) > reports/x/out; {GREEN_COMMAND}"
+    )
+    repo.push()
+    origin.git("tag", "v1", "main")
+    origin.git("config", "uploadpack.allowFilter", "true")
+    clone = origin.clone("--filter=blob:none", "--sparse")
+    clone.git("sparse-checkout", "add", "routines")
+    clone.routine("run", "x", expect=0)
+    assert origin.read("reports/x/out") == "v1\na\n"
+
+
+def test_a_draft_runs_with_its_new_script_and_no_other_untracked_file(repo, origin):
+    repo.write("notes.env", "not for the run\n")
+    repo.write("README.md", "edited\n")
+    repo.write("job.sh", f"{MAKE}cat README.md notes.env > reports/x/out; {GREEN_COMMAND}\n")
+    repo.add_routine("x", command="sh job.sh", enabled=False)
+    repo.routine("run", "x", expect=0)
+    assert origin.read("reports/x/out") == "edited\n"
+    assert origin.read("README.md") == "# A project\n"
+    assert "job.sh" not in origin.files()
+
+
+def test_a_script_gets_its_secrets_its_event_and_nothing_else(repo, origin):
+    script = MAKE + "(env | cut -d= -f1; cat $ROUTINE_TEXT_FILE) > reports/x/env; "
+    repo.add_routine("x", command=script + GREEN_COMMAND, secrets=["FEED_LOGIN"])
+    env = {"FEED_LOGIN": "open-sesame", "OTHER": "1", "ANTHROPIC_API_KEY": "dummy-dummy"}
+    repo.routine("run", "x", "--text", "$(hello)", env=env, expect=0)
+    names = set(origin.read("reports/x/env").split())
+    assert {"FEED_LOGIN", "ROUTINE_NAME", "$(hello)"} <= names
+    assert not {"OTHER", "ANTHROPIC_API_KEY"} & names
+
+
+@pytest.mark.needs("bwrap")
+@pytest.mark.parametrize(("check", "code"), [("grep -q a reports/x/a.md", 0), ("test -e stray", 1)])
+def test_verify_sees_what_will_be_published_and_no_more(run, origin, check, code):
+    line = run(MAKE + "echo a > reports/x/a.md; touch stray", code, verify=check)
+    assert ("reports/x/a.md" in origin.files()) == (code == 0)
+    assert line["bullets"][0].startswith("`verify` exited 1") == (code == 1)
+
+
+def test_sigterm_leaves_a_red_line(repo, origin, tmp_path):
+    repo.add_routine("x", command=f"touch {tmp_path}/started; sleep 600")
+    with repo.start("routine", "run", "x") as child:
+        while not (tmp_path / "started").exists() and child.poll() is None:
+            time.sleep(0.05)
+        child.send_signal(signal.SIGTERM)
+        child.communicate()
+    (line,) = origin.lines("x")
+    assert (child.returncode, line["status"]) == (1, "red")
+    assert "SIGTERM" in line["bullets"][0]
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        (["y"], "y"),
+        (["x", "--payload", "README.md"], "README.md:1"),
+        (["x", "--text", "a" * 65_537], "65,536"),
+    ],
+    ids=["name", "payload", "text"],
+)
+def test_bad_arguments_start_nothing(repo, origin, args, said):
+    repo.add_routine("x", command=GREEN_COMMAND)
+    assert said in repo.routine("run", *args, expect=2).stderr
+    assert origin.refs() == []
