@@ -10,6 +10,8 @@ from runner.errors import RunnerError
 
 T = TypeVar("T")
 
+_REST_SECONDS = 30  # So that a service which hung a run does not also hang the tick around it.
+
 # permanent: refused, and would be again. temporary: not done, so safe to repeat. unknown: may have been done.
 Fate = Literal["permanent", "temporary", "unknown"]
 
@@ -60,5 +62,7 @@ class Call:
         threading.Thread(target=work, daemon=True).start()
         while not wait([result], POLL_SECONDS).done:
             if self._deadline.ended:
-                raise self.broken("no answer in time")
+                error = self.broken("no answer in time")
+                error.retry_after = _REST_SECONDS
+                raise error
         return result.result()

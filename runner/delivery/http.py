@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import httpx2
 
 DEFAULT_SECONDS = 10.0
+# What a proxy or a certificate file that the environment names wrongly makes `client` raise.
+BAD_SET_UP = (OSError, ImportError, ValueError)
 _LARGEST_REPLY = 16 * 2**20
 _LONGEST_QUOTE = 2000
 _NOT_NOW = {408, 425, 429}
@@ -133,7 +135,7 @@ def request(
             f"the credential for {target.host} holds a character that HTTP forbids; copy it again",
             "permanent",
         ) from None
-    except (httpx2.HTTPError, OSError) as error:
+    except (httpx2.HTTPError, *BAD_SET_UP) as error:
         raise call.broken(str(error) or type(error).__name__) from None
 
 

@@ -15,7 +15,8 @@ from runner.delivery.mentions import ZERO_WIDTH, inert, without_mentions
 
 PARSER = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
 
-_BARE_URL = re.compile(r"(https?://[^\s<>|`\[\]\"]*[^\s<>|`\[\]\".,;:!?'*_)])")
+_IN_URL = r"[^\s<>|`\[\]\"()]"
+_BARE_URL = re.compile(rf"(https?://(?:{_IN_URL}|\({_IN_URL}*\))+(?<![.,;:!?'*_]))")
 _LINKABLE = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _DEEPEST_SPAN = 8
 
@@ -70,7 +71,11 @@ class PlainText:
                     if _LINKABLE.match(url)
                     else self.text(label)
                 )
-        return self.spans.get(node.type, "{}").format("".join(map(self.inline, node.children)))
+        pieces = [piece for piece in map(self.inline, node.children) if piece]
+        return self.spans.get(node.type, "{}").format(self.join(pieces))
+
+    def join(self, pieces: Sequence[str]) -> str:
+        return "".join(pieces)
 
     def items(self, node: Node) -> str:
         lines = []
@@ -153,9 +158,14 @@ class Markdown(PlainText):
     """GitHub's Markdown."""
 
     spans: ClassVar = {"strong": "**{}**", "em": "*{}*", "s": "~~{}~~"}
-    _markup = re.compile(r"[\\`*\[\]<~|]|&(?=#?\w+;)|!$|(?<![^\W_])_|_(?![^\W_])|^[>+=-]|^#(?=#*(?: |$))")
+    _markup = re.compile(r"[\\`*\[\]<~|]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[>+=-]|^#(?=#*(?: |$))")
     _numbered = re.compile(r"^(\d+)(?=[.)](?: |$))")
     _task = re.compile(r"^( *- )\\\[([ xX])\\\] ", re.MULTILINE)
+
+    def join(self, pieces: Sequence[str]) -> str:
+        # "!" before a link would make it an image.
+        pairs = zip(pieces, [*pieces[1:], ""], strict=False)
+        return "".join(f"{a[:-1]}\\!" if a.endswith("!") and b.startswith("[") else a for a, b in pairs)
 
     def defuse(self, text: str) -> str:
         return inert(text)

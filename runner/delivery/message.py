@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from runner.ledger.entry import MARKS
+
 Kind = Literal["run", "escalation", "alert", "recovery", "test"]
 
 CUT_SHORT = "*Cut short: the rest is in the run's record.*"
 STANDING_BODY = "routine-runner posts its reports here, as comments."
 
-_SIGNS = {"green": "🟢", "amber": "🟡", "red": "🔴"}
 _UNSENDABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _LONGEST_TITLE = 120
 
@@ -45,7 +46,7 @@ class Message:
         """A run that is not green shows its bullets too: they say why, and the response may not."""
         from runner.delivery.markup import literal
 
-        heading = f"{_SIGNS[self.status]} **{literal(self.subject)}**: {self.state}"
+        heading = f"{MARKS[self.status]} **{literal(self.subject)}**: {self.state}"
         if self.link:
             heading += f" · [see the run](<{self.link}>)"
         elif self.run_id:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 
@@ -47,7 +48,8 @@ class Result:
 def warm() -> None:
     """Load what sending needs."""
     import_module("runner.delivery.markup")
-    http.client()
+    with suppress(*http.BAD_SET_UP):  # Each request will report it.
+        http.client()
 
 
 def send_all(jobs: Sequence[Job], deadline: Deadline) -> list[Result]:
@@ -73,10 +75,9 @@ def _send_in_turn(jobs: Sequence[Job], deadline: Deadline) -> list[Result]:
         if blocked:  # The channel is down or limited, and asking again would only prolong that.
             results.append(Result(False, job.part, job.thread, blocked))
             continue
-        result = _send(
-            replace(job, thread=threads.get(job.follows)) if job.follows in threads and not job.part else job,
-            deadline,
-        )
+        if job.follows in threads and not job.part:
+            job = replace(job, thread=threads[job.follows])
+        result = _send(job, deadline)
         results.append(result)
         if job.follows and result.thread:
             threads[job.follows] = result.thread

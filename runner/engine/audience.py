@@ -1,7 +1,6 @@
 """Who is told about a routine, and whether this machine can tell them."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from runner.delivery.channels import open_channel
@@ -9,7 +8,7 @@ from runner.delivery.channels.base import Channel
 from runner.engine.project import Project
 from runner.routine.channels import find_channel
 from runner.routine.fleet import escalation_target
-from runner.routine.grants import ungranted
+from runner.routine.grants import may_use_channel
 from runner.routine.model import Destination, Routine
 
 
@@ -47,7 +46,6 @@ def escalation_routine(project: Project, routine: Routine) -> str | None:
 
 
 def _may_use(project: Project, routine: Routine, name: str) -> bool:
-    if not find_channel(project.config.channels, name):
-        return False
-    only_this = replace(routine, delivery=(Destination(name),))
-    return all(field != "delivery" for field, _ in ungranted(only_this, project.config, routine.workspace))
+    return bool(find_channel(project.config.channels, name)) and may_use_channel(
+        routine, project.config, name
+    )

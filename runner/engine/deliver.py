@@ -87,25 +87,24 @@ def _escalate(
     """Tell of each kind of failure once, until a run succeeds; then tell of that."""
     key = f"failing/{routine.name}"
     told = (tx.get(key) or {}).get("told", [])
-    if entry.status == "red" or entry.outcome in ("rejected", "lost"):
+    if entry.status == "red":
         failure = f"{entry.outcome}/{entry.failure_kind}"
         if failure in told:
             return
         tx.put(key, {"told": [*told, failure]})
         _announce(posts, audience.escalation_channels(project, routine), "escalation")
-        if target := audience.escalation_routine(project, routine):
-            why = "".join(f"\n- {bullet}" for bullet in entry.bullets)
-            text = (
-                f"Routine {routine.name} needs attention. Its run {entry.run_id} ended {entry.status}:{why}"
-            )
-            enqueue(
-                tx,
-                project,
-                Fire(target, f"escalation-{entry.run_id}", "escalation", text, depth=fire.depth + 1),
-            )
+        target = audience.escalation_routine(project, routine)
+        if target and enqueue(tx, project, _escalation(target, entry, fire)):  # Why it will not run.
+            _announce(posts, audience.readers(project, routine), "escalation")
     elif told and entry.outcome in ("completed", "idle"):
         tx.delete(key)
         _announce(posts, audience.escalation_channels(project, routine), "recovery")
+
+
+def _escalation(target: str, entry: Entry, fire: Fire) -> Fire:
+    why = "".join(f"\n- {bullet}" for bullet in entry.bullets)
+    text = f"Routine {entry.routine} needs attention. Its run {entry.run_id} ended red:{why}"
+    return Fire(target, f"escalation-{entry.run_id}", "escalation", text, depth=fire.depth + 1)
 
 
 def _announce(posts: list[Post], destinations: list[Destination], kind: Kind) -> None:

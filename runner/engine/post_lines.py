@@ -3,11 +3,12 @@
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
+from textwrap import shorten
 from urllib.parse import quote
 
+from runner.clock import iso, parse_instant
 from runner.delivery.github_api import repository_slug, web_url
 from runner.engine.project import Project
-from runner.ledger.bullets import fit_bullet
 from runner.ledger.entry import Entry
 from runner.ledger.reader import Reader
 from runner.ledger.submission import Submission
@@ -25,6 +26,7 @@ class Lines:
     def __init__(self, project: Project, tx: Transaction) -> None:
         self._project = project
         self._tx = tx
+        self.amended: dict[str, Entry] = {}  # By id, each run as it now stands.
 
     def finalise(self, letter: Letter) -> bool:
         """Make the letter say what landed, which may be lower than was staged. False until it has."""
@@ -37,17 +39,18 @@ class Lines:
 
     def amend(self, letter: Letter) -> None:
         """Add a line if a post has begun or ceased to be in trouble. A post that just works adds none."""
-        trouble = letter.trouble
-        if not letter.is_run or trouble == letter.recorded:
+        if not letter.is_run or letter.trouble == letter.recorded or not (entry := self._entry(letter)):
             return
-        # An earlier amendment may still be parked; this one then lands after it.
-        if entry := self._entry(letter):
-            letter.recorded = trouble
-            self._tx.record(Submission(amended(entry, letter)))
+        # Readers fold a run's lines in order of time, and this machine's clock may be behind.
+        last = parse_instant(letter.recorded_at) if letter.recorded_at else entry.ts
+        ts = max(self._project.clock(), last + timedelta(milliseconds=1))
+        letter.recorded, letter.recorded_at = letter.trouble, iso(ts, "milliseconds")
+        self.amended[letter.id] = run = _as_delivered(entry, letter)
+        self._tx.record(Submission(replace(run, ts=ts, cost_usd=None, tokens=None)))
 
     @cached_property
     def _parked(self) -> set[str]:
-        return set(self._project.ledger.parked_run_ids(self._tx.snapshot))
+        return self._project.ledger.parked_run_ids(self._tx.snapshot)
 
     @cached_property
     def _reader(self) -> Reader:
@@ -60,14 +63,13 @@ class Lines:
         project, layout = self._project, self._reader.layout
         if not (slug := repository_slug(project.env, project.remote.url)):
             return None
-        branch = (project.storage.ledger_branch or self._tx.snapshot.default_branch).removeprefix(
-            "refs/heads/"
-        )
+        ref = project.storage.ledger_branch or self._tx.snapshot.default_branch
+        branch = ref.removeprefix("refs/heads/")
         path = layout.record_path(entry) if self._reader.record(entry) else layout.lines_path(entry)
         return f"{web_url(project.env)}/{quote(f'{slug}/blob/{branch}/{path}')}"
 
 
-def amended(entry: Entry, letter: Letter) -> Entry:
+def _as_delivered(entry: Entry, letter: Letter) -> Entry:
     """The run as it landed, but amber in place of green while any post is in trouble."""
     posts = letter.labelled
     delivery = {
@@ -80,6 +82,10 @@ def amended(entry: Entry, letter: Letter) -> Entry:
     if not (trouble := letter.trouble):
         return replace(entry, status="green", bullets=tuple(letter.bullets))
     label, *others = trouble
-    also = f" (also {', '.join(others)})" if others else ""
-    why = fit_bullet(f"The post to {label}{also} {_PHRASES[trouble[label]]}: {posts[label].error}")
-    return replace(entry, status="amber", bullets=(*letter.bullets[:2], why))
+    also = f" and {len(others)} more" if others else ""
+    why = shorten(
+        f"the post to {label}{also} {_PHRASES[trouble[label]]}: {posts[label].error}", 140, placeholder="…"
+    )
+    # Without the note that `lowered` adds, which would stop a later line from restoring green.
+    bullets = replace(entry, status="green", bullets=tuple(letter.bullets)).lowered(why, "").bullets
+    return replace(entry, status="amber", bullets=bullets)

@@ -14,7 +14,7 @@ from runner.engine.post_lines import Lines
 from runner.engine.project import Project
 from runner.engine.transact import apply
 from runner.errors import RunnerError
-from runner.git.remote import Snapshot
+from runner.git.remote import Moved, Snapshot
 from runner.ledger.entry import Entry
 from runner.state import outbox
 from runner.state.outbox import Letter, Post
@@ -48,6 +48,7 @@ class Flushed(list[str]):
 class _Step:
     """What one transaction did."""
 
+    lines: Lines
     jobs: dict[tuple[str, int], "Job"] = field(default_factory=dict)  # By letter and post.
     messages: list[str] = field(default_factory=list)
 
@@ -56,13 +57,13 @@ def send_due(project: Project, wanted: Callable[[Letter], bool], snapshot: Snaps
     flushed, claim = Flushed(), secrets.token_hex(8)
 
     def step(change: Callable[[Transaction], _Step]) -> _Step:
-        done, receipts = apply(project, change)
+        done, _ = apply(project, change)
         flushed.extend(done.messages)
-        flushed.amended.update({r.entry.run_id: r.entry for r in receipts if r.entry.run_id})
+        flushed.amended.update(done.lines.amended)
         return done
 
     try:
-        if snapshot and not _due(project, project.store.view(snapshot), wanted):
+        if snapshot and _nothing_due(project, snapshot, wanted):
             return flushed
         if jobs := step(lambda tx: _claim(project, tx, wanted, claim)).jobs:
             from runner.delivery.sender import SEND_SECONDS, send_all
@@ -96,6 +97,13 @@ def explain(project: Project, channel: Channel, error: object) -> str:
     return " ".join(project.redactor.text(str(error)).split())[:_LONGEST_ERROR]
 
 
+def _nothing_due(project: Project, snapshot: Snapshot, wanted: Callable[[Letter], bool]) -> bool:
+    try:
+        return not _due(project, project.store.view(snapshot), wanted)
+    except Moved:
+        return False
+
+
 def _due(project: Project, tx: Transaction, wanted: Callable[[Letter], bool]) -> list[Letter]:
     now = project.clock()
     letters = filter(wanted, outbox.read_letters(tx))
@@ -103,10 +111,10 @@ def _due(project: Project, tx: Transaction, wanted: Callable[[Letter], bool]) ->
 
 
 def _claim(project: Project, tx: Transaction, wanted: Callable[[Letter], bool], claim: str) -> _Step:
-    step, lines, now = _Step(), Lines(project, tx), project.clock()
+    step, now = _Step(Lines(project, tx)), project.clock()
     claimed: Counter[str] = Counter()
     for letter in _due(project, tx, wanted):
-        if not letter.final and not lines.finalise(letter):
+        if not letter.final and not step.lines.finalise(letter):
             step.messages.append(f"{letter.subject}: its posts wait until its line has landed")
             continue
         step.messages += [_told(letter, post) for post in _hush(letter)]
@@ -123,7 +131,7 @@ def _claim(project: Project, tx: Transaction, wanted: Callable[[Letter], bool], 
             else:
                 lacking = "; ".join(audience.lacks(channel))
                 step.messages.append(f"{letter.subject}: {post.channel}: left for another machine: {lacking}")
-        lines.amend(letter)
+        step.lines.amend(letter)
         outbox.save_letter(tx, letter)
     return step
 
@@ -173,7 +181,7 @@ def _settle(
     jobs: dict[tuple[str, int], "Job"],
     results: dict[tuple[str, int], "Result"],
 ) -> _Step:
-    step, lines = _Step(), Lines(project, tx)
+    step = _Step(Lines(project, tx))
     for letter in outbox.read_letters(tx):
         ours = [index for index, post in enumerate(letter.posts) if post.claim == claim]
         for index in ours:
@@ -187,7 +195,7 @@ def _settle(
                 outbox.save_thread(tx, letter.thread_of, channel.place, result.thread)
             step.messages.append(_told(letter, post))
         if ours:
-            lines.amend(letter)
+            step.lines.amend(letter)
             outbox.save_letter(tx, letter)
     return step
 

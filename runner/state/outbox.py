@@ -82,6 +82,7 @@ class Letter:
     same_thread: bool = False
     final: bool = True  # False until `status` and `bullets` are as the run's line landed.
     recorded: Mapping[str, str] = field(default_factory=dict)  # The `trouble` that the ledger shows.
+    recorded_at: str | None = None
 
     @property
     def labelled(self) -> dict[str, Post]:

@@ -46,6 +46,8 @@ markdown = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
         (discord, "#### Deep\nsee https://x.example/a_b.", "**Deep**\n\nsee <https://x.example/a_b>."),
         (discord, TABLE, "```\nName  Open\n----  ----\napi   12\n```"),
         (github, TABLE, TABLE),
+        (github, "Hi! Look\\![x](https://x.example)!", "Hi! Look\\![x](<https://x.example>)!"),
+        (slack, "(see https://x.example/a_(b))", "(see <https://x.example/a_(b)>)"),
         (github, "- [x] done, in #12\n- [ ] snake_case", "- [x] done, in #12\n- [ ] snake_case"),
         (
             github,

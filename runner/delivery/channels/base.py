@@ -14,6 +14,8 @@ from runner.delivery.failure import ServiceError
 from runner.delivery.message import Message
 from runner.routine.channels import ChannelSpec
 
+_SECRET_SETTINGS = ("url", "token", "secret", "password")
+
 
 @dataclass(frozen=True)
 class Part:
@@ -40,15 +42,10 @@ class Channel(ABC):
 
     @property
     def place(self) -> str:
-        """Stands for where it posts, so that a thread is forgotten once that changes.
-
-        The digest is too short to confirm a guess at a URL that holds a password.
-        """
-        where = {
-            key: value for key, value in self.settings.items() if key not in ("token", "secret", "password")
-        }
+        """Stands for where it posts, so that a thread is forgotten once that changes."""
+        where = {key: value for key, value in self.settings.items() if key not in _SECRET_SETTINGS}
         digest = hashlib.sha256(json.dumps([self.spec.type, where], sort_keys=True).encode())
-        return f"{self.spec.name}:{digest.hexdigest()[:4]}"
+        return f"{self.spec.name}:{digest.hexdigest()[:12]}"
 
     def problems(self) -> list[str]:
         """What it lacks on this machine, found without a call to the service."""
@@ -62,7 +59,7 @@ class Channel(ABC):
 
     def secrets(self) -> list[str]:
         """What a service might echo: whole values, and the pieces of a URL that are the secret."""
-        found = [self.settings.get(key, "") for key in ("url", "token", "secret", "password")]
+        found = [self.settings.get(key, "") for key in _SECRET_SETTINGS]
         try:
             url = urlsplit(self.settings.get("url", ""))
         except ValueError:

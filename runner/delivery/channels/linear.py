@@ -39,12 +39,12 @@ class LinearTicket(Channel):
         if part.thread:
             return self.comment(part.thread, part, deadline)
         title = part.message.title(self.settings.get("ticketPrefix"))
-        return self.create_issue(part, title, part.text, self.place(deadline), deadline)
+        return self.create_issue(part, title, part.text, self.home(deadline), deadline)
 
     def create_issue(
-        self, part: Part, title: str, body: str, place: Mapping[str, str], deadline: Deadline
+        self, part: Part, title: str, body: str, home: Mapping[str, str], deadline: Deadline
     ) -> str:
-        issue = {"id": _id(part, "issue"), "title": title, "description": body, **place}
+        issue = {"id": _id(part, "issue"), "title": title, "description": body, **home}
         self.call(CREATE_ISSUE, {"input": issue}, deadline)
         return issue["id"]
 
@@ -53,16 +53,16 @@ class LinearTicket(Channel):
         self.call(CREATE_COMMENT, {"input": comment}, deadline)
         return issue
 
-    def place(self, deadline: Deadline) -> dict[str, str]:
+    def home(self, deadline: Deadline) -> dict[str, str]:
         """The team and project for a new issue."""
         team, project = self.settings.get("team"), self.settings.get("project")
-        place, teams = {}, None
+        home, teams = {}, None
         if project:
             projects = self.find(FIND_PROJECTS, _named(project, "name", "slugId"), deadline)
             if len(projects) != 1:
                 found = "several projects" if projects else "no project"
                 raise ServiceError(f"Linear has {found} called {project!r}; mend `project`", "permanent")
-            place["projectId"], teams = projects[0]["id"], projects[0]["teams"]["nodes"]
+            home["projectId"], teams = projects[0]["id"], projects[0]["teams"]["nodes"]
         if team or not teams:
             teams = self.find(FIND_TEAMS, _named(team, "key", "name") if team else {}, deadline)
         if not teams:
@@ -72,7 +72,7 @@ class LinearTicket(Channel):
         if len(teams) > 1 and not project:
             keys = ", ".join(found["key"] for found in teams)
             raise ServiceError(f"Set `team` or `project`: Linear has several teams ({keys})", "permanent")
-        return {**place, "teamId": teams[0]["id"]}
+        return {**home, "teamId": teams[0]["id"]}
 
     def find(self, query: str, where: Mapping[str, Any], deadline: Deadline) -> list[Any]:
         with before_posting():
@@ -120,12 +120,12 @@ class LinearComment(LinearTicket):
 
     def _standing_issue(self, part: Part, deadline: Deadline) -> str:
         title = part.message.standing_title(self.settings.get("ticketPrefix"))
-        place = self.place(deadline)
-        where = {"title": {"eq": title}, "team": {"id": {"eq": place["teamId"]}}}
+        home = self.home(deadline)
+        where = {"title": {"eq": title}, "team": {"id": {"eq": home["teamId"]}}}
         if found := self.find(FIND_ISSUE, where, deadline):
             return str(found[0]["id"])
         with before_posting():
-            return self.create_issue(part, title, STANDING_BODY, place, deadline)
+            return self.create_issue(part, title, STANDING_BODY, home, deadline)
 
 
 def _id(part: Part, what: str) -> str:
