@@ -44,13 +44,14 @@ def command(as_json: bool) -> int:
 
 def _row(routine: Routine) -> tuple[str, ...]:
     minutes = f"{routine.budget.max_runtime_minutes:g} min"
+    dollars = f"{routine.budget.max_cost_usd:.4f}".removesuffix("00")
     about = " ".join((routine.description or routine.title or "").split())
     return (
         routine.name,
         "enabled" if routine.enabled else "disabled",
         what_fires(routine),
         "command" if routine.command else routine.model,
-        minutes if routine.command else f"${routine.budget.max_cost_usd:g}, {minutes}",
+        minutes if routine.command else f"${dollars}, {minutes}",
         about if len(about) <= _LONGEST_DESCRIPTION else f"{about[: _LONGEST_DESCRIPTION - 3]}...",
     )
 

@@ -9,7 +9,7 @@ from runner.clock import parse_instant
 from runner.errors import RunnerError
 from runner.git.tree import Tree
 from runner.routine.channels import CHANNEL_TYPES
-from runner.routine.conform import conform
+from runner.routine.conform import conform, slip_for
 from runner.routine.jsonfile import read_json_object
 from runner.routine.leaks import report_leaks
 from runner.routine.problems import Report, Unreadable
@@ -107,6 +107,7 @@ def check_config(tree: Tree, path: str = CONFIG_FILE) -> tuple[Config, Report]:
     entries = data.pop("routines") if isinstance(data.get("routines"), list) else []
     listed = tuple(_listed(entry, index, report) for index, entry in enumerate(entries))
     config = _build(_settings(data, report), content is not None, listed)
+    _check_default_timer(config.defaults, report)
     if posixpath.commonpath(folders := (config.routines_dir, config.storage.ledger_dir)) in folders:
         where = ("routinesDir",) if "routinesDir" in data else ("ledger", "dir")
         report.error(where, "routinesDir and ledger.dir overlap; give each a folder of its own")
@@ -117,7 +118,10 @@ def read_storage(tree: Tree) -> Storage:
     """Where results go. Faults elsewhere in the config do not keep a result from being saved."""
     report = Report(CONFIG_FILE)
     data = read_json_object(tree.read([CONFIG_FILE]).get(CONFIG_FILE, b""), report)
-    settings = _settings({key: data[key] for key in ("ledger", "statePrefix") if key in data}, report)
+    fields = config_schema()["properties"]
+    # A misspelt key counts as the one that was meant, or results would quietly go elsewhere.
+    meant = {key: key if key in fields else slip_for(key, tuple(fields)) for key in data}
+    settings = _settings({key: data[key] for key in data if meant[key] in ("ledger", "statePrefix")}, report)
     _refuse_errors(report)
     return _storage(settings)
 
@@ -136,6 +140,14 @@ def _settings(data: dict[str, Any], report: Report) -> dict[str, Any]:
     for key in ("ledger", "trust", "budget", "actions"):
         settings[key] = defaults_of(fields[key]) | (settings[key] or {})
     return settings
+
+
+def _check_default_timer(defaults: Mapping[str, Any], report: Report) -> None:
+    """Only in this file does an inherited fault have a line to point at."""
+    if defaults.keys() & {"timezone", "schedule", "at"}:
+        from runner.routine.timing import read_timing
+
+        read_timing(defaults, report, ("defaults",))
 
 
 def _storage(settings: Mapping[str, Any]) -> Storage:

@@ -104,7 +104,7 @@ def _report_unknown(key: str, schema: Schema, report: Report, where: Where) -> N
         report.error(where, f"{key} is another product's field; use {ours} instead")
     elif f"{key}Env" in known:
         report.error(where, f"{dotted(where)} would put a secret in the file; name its variable in {key}Env")
-    elif near := _slip_for(key, tuple(known)):
+    elif near := slip_for(key, tuple(known)):
         report.error(where, f"unknown key {dotted(where)}; did you mean {near}?")
     elif parent := next((name for name, field in known.items() if key in field.get("properties", ())), None):
         report.error(where, f"{key} has no effect here; put it inside {parent}")
@@ -115,7 +115,7 @@ def _report_unknown(key: str, schema: Schema, report: Report, where: Where) -> N
 
 
 @lru_cache(maxsize=1024)
-def _slip_for(key: str, known: tuple[str, ...]) -> str | None:
+def slip_for(key: str, known: tuple[str, ...]) -> str | None:
     """A known key with a word added, such as schedule_note, is the user's own and no slip."""
     shuffled = sorted(letters(key))
     if swapped := [one for one in known if len(one) == len(key) and sorted(letters(one)) == shuffled]:

@@ -15,6 +15,7 @@ from runner.routine.problems import MAX_DEPTH, MAX_FILE_BYTES, Report, Unreadabl
 _HANDLER = YAMLHandler()
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_TOO_DEEP = f"the YAML is nested over {MAX_DEPTH} deep; flatten it"
 _KEY_AND_VALUE = re.compile(r"""\s*(?:- )?([\w-]+): +([^\s"'].*)""")
 
 
@@ -63,7 +64,8 @@ class _Builder:
             if not isinstance(header, dict) or not isinstance(self._next(), yaml.StreamEndEvent):
                 raise self._refuse(first, "the frontmatter must be fields, written as `key: value` lines")
         except yaml.YAMLError as error:
-            raise self._syntax_fault(error) from None
+            row, message = _syntax_fault(error, self._source)
+            raise Unreadable(self._report.path, self._first_line + row, message) from None
         return header
 
     def _value(self, event: Any, where: Where) -> Any:
@@ -74,10 +76,12 @@ class _Builder:
         if event.tag and event.tag != "tag:yaml.org,2002:str":
             raise self._refuse(event, f"YAML reads {event.tag} as a tag; put the value in quotes")
         if kind is yaml.ScalarEvent:
-            value = self._nothing(event, where) if event.value in _NULLS and not event.style else event.value
+            value = None if event.value in _NULLS and not event.style else event.value
+            if value is None:
+                self._check_comment(event, where)
             self._size += len(event.value) + 1
         elif len(where) >= MAX_DEPTH:
-            raise self._too_deep(event)
+            raise self._refuse(event, _TOO_DEEP)
         else:
             value = self._mapping(where) if kind is yaml.MappingStartEvent else self._list(where)
             self._size += 1
@@ -112,11 +116,10 @@ class _Builder:
             found.append(self._value(event, place))
         return found
 
-    def _nothing(self, event: Any, where: Where) -> Any:
+    def _check_comment(self, event: Any, where: Where) -> None:
         if not event.value and re.compile(r" +#[^\s#]").match(self._source, event.end_mark.index):
             message = f"{dotted(where)} has no value, as # starts a comment; put the value in quotes"
             self._report.error(where, message)
-        return None
 
     def _alias(self, event: Any, where: Where) -> Any:
         if event.anchor not in self._anchors:
@@ -126,27 +129,8 @@ class _Builder:
         if self._size > MAX_FILE_BYTES:
             raise self._refuse(event, f"YAML aliases expand past {MAX_FILE_BYTES // 1024} KB; use fewer")
         if len(where) + _depth(value) > MAX_DEPTH:
-            raise self._too_deep(event)
+            raise self._refuse(event, _TOO_DEEP)
         return value
-
-    def _syntax_fault(self, error: yaml.YAMLError) -> Unreadable:
-        if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-            # Where a quote or bracket was opened says more than where the parser gave up.
-            opened = "flow" in (error.context or "") or "scanning" in (error.context or "")
-            row, cause = (
-                (error.context_mark if opened and error.context_mark else error.problem_mark).line,
-                error.problem,
-            )
-        else:
-            row = self._source.encode()[: getattr(error, "position", 0)].count(b"\n")
-            cause = "it holds a control character"
-        text = "".join(self._source.split("\n")[row : row + 1])
-        return Unreadable(
-            self._report.path, self._first_line + row, f"not valid YAML ({cause}); {_remedy(text)}"
-        )
-
-    def _too_deep(self, event: Any) -> Unreadable:
-        return self._refuse(event, f"the YAML is nested over {MAX_DEPTH} deep; flatten it")
 
     def _refuse(self, event: Any, message: str) -> Unreadable:
         return Unreadable(self._report.path, self._line(event), message)
@@ -160,6 +144,21 @@ def _depth(value: Any) -> int:
     if not isinstance(value, list | dict):
         return 0
     return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
+
+
+def _syntax_fault(error: yaml.YAMLError, source: str) -> tuple[int, str]:
+    """The row of the source, from 0, and a message."""
+    if not (isinstance(error, yaml.MarkedYAMLError) and error.problem_mark):
+        row = source.encode()[: getattr(error, "position", 0)].count(b"\n")
+        return row, "not valid YAML (it holds a control character); remove that"
+    row = error.problem_mark.line
+    if "nesting depth" in str(error.problem):
+        return row, _TOO_DEEP
+    # Where a quote or bracket was opened says more than where the parser gave up.
+    if error.context_mark and re.search("flow|scanning", str(error.context)):
+        row = error.context_mark.line
+    line = "".join(source.split("\n")[row : row + 1])
+    return row, f"not valid YAML ({error.problem}); {_remedy(line)}"
 
 
 def _remedy(line: str) -> str:

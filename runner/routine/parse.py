@@ -19,9 +19,9 @@ from runner.routine.problems import MAX_FILE_BYTES, OPT_IN, Report, Unreadable, 
 from runner.routine.prose import WORKFLOW_CALL
 from runner.routine.protected import protected_reach
 from runner.routine.schemas import defaults_of, model_id, routine_schema
-from runner.schedule.timer import ScheduleError, Timer, canonical_zone, parse_at, parse_schedule
+from runner.routine.timing import is_timed, read_timing
+from runner.schedule.timer import Timer
 
-NO_TIMER = "event-triggered"
 TOO_LARGE = (
     f"the file is over {MAX_FILE_BYTES // 1024} KB; move reference text to files that the routine reads"
 )
@@ -73,7 +73,8 @@ def _read(parsed: Parsed, document: Document, fingerprint: str, config: Config) 
     if "escalates_to" not in own and given.get("escalates_to") == parsed.name:
         del given["escalates_to"]  # The routine that all others escalate to by default.
     fields = _DEFAULTS | given
-    fields["timezone"], fields["timer"] = _zone_and_timer(fields, config, report)
+    fields["timezone"], fields["timer"] = read_timing(given, report)
+    _check_floor(fields["timer"], config.min_interval_minutes, report)
     routine = _build(parsed.name, report.path, fingerprint, document.body, fields)
     _check_reach(routine, config, report)
     _check_trigger(routine.trigger, report)
@@ -90,8 +91,8 @@ def _with_defaults(own: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[
     for timer, other in (("at", "schedule"), ("schedule", "at")):
         if own.get(timer) and other not in own:
             fields.pop(other, None)
-    if (fields.get("schedule") or "").strip().lower() == NO_TIMER:
-        del fields["schedule"]
+    if not is_timed(fields.get("schedule")):
+        fields.pop("schedule", None)
     return {key: value for key, value in fields.items() if value is not None}
 
 
@@ -107,25 +108,13 @@ def _name(from_path: str, declared: str | None, report: Report) -> str:
     return f"{workspace}/{declared or stem}" if workspace else declared or stem
 
 
-def _zone_and_timer(fields: Mapping[str, Any], config: Config, report: Report) -> tuple[str, Timer | None]:
-    zone, timer = _DEFAULTS["timezone"], None
-    try:
-        zone = canonical_zone(fields["timezone"])
-    except ScheduleError as error:
-        report.error(("timezone",), f"timezone: {error}")
-    key, parse = ("schedule", parse_schedule) if fields["schedule"] else ("at", parse_at)
-    try:
-        timer = parse(fields[key], zone) if fields[key] else None
-    except ScheduleError as error:
-        report.error((key,), f"{key}: {error}")
-    floor = timedelta(minutes=config.min_interval_minutes)
-    if timer and timer.breaks_floor(floor) and (gap := timer.shortest_gap()):
+def _check_floor(timer: Timer | None, minutes: int, report: Report) -> None:
+    if timer and timer.breaks_floor(timedelta(minutes=minutes)) and (gap := timer.shortest_gap()):
         report.error(
-            (key,),
+            ("schedule",),
             f"schedule fires as little as {gap // timedelta(minutes=1)} min apart, under the floor of "
-            f"{config.min_interval_minutes}; fire less often, or lower minIntervalMinutes in {CONFIG_FILE}",
+            f"{minutes}; fire less often, or lower minIntervalMinutes in {CONFIG_FILE}",
         )
-    return zone, timer
 
 
 def _build(name: str, path: str, fingerprint: str, body: str, fields: Mapping[str, Any]) -> Routine:

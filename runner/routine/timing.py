@@ -1,0 +1,27 @@
+"""The fields that say when a routine fires: `timezone`, with `schedule` or `at`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from runner.routine.problems import Report, Where
+from runner.routine.schemas import routine_schema
+from runner.schedule.timer import ScheduleError, Timer, canonical_zone, parse_at, parse_schedule
+
+
+def is_timed(schedule: str | None) -> bool:
+    return schedule is not None and schedule.strip().lower() != "event-triggered"
+
+
+def read_timing(fields: Mapping[str, Any], report: Report, where: Where = ()) -> tuple[str, Timer | None]:
+    """The zone's proper name, and the timer. A fault is reported, and leaves that part at its default."""
+    zone, timer = routine_schema()["properties"]["timezone"]["default"], None
+    try:
+        zone = canonical_zone(fields.get("timezone", zone))
+    except ScheduleError as error:
+        report.error((*where, "timezone"), str(error))
+    key, parse = ("schedule", parse_schedule) if is_timed(fields.get("schedule")) else ("at", parse_at)
+    try:
+        timer = parse(fields[key], zone) if fields.get(key) else None
+    except ScheduleError as error:
+        report.error((*where, key), str(error))
+    return zone, timer

@@ -1,0 +1,89 @@
+import json
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ("trigger_label: mine", "unknown key trigger_label"),
+        ('schedule: "0 */7 * * *"', "*/7"),
+        ("quiet_response_regex: '(?P<python>x)'", "every run posts"),
+        ("delivery: [slack, slack]", "listed twice"),
+        ("delivery: slak", "did you mean slack?"),
+        ("mcpServers: [docs]", "add it to .mcp.json"),
+        ("tools: [mcp__docs__search]", "MCP server docs"),
+        ("skills: [review]", ".claude/skills/review/SKILL.md"),
+        ("trigger: {connector: shop}", "no filter"),
+        ("trigger: {connector: other, filter: a == 1}", "connector other is not defined"),
+        ("escalates_to: ceo", "`delivery` is told instead"),
+        ("trust_spec_parsing: true\nroutine_id_env_key: ID\nroutine_token_env_key: T", "trust specs"),
+    ],
+)
+def test_a_doubtful_field_warns_and_the_routine_still_loads(folder, fields, words):
+    folder.configure(connectors={"shop": {"scheme": "stripe", "secretEnv": "SHOP_SECRET"}})
+    folder.put(fields)
+    problem = folder.only_problem()
+    assert (problem.severity, problem.line) == ("warning", 2)
+    assert words in problem.message
+    assert list(folder.fleet().routines) == ["job"]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "words"),
+    [
+        ("Use Bash to count them.", "names Bash"),
+        ("Search with the `WebSearch` tool.", "names WebSearch"),
+        ("Never use Bash to delete; use the Bash tool to list.", "names Bash"),
+        ("Hand it to the Task tool.", "names Task"),
+        ("Call mcp__docs__search for each.", "names mcp__docs__search"),
+        ("Summarise Yesterday’s commits.", "since the last good run"),
+        ("Continue where you left off.", "conversation"),
+        ("Good morning! List the news.", "time of day"),
+        ("Just this once, tidy the docs.", "use `at`"),
+        ("Check the feeds and report your findings.", "nobody will get"),
+        ("List the meetings before 9:30 AM.", '"9:30 am" will be read as UTC'),
+        ("List the meetings after 17:00.", '"17:00"'),
+    ],
+)
+def test_wording_that_will_not_work_unattended_warns_at_its_line(folder, sentence, words):
+    folder.put(body=f"# Job\n\n{sentence}")
+    problem = folder.only_problem()
+    assert (problem.severity, problem.line) == ("warning", 6)
+    assert words in problem.message
+
+
+@pytest.mark.parametrize(
+    ("fields", "body"),
+    [
+        ("", "Do not use Bash. Never call the Workflow tool. Don't say good morning."),
+        ("", "Read the Task list, then check each Workflow file and the Bash scripts."),
+        ("", "Count runs from 09:00 UTC, 9am GMT and 2027-01-01T10:30:00Z on localhost:8080, 3 among 5."),
+        ("tools: Bash", "Use Bash to count them."),
+        ("timezone: Asia/Tokyo", "List the meetings before 9am."),
+        ("at: 2030-01-01 09:00", "Just this once, tidy the docs."),
+        ("delivery: slack", "Check the feeds and report your findings."),
+        ("expect: out/*.md", "Check the feeds and report your findings."),
+        ("command: make", "Good morning! Use Bash at 9am."),
+        ("mcpServers: docs\nskills: review", "Call mcp__docs__search."),
+        ("escalates_to: slack\ntrigger: {github: push}\nquiet_response_regex: '(?<js>x)'", "Go."),
+        (
+            "trust_spec_parsing: true\nroutine_id_env_key: I\nroutine_token_env_key: T",
+            "## Trust spec handling",
+        ),
+    ],
+)
+def test_sound_routines_draw_no_warning(folder, fields, body):
+    folder.write(".mcp.json", json.dumps({"mcpServers": {"docs": {"command": "docs"}}}))
+    folder.write(".claude/skills/review/SKILL.md", "Review it.")
+    folder.put(fields, body)
+    assert folder.problems() == []
+
+
+def test_a_broken_definition_is_reported_once_at_its_own_line(folder):
+    folder.write(".mcp.json", '{\n"mcpServers": []}')
+    folder.write(".claude/skills/review/SKILL.md", "---\ndescription: a: b\n---\n")
+    for name in "ab":
+        folder.put("mcpServers: docs\nskills: review", name=name)
+    places = [(problem.path, problem.line) for problem in folder.problems()]
+    assert places == [(".claude/skills/review/SKILL.md", 2), (".mcp.json", 2)]
