@@ -48,7 +48,7 @@ def parse_cron(text: str) -> Cron:
         raise ScheduleError(f"the shorthands are {', '.join(MACROS)}")
     words = MACROS.get(text, text).split()
     if len(words) != 5:
-        advice = "; leave out seconds and years" if len(words) > 5 else ""
+        advice = "; leave out seconds, years and the time zone" if len(words) > 5 else ""
         raise ScheduleError(
             f"cron has five fields (minute, hour, day, month, weekday), and this has {len(words)}{advice}"
         )

@@ -1,5 +1,7 @@
 """Plain English to cron. Every word must be accounted for, or the text is refused."""
 
+import re
+
 from runner.schedule.english_dates import Dates, take_dates
 from runner.schedule.english_times import Times, take_clock_times, take_interval
 from runner.schedule.errors import ScheduleError
@@ -24,8 +26,9 @@ _BEYOND_CRON = {
 
 def to_cron(text: str, timezone: str) -> tuple[str, tuple[str, ...]]:
     """The cron expression, and warnings about what the text left unsaid."""
-    phrase = Phrase(text.lower().removesuffix(f"({timezone.lower()})"))
-    phrase.take(rf"{timezone.lower().replace('+', ' and ')}(?: time)?")
+    phrase = Phrase(
+        re.sub(rf"(?i) \(?{re.escape(timezone)}\)?(?!\S)", "", text)
+    )  # Saying it twice is harmless.
     for pattern, reason in _BEYOND_CRON.items():
         phrase.refuse(pattern, reason)
     times = take_interval(phrase)
@@ -54,9 +57,7 @@ def _date_fields(dates: Dates, *, bare: bool) -> tuple[str, str, str]:
     day, month, weekday, periods = dates
     within_month = bool(day) or any(mark in (weekday or "") for mark in "#l")
     by_month = bool(periods & {"month", "quarter", "year"}) or (month or "").startswith("*")
-    if ("week" in periods and (by_month or within_month)) or (
-        "day" in periods and (by_month or within_month)
-    ):
+    if ("day" in periods) + ("week" in periods) + (by_month or within_month) > 1:
         raise ScheduleError("it repeats in two ways at once; keep one of them")
     month = _month_field(dates)
     if by_month and not within_month:
@@ -64,7 +65,7 @@ def _date_fields(dates: Dates, *, bare: bool) -> tuple[str, str, str]:
             raise ScheduleError("say which day, such as 'on the 1st' or 'on the first Monday'")
         day = "1"
     elif "week" in periods and not weekday:
-        if not bare or "day" in periods:
+        if not bare:
             raise ScheduleError("say which day of the week, such as 'on Monday'")
         weekday = "0"
     elif bare and not (day or weekday or periods):

@@ -15,12 +15,17 @@ _OFFSETS = {"half past": 30, "quarter past": 15}
 _NAMED_INTERVALS = {
     r"every half(?: an)?[ -]hour|half[ -]hourly": 30,
     r"every quarter(?: of an)?[ -]hour": 15,
-    r"every (?:other|2nd) hour": 120,
+    r"every other hour": 120,
     r"hourly|every hour|once (?:an|per|every) hour": 60,
     r"every minute|once (?:a|per) minute": 1,
 }
 _TIMES_A_DAY = {"once": 1, "twice": 2, "thrice": 3}
-_PARTS_OF_DAY = "morning|afternoon|evening|night"
+_PARTS_OF_DAY = {
+    "morning": range(12),
+    "afternoon": range(12, 19),
+    "evening": range(16, 24),
+    "night": (*range(18, 24), *range(7)),
+}
 
 
 class Times(NamedTuple):
@@ -56,7 +61,7 @@ def take_clock_times(phrase: Phrase) -> tuple[Times | None, bool]:
     count = phrase.take(
         r"(once|twice|thrice|[0-9]{1,2}(?= ?x| times))(?: ?x| times)? (?:(?:a|per) day|daily)"
     )
-    part = phrase.take(rf"(?:in the |at )?({_PARTS_OF_DAY})(?:s|ly)?")
+    part = phrase.take(rf"(?:in the |at )?({'|'.join(_PARTS_OF_DAY)})(?:s|ly)?")
     half = part[1] if part else None
     named = [
         _minute_of_day(found[2], half) + _OFFSETS[found[1]]
@@ -91,7 +96,9 @@ def take_clock_times(phrase: Phrase) -> tuple[Times | None, bool]:
 
 def _take_length(phrase: Phrase) -> int | None:
     """The interval in minutes."""
-    if found := phrase.take(r"(?:once )?every ([0-9]{1,4}) ?(?:(h|hrs?|hours?)|m|mins?|minutes?)"):
+    if found := phrase.take(
+        r"(?:once )?every ([0-9]{1,4})(?:nd|rd|th)? ?(?:(h|hrs?|hours?)|m|mins?|minutes?)"
+    ):
         if not int(found[1]):
             raise ScheduleError("an interval must be above zero")
         return int(found[1]) * (60 if found[2] else 1)
@@ -158,7 +165,7 @@ def _minute_of_day(word: str, part_of_day: str | None) -> int:
         half = _implied_half(word, hour, part_of_day)
     if half:
         hour = hour % 12 + (12 if half == "pm" else 0)
-    if part_of_day in ("morning", "afternoon", "evening") and (hour < 12) != (part_of_day == "morning"):
+    if part_of_day and hour not in _PARTS_OF_DAY[part_of_day]:
         raise ScheduleError(f"{word} is not in the {part_of_day}")
     return hour * 60 + minute
 

@@ -47,7 +47,7 @@ class Phrase:
         return found
 
     def take_all(self, pattern: str) -> list[re.Match[str]]:
-        return list(iter(lambda: self.take(pattern), None))  # type: ignore[arg-type]
+        return list(iter(lambda: self.take(pattern), None))
 
     def leftovers(self) -> list[str]:
         return _FILLER.sub(" ", self._text).replace(_TAKEN, " ").split()

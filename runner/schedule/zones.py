@@ -78,7 +78,7 @@ def _zone_names() -> dict[str, str]:
     # tzdata's index is one file, where zoneinfo.available_timezones() opens hundreds.
     from pathlib import Path
 
-    import tzdata
+    import tzdata  # type: ignore[import-untyped]
 
     names = Path(tzdata.__file__).with_name("zones").read_text(encoding="ascii").split()
     return {name.lower(): name for name in names}

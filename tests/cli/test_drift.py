@@ -36,6 +36,11 @@ def drift_check(repo, *options, **settings):
     return drift(repo, *options, program=("routine-drift-check",), **settings)
 
 
+def emit(repo, expect):
+    bullets = [word for bullet in BULLETS for word in ("--bullet", bullet)]
+    repo.run("routine-digest", "emit", "--routine", "feeds", "--status", "red", *bullets, expect=expect)
+
+
 def states(report):
     return {result["name"]: result["state"] for result in report["results"]}
 
@@ -165,6 +170,8 @@ def test_listed_routines_keep_their_order_and_each_gets_a_state(repo):
 def test_no_config_is_blind_and_an_empty_list_passes(repo):
     assert "routines.config.json" in repo.run("routine-drift-check", expect=2).stderr
     assert drift(repo, expect=2)["blind"]
+    repo.write("routines.config.json", "")
+    assert "is empty" in repo.run("routine-drift-check", expect=2).stderr
     repo.write("routines.config.json", "{broken")
     assert "routines.config.json:1" in repo.run("routine-drift-check", expect=2).stderr
     repo.configure(routines=[])
@@ -187,10 +194,17 @@ def test_with_a_ledger_branch_the_contract_check_reads_the_remote(repo):
     repo.configure(routines=LISTED, ledger={"branch": "ledger"})
     repo.push()
     repo.run("routine-drift-check", expect=1)
-    bullets = [word for bullet in BULLETS for word in ("--bullet", bullet)]
-    repo.run("routine-digest", "emit", "--routine", "feeds", "--status", "red", *bullets, expect=0)
+    emit(repo, expect=0)
     assert "(red)" in repo.run("routine-drift-check", expect=0).stdout
     assert "leave out --local" in repo.routine("drift", "--local", expect=2).stderr
+
+
+def test_a_line_that_could_not_land_does_not_count_and_is_pointed_out(origin, repo):
+    repo.configure(routines=LISTED)
+    repo.push()
+    origin.hook("update", 'test "$1" != refs/heads/main')
+    emit(repo, expect=1)
+    assert "feeds has a parked line" in repo.routine("drift", expect=1).stdout
 
 
 def test_a_quiet_fleet_is_checked_without_the_heavy_libraries(repo):

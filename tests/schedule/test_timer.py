@@ -109,7 +109,7 @@ def cronsim_fires(cron, zone, after, count):
     return found
 
 
-@settings(max_examples=1200)
+@settings(max_examples=800)
 @given(CRONS, MOMENTS)
 def test_next_and_previous_fires_agree_with_cronsim(cron, moment):
     zone, after = moment

@@ -35,7 +35,8 @@ def check(
         published = project.on_remote()
         project, snapshot = published if _declares_routines(published) else project, published.snapshot
     snapshot = snapshot or project.remote.snapshot()
-    return _judge(project, project.ledger.reader(snapshot, now), _states(project, snapshot), now)
+    report = _judge(project, project.ledger.reader(snapshot, now), _states(project, snapshot), now)
+    return report._replace(notes=(*report.notes, *_parked_notes(project, snapshot, report)))
 
 
 def _check_checkout(project: Project, now: datetime) -> Report:
@@ -47,8 +48,27 @@ def _check_checkout(project: Project, now: datetime) -> Report:
     return _judge(project, project.ledger.local_reader(now), {}, now)
 
 
+def _parked_notes(project: Project, snapshot: Snapshot, report: Report) -> list[str]:
+    """A routine may be running well, and look silent because its lines cannot land."""
+    silent = {result.name for result in report.results if result.state == "silent"}
+    parked = {entry.routine for entry in project.ledger.parked_entries(snapshot)} if silent else set()
+    advice = "`routine-digest preflight` lands it, or says why it cannot"
+    return [
+        f"{name} has a parked line that is not in the ledger; {advice}" for name in sorted(silent & parked)
+    ]
+
+
 def _declares_routines(project: Project) -> bool:
     return project.config.present or any(project.fleet)
+
+
+def _unconfigured(project: Project) -> str | None:
+    """Having no routines passes only where a config says so. One that was truncated says nothing."""
+    path, config = project.config_path, project.config
+    if config.listed or any(project.fleet) or project.tree.read([path]).get(path, b"").strip():
+        return None
+    fault = "is empty" if config.present else "is missing"
+    return f"{path} {fault}, and {config.routines_dir}/ holds no routines; list them, or run `routine init`"
 
 
 def _states(project: Project, snapshot: Snapshot) -> Mapping[str, "RoutineState"]:
@@ -60,11 +80,8 @@ def _states(project: Project, snapshot: Snapshot) -> Mapping[str, "RoutineState"
 
 
 def _judge(project: Project, reader: Reader, states: Mapping[str, "RoutineState"], now: datetime) -> Report:
-    if not _declares_routines(project):
-        folder = project.config.routines_dir
-        return Report(
-            blind=(f"there is no routines.config.json and no routine in {folder}/; run `routine init`",)
-        )
+    if reason := _unconfigured(project):
+        return Report(blind=(reason,))
     grace = timedelta(minutes=project.config.grace_minutes)
     subjects = [
         subject._replace(state=states.get(subject.name), entries=_read(reader, subject, now, grace))

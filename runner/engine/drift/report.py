@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from runner.ledger.bullets import one_line
+
 State = Literal["blind", "misconfigured", "silent", "stuck", "tripped", "pending", "paused", "disabled", "ok"]
 
 _EXIT_CODES = {"blind": 2, "misconfigured": 2, "silent": 1, "stuck": 1, "tripped": 1}
@@ -68,8 +70,8 @@ class Report(NamedTuple):
         """One for each routine and finding, problems first."""
         width = max((len(result.state) for result in self.results), default=0)
         for result in sorted(self.results, key=lambda result: (-result.exit_code(), not result.findings)):
-            yield f"{result.state:{width}}  {result.name}: {result.detail}"
-            yield from (f"{'':{width}}    warning: {finding.detail}" for finding in result.findings)
+            yield f"{result.state:{width}}  {one_line(f'{result.name}: {result.detail}')}"
+            yield from (f"{'':{width}}    warning: {one_line(finding.detail)}" for finding in result.findings)
         yield from (f"note: {note}" for note in self.notes)
 
     def summary(self, strict: bool = False) -> str:
