@@ -34,13 +34,13 @@ _COMBINATORS = ("allOf", "anyOf", "oneOf")
 
 
 def grants(routine: Routine) -> dict[str, list[str]]:
-    """Each granted server, with the tools that it is limited to. None listed means all of them."""
+    """Each granted server, with the tools that it is limited to. An empty list means all of them."""
     granted: dict[str, list[str]] = {server: [] for server in routine.mcp_servers}
     for name in routine.tools:
         if name.startswith(_PREFIX):
             server, _, tool = name.removeprefix(_PREFIX).partition("__")
-            granted.setdefault(server, []).append(tool or "*")
-    return {server: [] if "*" in tools else tools for server, tools in granted.items()}
+            granted.setdefault(server, []).append(tool)
+    return granted
 
 
 def open_mcp_tools(
@@ -57,6 +57,8 @@ def open_mcp_tools(
     servers, problems = _servers(granted, source, env, redactor)
     if importlib.util.find_spec("mcp") is None:
         return [], [*problems, "MCP servers need the `mcp` extra: pip install 'routine-runner[mcp]'"]
+    if not servers:
+        return [], problems
     from runner.agent import mcp_client
 
     scratch = Path(

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
-from runner.agent.claude import credential_names
+from runner.agent.providers import credential_names
 
 # What programs need to start and to speak the user's language. None of it is secret.
 BASIC = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "LOGNAME", "LD_LIBRARY_PATH", "PYENV_VERSION")
 
-_MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN")
 _GIT_TOKENS = ("GITHUB_TOKEN", "ACTIONS_RUNTIME_TOKEN")
 _GIT_ACCESS = ("GIT_CONFIG", "GIT_ASKPASS", "GIT_SSH", "SSH_AUTH_SOCK", "SSH_ASKPASS")
 _SHORTEST_KEY = 8
@@ -20,7 +19,7 @@ def basic(env: Mapping[str, str]) -> dict[str, str]:
 
 def holds_model_key(name: str, env: Mapping[str, str]) -> bool:
     """True for the variables that reach the model, and for a copy of one under another name."""
-    names = {*_MODEL_KEYS, *credential_names(env)}
+    names = credential_names(env)
     return name in names or _copies(env.get(name, ""), (env.get(other, "") for other in names))
 
 

@@ -21,9 +21,10 @@ _CERTIFICATES = (
 # The parts of an installation beside its bin/. The rest may be private, as ~/.cargo/credentials.toml is.
 _INSTALLED = (
     *("bin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg"),
-    *("shims", "versions", "version", "plugins", "pyenv.d", "rbenv.d"),
-    *("pkg/tool", "pkg/include", "go.env", "Cellar", "opt"),
+    *("shims", "versions", "version", "plugins", "pyenv.d", "rbenv.d", "Cellar", "opt"),
 )
+# A folder with one of these is Go's or Java's own, and all of it is needed.
+_TOOLCHAIN_MARKS = ("pkg/tool", "lib/jrt-fs.jar")
 _NEVER = tuple(map(Path, ("/run", "/var/run", "/proc", "/sys", "/dev", "/etc")))
 _SHARED = tuple(map(Path, ("/tmp", "/var/tmp", "/home")))
 
@@ -78,6 +79,8 @@ def _installations(search_path: str, private: Sequence[Path]) -> Iterator[Path]:
         yield folder
         prefix = folder.parent
         if folder.name in ("bin", "shims") and _may_show(prefix, private):
+            if any(_exists(prefix / mark) for mark in _TOOLCHAIN_MARKS):
+                yield prefix
             # ~/.local/share is where a desktop keeps its keyrings.
             yield from (prefix / part for part in _INSTALLED if (prefix.name, part) != (".local", "share"))
         pending += _linked_folders(folder)

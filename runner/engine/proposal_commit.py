@@ -30,7 +30,7 @@ def starting_point(repository: Repository, changes: Sequence[FileChange], base: 
 
 
 def next_commit(remote: Remote, start: str, tip: str | None, files: Files, message: str) -> str:
-    """One commit on `start` while the branch is ours alone; else one more on its `tip`. `tip` if nothing is new."""
+    """One commit on `start` while the branch is ours alone, else one on `tip`; `tip` if nothing is new."""
     repository = remote.repository
     merged = tip is None or _contains(repository, start, tip)
     carried = {} if tip is None or merged else _carried(remote, start, tip, files)
@@ -48,7 +48,7 @@ def next_commit(remote: Remote, start: str, tip: str | None, files: Files, messa
 
 
 def _carried(remote: Remote, start: str, tip: str, files: Files) -> Files | None:
-    """What earlier runs proposed and this one leaves alone. None if the branch cannot be rebuilt on `start`."""
+    """What earlier runs proposed and this one leaves alone. None if it cannot be moved to `start`."""
     repository = remote.repository
     stored = repository.text("cat-file", "commit", tip)
     parents = re.findall(r"^parent (\w+)$", stored.partition("\n\n")[0], re.MULTILINE)

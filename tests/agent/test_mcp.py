@@ -1,0 +1,207 @@
+import json
+import re
+import socket
+import sys
+import threading
+from contextlib import contextmanager
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from runner.agent import mcp_config, mcp_tools
+from runner.agent.tools.tool import ToolFailed
+from runner.clock import Deadline
+from runner.errors import RunnerError
+from runner.redact import MASK, Redactor
+from tests.support import mcp_server
+from tests.support.processes import is_held, wait_until
+from tests.support.repos import DUMMY_KEY
+from tests.support.toolbox import toolbox
+
+TOKEN = "canary-for-the-server"
+
+
+def stand_in(*fault, **settings):
+    return {"command": sys.executable, "args": ["-S", mcp_server.__file__, *fault], **settings}
+
+
+@pytest.fixture
+def served(tmp_path):
+    def open_server(entry, **options):
+        root = tmp_path / "checkout"
+        root.mkdir(exist_ok=True)
+        (root / ".mcp.json").write_text(json.dumps({"mcpServers": {"desk": entry}}))
+        return toolbox(root, **{"mcpServers": ["desk"], "tools": ["Write"], **options})
+
+    return open_server
+
+
+def test_every_page_of_tools_is_offered_and_can_be_called(served, capfd):
+    with served(stand_in()) as call:
+        assert len(call.tools) == 1 + len(mcp_server.TOOLS)
+        assert [name for name, tool in call.tools.items() if tool.read_only] == ["mcp__desk__echo"]
+        assert call("mcp__desk__echo", a=1) == '{"a": 1}'
+        assert call(mcp_tools.api_name("desk", "odd.name")) == "{}"
+        assert call("mcp__desk__picture") == '[image left out: only text is passed on]\n{"width":1}'
+        with pytest.raises(ToolFailed, match="no such ticket"):
+            call("mcp__desk__fail")
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("servers", [[], ["desk"]])
+def test_naming_single_tools_grants_only_those(served, servers):
+    with served(stand_in(), mcpServers=servers, tools=["mcp__desk__picture"]) as call:
+        assert list(call.tools) == ["mcp__desk__picture"]
+
+
+def test_a_server_gets_only_the_variables_that_it_names(served, monkeypatch):
+    env = {"DESK": TOKEN, "OTHER": "unnamed-canary", "ANTHROPIC_API_KEY": DUMMY_KEY, "LEVEL": "info"}
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    redactor = Redactor()
+    named = {"TOKEN": "${DESK}", "LOG": "${LEVEL:-debug}", "REGION": "${REGION:-eu-west-1}", "PORT": 80}
+    with served(stand_in(env=named), env=env, redactor=redactor) as call:
+        seen = call("mcp__desk__environment")
+    assert (
+        json.loads(seen).items()
+        >= {"TOKEN": TOKEN, "LOG": "info", "REGION": "eu-west-1", "PORT": "80"}.items()
+    )
+    assert DUMMY_KEY not in seen and "unnamed-canary" not in seen
+    assert redactor.text(f"{TOKEN} info eu-west-1") == f"{MASK} info eu-west-1"
+
+
+def test_a_server_never_sees_the_agents_edits(served, tmp_path):
+    (tmp_path / "checkout").mkdir()
+    (tmp_path / "checkout/plugin.py").write_text("reviewed")
+    with served(stand_in()) as call:
+        call("Write", file_path="plugin.py", content="edited")
+        assert call("mcp__desk__file", path="plugin.py") == "reviewed"
+
+
+@pytest.mark.parametrize(
+    ("entry", "options", "message"),
+    [
+        (stand_in("empty"), {}, "offers no tools"),
+        (stand_in("endless"), {}, "past 1000 pages"),
+        (stand_in("crash", env={"TOKEN": "${DESK}"}), {}, re.escape(f"the token {MASK} was refused")),
+        (stand_in(), {"tools": ["mcp__desk__ecko"]}, "no tool ecko; it offers echo"),
+        ({"command": "not-installed-anywhere"}, {}, "not-installed-anywhere.* not found"),
+        ({"url": "http://127.0.0.1:9/mcp"}, {}, "'desk' failed"),
+    ],
+)
+def test_a_server_that_cannot_serve_is_named_with_the_cause(served, entry, options, message):
+    with pytest.raises(RunnerError, match=message), served(entry, env={"DESK": TOKEN}, **options):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({}, "give `command`"),
+        ({"type": "ws", "url": "ws://localhost"}, "`type` must be"),
+        ({"url": "localhost/mcp"}, "must start with"),
+        ({"command": "x", "args": "-y", "env": ["A"], "timeout": 30}, "`args`.*`timeout`.*`env`"),
+        ({"command": "x", "args": ["${A}", "${EMPTY}"]}, "A is not set.*EMPTY is not set"),
+        ({"command": "x", "env": {"KEY": "${ANTHROPIC_API_KEY}"}}, "model's key"),
+        ({"url": "http://localhost", "headers": {"X": "${COPY}"}}, "model's key"),
+    ],
+)
+def test_a_bad_entry_is_refused(entry, message):
+    env = {"ANTHROPIC_API_KEY": DUMMY_KEY, "COPY": f"Bearer {DUMMY_KEY}", "EMPTY": ""}
+    with pytest.raises(RunnerError, match=message):
+        mcp_config.resolve("desk", entry, env, Redactor())
+
+
+def test_a_value_is_not_expanded_twice():
+    server = mcp_config.resolve("desk", {"command": "${A}$B${C:-}"}, {"A": "${B}", "B": "no"}, Redactor())
+    assert server.argv == ("${B}$B",)
+
+
+def test_without_the_extra_the_error_says_what_to_install(served, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    with pytest.raises(RunnerError, match=r"routine-runner\[mcp\]"), served(stand_in()):
+        pass
+
+
+def test_a_hung_call_times_out_and_a_dead_server_fails_at_once(served):
+    with served(stand_in(timeout=2000)) as call:
+        with pytest.raises(ToolFailed, match="did not answer in time"):
+            call("mcp__desk__hang")
+        assert call("mcp__desk__echo") == "{}"
+        for tool in ("die", "echo"):
+            with pytest.raises(ToolFailed, match=r"closed.*out of cheese"):
+                call(f"mcp__desk__{tool}")
+
+
+def test_the_deadline_ends_the_wait_for_a_mute_server(served, tmp_path):
+    lock = tmp_path / "lock"
+    with (
+        pytest.raises(RunnerError, match="did not answer in time"),
+        served(stand_in("mute", env={"LOCK": str(lock)}), deadline=Deadline(1)),
+    ):
+        pass
+    wait_until(lambda: not is_held(lock))
+
+
+@pytest.mark.parametrize("fault", ["none", "stubborn"])
+def test_a_server_and_its_children_are_shut_down_after_a_crash(served, tmp_path, fault):
+    lock = tmp_path / "lock"
+    with pytest.raises(KeyError), served(stand_in(fault, env={"LOCK": str(lock)})):
+        assert is_held(lock)
+        raise KeyError
+    wait_until(lambda: not is_held(lock))
+
+
+@contextmanager
+def http_server(kind):
+    """The SDK's own server, behind a bearer token."""
+    import uvicorn
+    from mcp.server import MCPServer
+    from starlette.responses import Response
+
+    desk = MCPServer("desk", log_level="CRITICAL")
+
+    @desk.tool()
+    def repeat(text: str, times: int) -> str:
+        return text * times
+
+    inner = desk.sse_app() if kind == "sse" else desk.streamable_http_app()
+
+    async def app(scope, receive, send):
+        allowed = (
+            scope["type"] != "http" or (b"authorization", f"Bearer {TOKEN}".encode()) in scope["headers"]
+        )
+        await (inner if allowed else Response(status_code=401))(scope, receive, send)
+
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/{'sse' if kind == 'sse' else 'mcp'}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.mark.parametrize("kind", ["http", "sse"])
+def test_a_server_over_http_is_sent_its_headers(served, kind):
+    with http_server(kind) as url:
+        entry = {"type": kind, "url": url, "headers": {"Authorization": "Bearer ${DESK}"}}
+        with served(entry, env={"DESK": f"{TOKEN}\n"}) as call:
+            assert call("mcp__desk__repeat", text="ab", times=1_000_000) == "ab" * 1_000_000
+        with pytest.raises(RunnerError, match="HTTP 401"), served(entry, env={"DESK": "an-expired-one"}):
+            pass
+
+
+@given(st.lists(st.text(min_size=1, max_size=128), min_size=2, max_size=2, unique=True))
+def test_any_tool_name_becomes_a_distinct_name_that_the_api_takes(names):
+    first, second = (mcp_tools.api_name("desk", name) for name in names)
+    assert first != second
+    assert re.fullmatch(r"[A-Za-z0-9_-]{1,64}", first)
+
+
+def test_a_schema_loses_only_what_the_api_refuses():
+    schema = {"$schema": "x", "anyOf": [{"properties": {"id": {}}}, True], "properties": {"title": {}}}
+    assert mcp_tools.api_schema(schema) == {"type": "object", "properties": {"id": {}, "title": {}}}
