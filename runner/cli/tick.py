@@ -57,7 +57,7 @@ def show_tick(ticked: Ticked, as_json: bool) -> int:
     for entry in ticked.ended:
         say(_summary(entry))
     for run in ticked.runs:
-        say(_summary(run.entry))
+        say(_summary(run.entry, "" if run.receipt and run.receipt.where == "landed" else " NOT SAVED"))
         for note in (*run.problems, *(run.receipt.notes if run.receipt else ())):
             say(f"  ! {note}")
     if not (ticked.runs or ticked.ended):
@@ -67,8 +67,8 @@ def show_tick(ticked: Ticked, as_json: bool) -> int:
     return ticked.exit_code
 
 
-def _summary(entry: Entry) -> str:
-    heading = f"{entry.routine}: {entry.status}, {entry.outcome} ({entry.occurrence})"
+def _summary(entry: Entry, warning: str = "") -> str:
+    heading = f"{entry.routine}: {entry.status}, {entry.outcome} ({entry.occurrence}){warning}"
     return "\n  - ".join([heading, *entry.bullets])
 
 

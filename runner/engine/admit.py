@@ -67,7 +67,7 @@ def admit(project: Project, routine: Routine, fire: Fire) -> Lease | Waiting | S
 
 
 def admit_next(project: Project, routine: Routine) -> Lease | Settled | None:
-    """Lease the next claim that needs no receiver: a dead run first, then the queue. None if none can start."""
+    """Lease the next claim that needs no receiver, dead runs first. None if none can start."""
 
     def first(roster: Roster) -> Lease | Settled | None:
         for claim in roster.for_any_runner():

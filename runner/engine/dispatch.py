@@ -25,18 +25,15 @@ def dispatch(
     _publish_kept(project, routine, options)
     turn = admit(project, routine, fire)
     if isinstance(turn, Waiting) and wait:
-        turn = _wait(project, routine, fire, options, turn)
-    return _follow(project, routine, turn, options)
+        return _wait(project, routine, fire, options, turn)
+    return turn if isinstance(turn, Waiting) else _follow(project, routine, turn, options)
 
 
 def dispatch_next(project: Project, routine: Routine, options: RunOptions) -> RunResult | Settled | None:
     """Run one claimed occurrence that needs no receiver. None if none can start now."""
     _publish_kept(project, routine, options)
-    if (turn := admit_next(project, routine)) is None:
-        return None
-    result = _follow(project, routine, turn, options)
-    assert not isinstance(result, Waiting)
-    return result
+    turn = admit_next(project, routine)
+    return turn and _follow(project, routine, turn, options)
 
 
 def run_lease(project: Project, routine: Routine, lease: Lease, options: RunOptions) -> RunResult:
@@ -47,28 +44,33 @@ def run_lease(project: Project, routine: Routine, lease: Lease, options: RunOpti
 
 
 def _follow(
-    project: Project, routine: Routine, turn: Lease | Waiting | Settled, options: RunOptions
-) -> RunResult | Waiting | Settled:
+    project: Project, routine: Routine, turn: Lease | Settled, options: RunOptions
+) -> RunResult | Settled:
     if isinstance(turn, Lease):
         return run_lease(project, routine, turn, options)
-    if isinstance(turn, Settled) and turn.entry and turn.entry.status == "red":
+    if turn.entry and turn.entry.status == "red":
         _flush(project, routine, options)
     return turn
 
 
 def _wait(
     project: Project, routine: Routine, fire: Fire, options: RunOptions, waiting: Waiting
-) -> Lease | Waiting | Settled:
+) -> RunResult | Waiting | Settled:
     options.progress(f"waiting for {waiting.reason}")
     pause, slowest = _FIRST_POLL_SECONDS, min(_SLOWEST_POLL_SECONDS, project.config.lease_seconds / 4)
     while options.stop.sleep(random.uniform(pause / 2, pause)):
         pause = min(pause * 1.5, slowest)
         try:
+            if project.snapshot:  # The run is of the default branch as it is when its turn comes.
+                project = project.on_remote()
+                routine = project.fleet.routines.get(routine.name, routine)
             _publish_kept(project, routine, options)
-            if not isinstance(turn := admit(project, routine, fire), Waiting):
-                return turn
+            turn = admit(project, routine, fire)
         except Unreachable as error:
             options.progress(f"still waiting: {error}")  # Leaving would lose the payload.
+            continue
+        if not isinstance(turn, Waiting):
+            return _follow(project, routine, turn, options)
     return (fire.trigger == "manual" and withdraw(project, routine, fire)) or waiting
 
 

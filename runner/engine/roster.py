@@ -3,10 +3,10 @@
 import secrets
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from runner.engine import caps
-from runner.engine.fire import Fire
+from runner.engine.fire import Fire, TriggerKind
 from runner.engine.project import Project
 from runner.ledger.bullets import fit_bullet
 from runner.ledger.entry import Entry, new_run_id
@@ -42,7 +42,8 @@ class Roster:
 
     def __enter__(self) -> "Roster":
         if self.state.remembers_too_much:
-            self.state.forget_landed(self.project.ledger.parked_run_ids(self.tx.snapshot))
+            unsent = {submission.entry.run_id for submission in self.tx.submissions}
+            self.state.forget_landed(unsent | self.project.ledger.parked_run_ids(self.tx.snapshot))
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
@@ -212,4 +213,5 @@ class Roster:
 
 
 def fire_of(name: str, claim: Claim) -> Fire:
-    return Fire(name, claim.occurrence, claim.trigger, claim.text, depth=claim.depth, thread=claim.thread)
+    trigger = cast(TriggerKind, claim.trigger)
+    return Fire(name, claim.occurrence, trigger, claim.text, depth=claim.depth, thread=claim.thread)

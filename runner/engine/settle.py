@@ -65,7 +65,7 @@ def publish_kept(project: Project, names: Collection[str] | None = None) -> Reco
             recovered.messages.append(f"{entry.routine}: published the kept result of run {entry.run_id}")
         except Fenced:
             recovered.messages.append(
-                f"{entry.routine}: dropped the kept result of run {entry.run_id}, which no longer has its lease"
+                f"{entry.routine}: dropped the kept result of run {entry.run_id}, whose lease has gone"
             )
         discard()
     return recovered

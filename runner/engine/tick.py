@@ -97,10 +97,11 @@ def tick(
 
 
 def prepare(project: Project, names: Collection[str], ticked: Ticked) -> tuple[Project, bool]:
-    """All of a tick before its runs. Returns the project as the remote has it, and whether any claim waits."""
+    """All of a tick before its runs. Returns the project as the remote has it, and whether any is busy."""
     project = project.on_remote()
     recovered = publish_kept(project, names)
-    project.ledger.land(snapshot=project.snapshot)
+    for problem in _land_parked(project):
+        ticked.fail(problem)
     claimed = claim_due(project.on_remote() if recovered.messages else project, names)
     ticked.messages += [*recovered.messages, *claimed.messages]
     ticked.problems += claimed.problems
@@ -109,6 +110,15 @@ def prepare(project: Project, names: Collection[str], ticked: Ticked) -> tuple[P
         if receipt.where != "landed":
             ticked.fail(f"{receipt.entry.routine}: a line is {receipt.where}: {' '.join(receipt.notes)}")
     return project, bool(claimed.names)
+
+
+def _land_parked(project: Project) -> list[str]:
+    """Land what other writers left. Returns why that cannot be done, if it cannot."""
+    assert project.snapshot
+    ledger = project.ledger
+    parked = ledger.parked_run_ids(project.snapshot)
+    ledger.land(snapshot=project.snapshot)
+    return ledger.preflight() if parked and parked & ledger.parked_run_ids(project.remote.snapshot()) else []
 
 
 def startable(project: Project, names: Collection[str] = ()) -> list[str]:

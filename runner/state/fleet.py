@@ -1,7 +1,7 @@
 """What is remembered of each routine between runs: one small document each."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from typing import Any
@@ -11,7 +11,7 @@ from runner.state.store import Document, Transaction
 
 MOST_QUEUED = 1000
 MOST_ATTEMPTS = 3
-_RECENT_KEPT = 64
+_RECENT_KEPT = 32
 _MOST_SKEW = timedelta(hours=1)
 _PREFIX = "routine/"
 
@@ -86,13 +86,14 @@ class RoutineState:
     def end(self, claim: Claim) -> None:
         self.leases = [lease for lease in self.leases if lease is not claim]
         self.queue = [queued for queued in self.queue if queued is not claim]
-        self.recent[_digest(claim.occurrence)] = claim.run_id
+        if claim.trigger != "schedule":  # `counts_from` remembers those.
+            self.recent[_digest(claim.occurrence)] = claim.run_id
 
     @property
     def remembers_too_much(self) -> bool:
         return len(self.recent) > 2 * _RECENT_KEPT
 
-    def forget_landed(self, not_landed: Collection[str]) -> None:
+    def forget_landed(self, not_landed: Container[str | None]) -> None:
         """Leave older occurrences to the ledger, once it has their lines."""
         newest = set(list(self.recent)[-_RECENT_KEPT:])
         self.recent = {key: run for key, run in self.recent.items() if key in newest or run in not_landed}

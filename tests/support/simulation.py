@@ -1,0 +1,216 @@
+"""A fleet on three unreliable machines: the real tick, admit and ledger code on real git, with scripted runs.
+
+Time is simulated. The fires that should have happened come from cronsim, which the product does not use.
+"""
+
+import random
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from itertools import takewhile
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+
+from runner.clock import iso
+from runner.engine.hold import Fenced
+from runner.engine.options import RunOptions
+from runner.engine.tick import tick
+from runner.git.remote import Pushed, Remote
+from runner.ledger.submission import FileChange
+from tests.support.machines import Machine, Time, end_run, held_by_hand, push_at
+
+BUDGET_USD = 0.5
+SKEWS = (timedelta(minutes=-2), timedelta(), timedelta(minutes=3))
+ZONES = ("America/New_York", "Europe/London", "Australia/Sydney", "UTC")
+SCHEDULES = ("30 1 * * *", "0 9 * * 1-5", "15 2 * * *", "0 7 * * 1", "45 0,13 * * *", "0 18 * * 2,6")
+OVERLAPS = ("queue_all", "skip", "coalesce", "replace", "parallel")
+CATCH_UPS = ("latest", "all", "none", "latest")
+
+
+class Killed(BaseException):
+    """The machine died here."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    seed: int
+    routines: int
+    start: str
+    days: int
+    daily_usd: float
+    minutes_between_ticks: int = 60
+    dropped: float = 0.7
+    mishaps: float = 0.08  # For each of: killed, frozen past its lease, overlapped by another tick.
+
+
+@dataclass
+class Findings:
+    fires: int = 0
+    events: Counter = field(default_factory=Counter)
+    outcomes: Counter = field(default_factory=Counter)
+    dearest_run_usd: float = 0.0
+    dearest_day_usd: float = 0.0
+    violations: list = field(default_factory=list)
+
+
+class UnreliableRemote(Remote):
+    def __init__(self, repository, world):
+        super().__init__(repository)
+        self._world = world
+
+    def push(self, updates):
+        self._world.maybe_die("killed before a push", 0.1)
+        pushed = super().push(updates)
+        self._world.maybe_die("killed after a push", 0.1)
+        if pushed.outcome == "done" and self._world.happens("reply lost", 0.3):
+            return Pushed("raced", in_doubt=True)
+        return pushed
+
+
+class World:
+    def __init__(self, origin, scenario):
+        self.origin, self.scenario = origin, scenario
+        self.random = random.Random(scenario.seed)
+        self.time = Time(scenario.start)
+        self.began = self.time.now
+        self.findings = Findings()
+        self.calm = False
+        self.spent = defaultdict(float)  # What the provider would really bill, by run.
+        self.finished = Counter()
+        self.busy = set()
+        self.schedules = self._write_fleet()
+        self.machines = [self._machine(skew) for skew in SKEWS]
+
+    def run(self):
+        end = self.began + timedelta(days=self.scenario.days)
+        while self.time.now < end:
+            self.time.advance(minutes=self.scenario.minutes_between_ticks)
+            if self.random.random() >= self.scenario.dropped:
+                self.tick()
+        self.calm = True
+        for machine in self.machines:  # Each may hold a result of its own, and the last sees leases expire.
+            self.time.advance(minutes=20)
+            self.tick(machine)
+        self._audit(self.time.now + SKEWS[-1])
+        return self.findings
+
+    def tick(self, machine=None):
+        idle = [each for each in self.machines if each not in self.busy]
+        if not idle:
+            return
+        machine = machine or self.random.choice(idle)
+        self.busy.add(machine)
+        self.findings.events["ticks"] += 1
+        try:
+            ticked = tick(machine.local, (), RunOptions(), jobs=1, work=self._work)
+            self.findings.violations += [text for text in ticked.problems if "taken over" not in text]
+        except Killed:
+            pass
+        self.busy.remove(machine)
+
+    def happens(self, event, weight=1.0):
+        if hit := not self.calm and self.random.random() < self.scenario.mishaps * weight:
+            self.findings.events[event] += 1
+        return hit
+
+    def maybe_die(self, event, weight=1.0):
+        if self.happens(event, weight):
+            raise Killed
+
+    def _work(self, project, routine, lease, _):
+        held, cost = held_by_hand(project, routine, lease), 0.0
+        self.findings.events["resumed" if lease.attempt > 1 else "started"] += 1
+        try:
+            for step in range(2):
+                worst = min(0.2, lease.ceiling_usd - lease.spent_usd - cost)
+                held.authorise(lease.spent_usd + cost + worst)
+                billed = worst * self.random.choice((0.1, 0.3, 1.0))
+                cost += billed
+                self.spent[lease.run_id] += billed
+                self.maybe_die("killed in a request", 0.5)
+                if not step and self.happens("checkpoint", 3):
+                    file = FileChange(f"reports/{routine.name}/part.md", b"So far", None)
+                    held.checkpoint("half", [file], lease.spent_usd + cost, 1)
+            self._meanwhile()
+            result = end_run(project, routine, lease, cost_usd=cost)
+        except Fenced:
+            self.findings.events["fenced"] += 1
+            raise
+        self.finished[routine.name, lease.fire.occurrence] += 1
+        return result
+
+    def _meanwhile(self):
+        if self.happens("frozen past its lease", 0.5):
+            self.time.advance(minutes=self.random.choice((20, 900)))
+            self.tick()
+        elif self.happens("overlapped by a tick"):
+            self.time.advance(minutes=4)
+            self.tick()
+
+    def _write_fleet(self):
+        clone, schedules = self.origin.first_clone, {}
+        for index in range(self.scenario.routines):
+            name, cron, zone = (
+                f"job-{index}",
+                SCHEDULES[index % len(SCHEDULES)],
+                ZONES[index // 2 % len(ZONES)],
+            )
+            clone.add_routine(
+                name,
+                schedule=cron,
+                timezone=zone,
+                overlap=OVERLAPS[index % len(OVERLAPS)],
+                catch_up=self.random.choice(CATCH_UPS),
+                budget={"max_cost_usd": BUDGET_USD, "max_runtime_minutes": 30},
+            )
+            schedules[name] = cron, zone
+        clone.configure(budget={"dailyUsd": self.scenario.daily_usd})
+        push_at(clone, self.began)
+        return schedules
+
+    def _machine(self, skew):
+        machine = Machine(self.origin.clone(), self.time, skew)
+        machine.local = replace(machine.local, remote=UnreliableRemote(machine.local.repository, self))
+        return machine
+
+    def _audit(self, until):
+        found, lines = self.findings, self.origin.lines()
+        found.outcomes.update(line["outcome"] for line in lines)
+        for name, (cron, zone) in self.schedules.items():
+            local = takewhile(
+                lambda fire: fire <= until, CronSim(cron, self.began.astimezone(ZoneInfo(zone)))
+            )
+            fires = [iso(fire.astimezone(UTC)) for fire in local]
+            counted = Counter(f for line in lines if line["routine"] == name for f in _covered(line, fires))
+            found.fires += len(fires)
+            wrong = sorted(fire for fire in {*fires, *counted} if counted[fire] != (fire in fires))
+            found.violations += [f"{name} {fire} has {counted[fire]} lines" for fire in wrong]
+        found.violations += [f"{key} finished {n} times" for key, n in self.finished.items() if n > 1]
+        found.violations += [
+            f"{ref} is left" for ref in self.origin.refs() if re.search("parked|checkpoint", ref)
+        ]
+        self._audit_money(lines)
+
+    def _audit_money(self, lines):
+        found, days = self.findings, defaultdict(float)
+        recorded = {line["run_id"]: line.get("cost_usd", 0.0) for line in lines}
+        for run_id, usd in self.spent.items():
+            if not usd - 1e-6 <= recorded.get(run_id, 0.0) <= BUDGET_USD + 1e-6:
+                found.violations.append(f"{run_id} spent {usd}, and its line says {recorded.get(run_id)}")
+        for line in lines:
+            days[datetime.fromisoformat(line["ts"]).date()] += line.get("cost_usd", 0.0)
+        found.dearest_run_usd, found.dearest_day_usd = max(self.spent.values()), max(days.values())
+        cap = self.scenario.daily_usd
+        found.violations += [f"{day} cost {usd}" for day, usd in days.items() if usd > cap + 1e-6]
+
+
+def _covered(line, fires):
+    """The fires that a line accounts for. A missed line names its range, and how many that holds."""
+    if line["outcome"] == "missed" and (
+        span := re.search(r"(\d+) fires, from (\S+) to (\S+)", line["bullets"][1])
+    ):
+        inside = [fire for fire in fires if span[2] <= fire <= span[3]]
+        return inside if len(inside) == int(span[1]) else [f"{span[0]} (miscounted)"]
+    return [line["occurrence"]]
