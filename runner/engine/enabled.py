@@ -35,30 +35,37 @@ def enabled_since(
     """
     trails = {routine.path: _Trail(routine, project.clock()) for routine in routines}
     pending, objects, config = dict(trails), Objects(project.repository), project.config
-    with closing(_changes(project, list(trails), horizon)) as changes:
+    with closing(_changes(project, objects, list(trails), horizon)) as changes:
         while pending and (change := next(changes, None)):
-            touched = [path for path in change.paths if path in pending]
-            if CONFIG_FILE in change.paths and change.parent:
+            blobs = {path: blob for path, blob in change.before.items() if path in pending}
+            if CONFIG_FILE in change.before and change.parent:
                 newer, config = config, check_config(CommitTree(project.repository, change.parent))[0]
-                touched = touched if _timing(newer) == _timing(config) else list(pending)
-            before = CommitFiles(objects, change.parent)
-            for path in touched:
-                if not _step_back(pending[path], change.time, before.read(path), config):
+                if _timing(newer) != _timing(config):
+                    blobs = _blobs(objects, change.parent, pending)
+            for path, blob in blobs.items():
+                if not _step_back(pending[path], change.time, objects.read(blob) if blob else None, config):
                     del pending[path]
     for trail in pending.values():
         trail.since = horizon if horizon and trail.sound else trail.since
     return {trail.routine.name: trail.since for trail in trails.values()}
 
 
-def _changes(project: Project, paths: list[str], horizon: datetime | None) -> Generator[Revision, None, None]:
+def _changes(
+    project: Project, objects: Objects, paths: list[str], horizon: datetime | None
+) -> Generator[Revision, None, None]:
     if isinstance(project.tree, CommitTree):
         tip: str | None = project.tree.commit
     else:  # Edits in the checkout count as made now.
         tip = project.repository.resolve("HEAD")
-        yield Revision("", project.clock(), tip, [CONFIG_FILE, *paths])
+        yield Revision("", project.clock(), tip, _blobs(objects, tip, [CONFIG_FILE, *paths]))
     if tip:
         watched = paths if len(paths) <= _MOST_PATHS_NAMED else [project.config.routines_dir]
         yield from revisions(project.remote, tip, [CONFIG_FILE, *watched], horizon)
+
+
+def _blobs(objects: Objects, commit: str | None, paths: Iterable[str]) -> dict[str, str | None]:
+    files = CommitFiles(objects, commit)
+    return {path: node.id if (node := files.node(path)) and node.is_file else None for path in paths}
 
 
 def _step_back(trail: _Trail, changed_at: datetime, older: bytes | None, config: Config) -> bool:

@@ -2,16 +2,16 @@
 
 import os
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import IO, NamedTuple
 
 from runner.git.remote import Remote
 from runner.git.repository import GitError, Repository
 
-# Whatever the user has configured, print the plain list of paths, for merges and the first commit too.
+# Whatever the user has configured, print plain changes, for merges and the first commit too.
 _LOG = "log --first-parent --diff-merges=first-parent --root --no-renames --no-follow --no-show-signature"
-_LOG += " --no-color --no-ext-diff --encoding=UTF-8 --name-only -z --format=%x00%H%x20%ct%x20%P"
+_LOG += " --no-color --no-ext-diff --encoding=UTF-8 --raw --no-abbrev -z --format=%x00%H%x20%ct%x20%P"
 _FIRST_DEPTH = 100
 _CLOCK_SKEW_SECONDS = 600
 
@@ -20,7 +20,7 @@ class Revision(NamedTuple):
     commit: str
     time: datetime
     parent: str | None
-    paths: Sequence[str]  # What differs from the parent.
+    before: Mapping[str, str | None]  # Each changed path's blob in the parent. None: it was no file there.
 
 
 def revisions(
@@ -59,7 +59,8 @@ def _log(
     for heading, *changed in _records(child.stdout):
         commit, seconds, *parents = heading.split()
         when = datetime.fromtimestamp(_believable(repository, commit, int(seconds)), UTC)
-        yield Revision(commit, when, next(iter(parents), None), [path.lstrip("\n") for path in changed])
+        before = {path: _old_blob(facts) for facts, path in zip(changed[::2], changed[1::2], strict=True)}
+        yield Revision(commit, when, next(iter(parents), None), before)
     try:
         child.wait()
     except GitCommandError as error:
@@ -67,13 +68,18 @@ def _log(
 
 
 def _records(stream: IO[bytes]) -> Iterator[list[str]]:
-    """Each commit's heading and paths. Every field ends in a NUL, and every heading starts with one."""
+    """Each commit's heading and changes. Every field ends in a NUL, and every heading starts with one."""
     rest = b""
     for chunk in iter(lambda: os.read(stream.fileno(), 1 << 16), b""):
         *whole, rest = (rest + chunk).split(b"\0\0")
         yield from (os.fsdecode(record).strip("\0").split("\0") for record in whole)
     if rest:
         yield os.fsdecode(rest).strip("\0").split("\0")
+
+
+def _old_blob(facts: str) -> str | None:
+    old_mode, _, blob, *_ = facts.split()
+    return blob if old_mode.startswith(":100") else None
 
 
 def _names_a_parent(repository: Repository, commit: str) -> bool:

@@ -83,3 +83,12 @@ def test_a_shallow_clone_fetches_only_when_it_must_and_says_when_it_cannot(origi
     assert since(cut_off, horizon="2026-03-01") == {"plan": "2026-03-01"}
     with pytest.raises(RunnerError, match="cannot reach"):
         since(cut_off)
+
+
+def test_an_edit_that_is_not_committed_counts_from_now(repo):
+    commit(repo, "2026-01-01", {"routines/moved.md": DAILY, "routines/kept.md": DAILY})
+    repo.add_routine("moved", schedule="0 8 * * *")
+    repo.add_routine("new", schedule="0 8 * * *")
+    found = since(repo)
+    assert found.pop("kept") == "2026-01-01"
+    assert min(found.values()) > "2026-01-01"
