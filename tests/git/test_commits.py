@@ -1,0 +1,48 @@
+import os
+
+import pytest
+
+from runner.git.commits import FALLBACK_IDENTITY, Blob, NewCommit, is_safe_path, write_commits
+from runner.git.files import CommitFiles, Objects
+from runner.git.repository import GitError
+from runner.git.tree import CommitTree
+from tests.support.ledgers import remote_of
+
+
+def test_commits_hold_their_changes_and_touch_no_ref_or_index(repo):
+    repository, refs = remote_of(repo).repository, repo.git("for-each-ref")
+    files = {'a "b"/ü c.sh': Blob(b"run", executable=True), "README.md/inside": Blob(b""), "README.md": None}
+    bare = NewCommit(None, "Same", {"x": Blob(b"x")})
+    child, one, two = write_commits(
+        repository, [NewCommit(repo.git("rev-parse", "HEAD"), "M", files), bare, bare]
+    )
+
+    found = [(file.path, file.mode) for file in CommitTree(repository, child).files("")]
+    assert found == [("README.md/inside", "100644"), ('a "b"/ü c.sh', "100755")]
+    assert one != two and repo.git("rev-list", "--count", two) == "1"
+    assert repo.git("for-each-ref") == refs and repo.git("status", "--porcelain") == ""
+
+
+def test_with_no_identity_a_commit_is_still_made(repo):
+    repository = remote_of(repo, GIT_CONFIG_GLOBAL=os.devnull).repository
+    [made] = write_commits(repository, [NewCommit(None, "M", {})])
+    assert repo.git("log", "--format=%an <%ae>", made) == FALLBACK_IDENTITY
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["", "/a", "a/../b", "a//b", ".git/config", "a/.GIT./x", "git~1/x", ".g\u200cit/x", "a\nb", "a\\b"],
+)
+def test_paths_that_could_leave_the_work_tree_are_unsafe(path):
+    assert not is_safe_path(path)
+    assert is_safe_path(".github/a b/.gitignore")
+
+
+def test_reading_goes_on_after_an_object_that_is_missing_or_too_large(repo):
+    objects = Objects(remote_of(repo).repository)
+    files = CommitFiles(objects, repo.git("rev-parse", "HEAD"))
+    with pytest.raises(GitError, match="over 3 bytes"):
+        files.read("README.md", limit=3)
+    with pytest.raises(GitError, match="cannot read"):
+        objects.read("1" * 40)
+    assert (files.read("README.md"), files.read("README.md/below")) == (b"# A project\n", None)

@@ -1,0 +1,183 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from runner.errors import RunnerError
+from runner.git.commits import Blob, NewCommit, write_commits
+from runner.git.remote import Moved, RefUpdate, Unreachable
+from runner.git.tree import CommitTree
+from tests.support.git_http import WRITE_TOKEN, GitHttp, basic
+from tests.support.ledgers import remote_of
+
+REF = "refs/routines/thing"
+
+
+def commit(remote, parent=None, text="text"):
+    return write_commits(remote.repository, [NewCommit(parent, "Test", {"file": Blob(text.encode())})])[0]
+
+
+def test_the_remote_is_origin_or_the_only_one_or_the_branchs_or_the_one_asked_for(origin, repo):
+    repo.git("remote", "rename", "origin", "work")
+    assert remote_of(repo).name == "work"
+    repo.git("remote", "add", "another", origin.path)
+    assert remote_of(repo).name == "work"
+    repo.git("checkout", "--detach")
+    with pytest.raises(Unreachable, match="ROUTINE_GIT_REMOTE"):
+        remote_of(repo).snapshot()
+    repo.git("remote", "add", "origin", origin.path)
+    assert remote_of(repo).name == "origin"
+    assert remote_of(repo, ROUTINE_GIT_REMOTE="another").name == "another"
+
+
+def test_the_default_branch_when_the_remotes_head_names_none(origin, repo):
+    origin.git("symbolic-ref", "HEAD", "refs/heads/unborn")
+    repo.git("checkout", "-b", "trunk")
+    assert remote_of(repo).snapshot().default_branch == "refs/heads/main"
+    origin.git("update-ref", "-d", "refs/heads/main")
+    assert remote_of(repo).snapshot() == ("refs/heads/trunk", {})
+
+
+def test_one_of_many_threads_wins_a_ref(origin, repo):
+    remote = remote_of(repo)
+    with ThreadPoolExecutor(8) as pool:
+        pushes = list(pool.map(lambda _: remote.push([RefUpdate(REF, None, commit(remote))]), range(8)))
+    assert sorted(pushed.outcome for pushed in pushes) == ["done", *["raced"] * 7]
+
+
+def test_a_stale_update_holds_back_the_others_in_its_push(origin, repo):
+    remote = remote_of(repo)
+    stale = RefUpdate("refs/heads/main", commit(remote), commit(remote))
+    assert remote.push([RefUpdate(REF, None, commit(remote)), stale]).outcome == "raced"
+    assert origin.refs() == []
+
+
+def test_a_ref_that_is_locked_for_a_moment_is_not_a_refusal(origin, repo):
+    remote = remote_of(repo)
+    origin.write(f"{REF}.lock", "")
+    origin.hook("pre-receive", f"if [ -e tried ]; then rm {REF}.lock; fi; touch tried")
+    assert remote.push([RefUpdate(REF, None, commit(remote))]).outcome == "done"
+
+
+@pytest.mark.parametrize(("descends", "expected"), [(True, ("done", False)), (False, ("raced", True))])
+def test_a_lost_reply_on_a_ref_that_moved_on_is_proved_or_said_to_be_in_doubt(
+    origin, repo, descends, expected
+):
+    with GitHttp(origin) as server:
+        remote, other = remote_of(server.clone()), remote_of(repo)
+        ours = commit(remote)
+
+        def overwrite():
+            other.fetch([ours])
+            other.push([RefUpdate(REF, ours, commit(other, ours if descends else None))])
+
+        server.instead_of_next_reply = overwrite
+        pushed = remote.push([RefUpdate(REF, None, ours)])
+    assert (pushed.outcome, pushed.in_doubt) == expected
+
+
+def test_a_push_that_hangs_ends_at_the_deadline(origin, repo):
+    origin.hook("pre-receive", "sleep 600")
+    remote = remote_of(repo, ROUTINE_GIT_TIMEOUT="1")
+    with pytest.raises(Unreachable, match="no answer in 1 s"):
+        remote.push([RefUpdate(REF, None, commit(remote))])
+    assert not [*repo.path.glob(".git/**/*.lock"), *origin.path.glob("**/*.lock")]
+
+
+@pytest.mark.parametrize("seconds", ["0", "soon", "inf"])
+def test_a_deadline_that_is_no_number_of_seconds_is_refused(repo, seconds):
+    with pytest.raises(RunnerError, match="ROUTINE_GIT_TIMEOUT"):
+        remote_of(repo, ROUTINE_GIT_TIMEOUT=seconds).snapshot()
+
+
+def test_ssh_has_no_terminal_or_dialog_to_prompt_on(repo):
+    ssh = repo.write(
+        "ssh", '#!/bin/sh\n(: </dev/tty) 2>&- || echo "no tty, $SSH_ASKPASS_REQUIRE" >&2\nexit 1\n'
+    )
+    ssh.chmod(0o755)
+    repo.git("remote", "set-url", "origin", "git@127.0.0.1:repo.git")
+    with pytest.raises(Unreachable, match="no tty, never"):
+        remote_of(repo, GIT_SSH_COMMAND=str(ssh)).snapshot()
+
+
+def test_a_commit_that_left_the_remote_after_the_snapshot_says_so(origin, repo):
+    writer, reader = remote_of(repo), remote_of(origin.clone())
+    writer.push([RefUpdate(REF, None, commit(writer))])
+    listed = reader.snapshot().refs[REF]
+    origin.git("update-ref", "-d", REF)
+    origin.git("gc", "--prune=now")
+    with pytest.raises(Moved):
+        reader.fetch([listed])
+
+
+def test_a_server_that_gives_out_only_tips_still_gives_a_commit_that_was_one(origin, repo):
+    late = origin.clone()
+    late.git("config", "remote.origin.uploadpack", "env -u GIT_PROTOCOL git-upload-pack")
+    reader = remote_of(late)
+    repo.push()
+    listed = reader.snapshot().refs["refs/heads/main"]
+    repo.push()
+    reader.fetch([listed])
+    assert late.git("cat-file", "-t", listed) == "commit"
+
+
+def test_a_commit_that_a_killed_fetch_left_without_its_files_is_fetched_again(origin, repo):
+    writer, reader = remote_of(repo), remote_of(origin.clone())
+    writer.push([RefUpdate(REF, None, made := commit(writer))])
+    raw = writer.repository.git("cat-file", "commit", made)
+    reader.repository.git("hash-object", "-w", "-t", "commit", "--stdin", stdin=raw)
+    reader.fetch([made])
+    assert CommitTree(reader.repository, made).read(["file"]) == {"file": b"text"}
+
+
+def test_a_fetched_tip_is_kept_even_past_a_stale_lock_and_the_users_refs_are_left_alone(origin, repo):
+    idle = origin.clone()
+    before = idle.git("for-each-ref", "refs/heads", "refs/remotes")
+    os.utime(idle.write(".git/refs/routine-runner/tips/default.lock", ""), (0, 0))
+    repo.push()
+    remote = remote_of(idle)
+    remote.fetch([tip := remote.snapshot().refs["refs/heads/main"]])
+    assert idle.git("rev-parse", "refs/routine-runner/tips/default") == tip
+    assert idle.git("for-each-ref", "refs/heads", "refs/remotes") == before
+
+
+def test_the_users_push_settings_send_nothing_more(origin, repo):
+    repo.git("tag", "--annotate", "--message", "Private", "private")
+    repo.git("config", "push.followTags", "true")
+    repo.git("config", "remote.origin.mirror", "true")
+    remote, tip = remote_of(repo), repo.git("rev-parse", "HEAD")
+    assert remote.push([RefUpdate("refs/heads/main", tip, commit(remote, tip))]).outcome == "done"
+    assert origin.refs("refs/") == ["refs/heads/main"]
+
+
+def test_credentials_are_known_and_kept_out_of_the_url_and_errors(repo):
+    repo.git("remote", "set-url", "origin", "http://someone:pass%40word-1@127.0.0.1:9/repo.git")
+    repo.git("config", "http.http://127.0.0.1:9/.extraheader", f"AUTHORIZATION: {basic(WRITE_TOKEN)}")
+    remote = remote_of(repo)
+    assert remote.url == "http://127.0.0.1:9/repo.git"
+    assert {"pass@word-1", WRITE_TOKEN} <= set(remote.secrets()) and "someone" not in remote.secrets()
+    with pytest.raises(Unreachable) as raised:
+        remote.snapshot()
+    assert "word-1" not in str(raised.value)
+
+
+def test_a_partial_clone_gets_its_missing_files_in_one_round_trip(origin, repo):
+    origin.git("config", "uploadpack.allowFilter", "true")
+    for number in range(5):
+        repo.write(f"notes/{number}.md", f"note {number}")
+    repo.push()
+    partial = origin.clone("--filter=blob:none", "--no-checkout")
+    tree = CommitTree(remote_of(partial).repository, partial.git("rev-parse", "HEAD"))
+    assert len(tree.read(file.path for file in tree.files("notes"))) == 5
+    assert len(list(partial.path.glob(".git/objects/pack/*.pack"))) == 2
+
+
+def test_packs_that_pile_up_are_merged_in_the_background(origin, repo):
+    repo.git("config", "fastimport.unpackLimit", "0")
+    remote = remote_of(repo)
+    made = [commit(remote) for _ in range(52)]
+    remote.push([RefUpdate(REF, None, made[0])])
+    while len(list(repo.path.glob(".git/objects/pack/*.pack"))) > 3 or (repo.path / ".git/gc.pid").exists():
+        time.sleep(0.05)
+    assert repo.git("cat-file", "-t", made[-1]) == "commit"
