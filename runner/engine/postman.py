@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -39,8 +39,9 @@ _STANDINGS = {
 class Flushed(list[str]):
     """Messages for the user."""
 
-    def __init__(self, messages: Iterable[str] = ()) -> None:
-        super().__init__(messages)
+    def __init__(self) -> None:
+        super().__init__()
+        self.problems: list[str] = []  # Those of the messages that are bad news.
         self.amended: dict[str, Entry] = {}  # By id, the runs whose line a post changed.
 
 
@@ -51,6 +52,18 @@ class _Step:
     lines: Lines
     jobs: dict[tuple[str, int], "Job"] = field(default_factory=dict)  # By letter and post.
     messages: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def warn(self, message: str) -> None:
+        self.messages.append(message)
+        self.problems.append(message)
+
+    def tell(self, letter: Letter, post: Post) -> None:
+        message = f"{letter.subject}: {post.channel}: {_STANDINGS[post.standing]}"
+        if post.error:
+            self.warn(f"{message}: {post.error}")
+        else:
+            self.messages.append(message)
 
 
 def send_due(project: Project, wanted: Callable[[Letter], bool], snapshot: Snapshot | None = None) -> Flushed:
@@ -59,6 +72,7 @@ def send_due(project: Project, wanted: Callable[[Letter], bool], snapshot: Snaps
     def step(change: Callable[[Transaction], _Step]) -> _Step:
         done, _ = apply(project, change)
         flushed.extend(done.messages)
+        flushed.problems += done.problems
         flushed.amended.update(done.lines.amended)
         return done
 
@@ -72,6 +86,7 @@ def send_due(project: Project, wanted: Callable[[Letter], bool], snapshot: Snaps
             step(lambda tx: _settle(project, tx, claim, jobs, results))
     except RunnerError as error:
         flushed.append(f"the outbox is left for a later tick: {error}")
+        flushed.problems.append(flushed[-1])
     return flushed
 
 
@@ -115,22 +130,23 @@ def _claim(project: Project, tx: Transaction, wanted: Callable[[Letter], bool], 
     claimed: Counter[str] = Counter()
     for letter in _due(project, tx, wanted):
         if not letter.final and not step.lines.finalise(letter):
-            step.messages.append(f"{letter.subject}: its posts wait until its line has landed")
+            step.warn(f"{letter.subject}: its posts wait until its line has landed")
             continue
-        step.messages += [_told(letter, post) for post in _hush(letter)]
+        for post in _hush(letter):
+            step.tell(letter, post)
         for index, post in enumerate(letter.posts):
             if not post.is_due(now) or claimed[post.channel] == _MOST_CLAIMS_FOR_A_CHANNEL:
                 continue
             channel = audience.channel_named(project, post.channel, post.options)
             if _closed_unsent(letter, post, channel, project):
-                step.messages.append(_told(letter, post))
+                step.tell(letter, post)
             elif channel and not channel.problems():
                 step.jobs[letter.id, index] = _job(tx, letter, index, channel)
                 post.take(claim, now)
                 claimed[post.channel] += 1
             else:
                 lacking = "; ".join(audience.lacks(channel))
-                step.messages.append(f"{letter.subject}: {post.channel}: left for another machine: {lacking}")
+                step.warn(f"{letter.subject}: {post.channel}: left for another machine: {lacking}")
         step.lines.amend(letter)
         outbox.save_letter(tx, letter)
     return step
@@ -151,11 +167,8 @@ def _hush(letter: Letter) -> list[Post]:
     from runner.routine.quiet import matches
 
     regex, letter.quiet_regex = letter.quiet_regex, None
-    if (
-        not regex
-        or letter.status != "green"
-        or not matches(regex, letter.response or "\n".join(letter.bullets))
-    ):
+    text = letter.response or "\n".join(letter.bullets)
+    if not (regex and letter.status == "green" and matches(regex, text)):
         return []
     hushed = [post for post in letter.posts if post.kind == "run"]
     for post in hushed:
@@ -185,15 +198,12 @@ def _settle(
     for letter in outbox.read_letters(tx):
         ours = [index for index, post in enumerate(letter.posts) if post.claim == claim]
         for index in ours:
-            post, channel, result = (
-                letter.posts[index],
-                jobs[letter.id, index].channel,
-                results[letter.id, index],
-            )
+            post, key = letter.posts[index], (letter.id, index)
+            channel, result = jobs[key].channel, results[key]
             _record(project, post, channel, result)
             if letter.thread_of and result.thread:
                 outbox.save_thread(tx, letter.thread_of, channel.place, result.thread)
-            step.messages.append(_told(letter, post))
+            step.tell(letter, post)
         if ours:
             step.lines.amend(letter)
             outbox.save_letter(tx, letter)
@@ -213,9 +223,3 @@ def _record(project: Project, post: Post, channel: Channel, result: "Result") ->
     else:
         wait = _SETTLING_SECONDS if result.error.fate == "unknown" else result.error.retry_after
         post.postpone(explain(project, channel, result.error), project.clock(), wait)
-
-
-def _told(letter: Letter, post: Post) -> str:
-    return f"{letter.subject}: {post.channel}: {_STANDINGS[post.standing]}" + (
-        f": {post.error}" if post.error else ""
-    )

@@ -11,6 +11,7 @@ import pytest
 
 from runner import clock
 from runner.engine.alerts import alert, open_incidents, recovered
+from runner.engine.audience import addressed
 from runner.engine.deliver import channel_problems, flush, stage
 from runner.engine.fire import Fire
 from runner.engine.project import Project
@@ -51,14 +52,24 @@ def set_up(repo, *services, config=None, name="daily", **fields):
     return machine(repo, *services)
 
 
-def save(project, status="green", response="The report.", *, name="daily", files=(), thread=None, **fields):
+def save(
+    project,
+    status="green",
+    response="The report.",
+    *,
+    name="daily",
+    files=(),
+    thread=None,
+    payload=None,
+    **fields,
+):
     now = project.clock()
     fields.setdefault("outcome", "failed" if status == "red" else "completed")
     entry = Entry(now, name, status, tuple(BULLETS), run_id=new_run_id(now), cost_usd=0.25, **fields)
 
     def decide(tx):
         fire = replace(Fire.manual(name), thread=thread)
-        stage(project, tx, project.fleet.get(name), entry, response, fire)
+        stage(project, tx, addressed(project.fleet.get(name), payload), entry, response, fire)
         return [Submission(entry, files)]
 
     transact(project, decide)
@@ -236,6 +247,18 @@ def test_same_chat_and_reminders_post_into_the_routines_thread(origin, repo, sla
     post(machine(origin.clone(), slack))
     post(project, thread="daily")
     assert [each["thread"] for each in slack.posts] == [n and f"1800000000.{n:06}" for n in threads]
+
+
+def test_a_comment_goes_on_the_issue_that_the_event_names(origin, repo):
+    with GitHubApi() as github:
+        project = set_up(repo, github, delivery={"channel": "github-comment", "issue": "{{issue.number}}"})
+        assert channel_problems(project, project.fleet.get("daily")) == []
+        github.add_issue("A bug")
+        for payload in ({"issue": {"number": 1}}, None, {"issue": {"number": "1/../private words"}}):
+            post(project, payload=payload)
+    found = [(issue["title"], len(issue["comments"])) for issue in github.issues.values()]
+    assert found == [("A bug", 1), ("Routine: daily", 2)]
+    assert b"private words" not in origin.all_objects()
 
 
 def test_a_failure_is_escalated_once_and_its_recovery_announced(repo, slack, discord):

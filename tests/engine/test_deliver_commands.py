@@ -18,7 +18,7 @@ def test_a_channel_that_hangs_is_marked_unknown_and_a_limited_one_is_retried_alo
     with Slack(accept_then_hang) as slack, Discord(limited(60)) as discord:
         project = set_up(repo, delivery=["slack", "discord"], **SCRIPT)
         shown = repo.routine("run", "daily", env=slack.env | discord.env, expect=0)
-        assert "amber" in shown.stdout
+        assert "AMBER" in shown.stdout
         assert discord.posts == []
         flush(machine(origin.clone(), slack, discord, ahead=timedelta(minutes=2)))
     run = folded(project, origin.lines()[0]["run_id"])

@@ -51,7 +51,7 @@ class GitHubComment(GitHubIssue):
         api = self.api(deadline)
         issue = self.issue or part.thread or self._standing_issue(api, part)
         api.comment(int(issue), part.text)
-        return issue
+        return None if self.issue else issue
 
     def _standing_issue(self, api: GitHub, part: Part) -> str:
         title = inert(part.message.standing_title(self.settings.get("ticketPrefix")))

@@ -115,8 +115,10 @@ class LinearComment(LinearTicket):
     standing = True
 
     def send(self, part: Part, deadline: Deadline) -> str | None:
-        issue = self.settings.get("issue") or part.thread or self._standing_issue(part, deadline)
-        return self.comment(str(issue), part, deadline)
+        if issue := self.settings.get("issue"):
+            self.comment(str(issue), part, deadline)
+            return None
+        return self.comment(part.thread or self._standing_issue(part, deadline), part, deadline)
 
     def _standing_issue(self, part: Part, deadline: Deadline) -> str:
         title = part.message.standing_title(self.settings.get("ticketPrefix"))
