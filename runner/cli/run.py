@@ -13,10 +13,11 @@ from runner.engine.fire import Fire, read_payload
 from runner.engine.options import RunOptions, RunResult
 from runner.engine.preflight import PreflightRed
 from runner.engine.project import Project
-from runner.engine.run import dry_run, warm_up
+from runner.engine.run import alert_unsaved, dry_run, warm_up
 from runner.errors import RunnerError
 from runner.git.remote import Unreachable
 from runner.process import stop_on_signals
+from runner.routine.model import Routine
 from runner.state.store import Refused
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -55,7 +56,7 @@ def command(
         try:
             result = (dry_run if dry else dispatch)(project, routine, fire, options)
         except (Unreachable, Refused) as error:
-            raise PreflightRed(project.ledger.preflight() or [str(error)]) from error
+            return _show_unwritable(project, routine, error, as_json)
     if isinstance(result, RunResult):
         return _show(result, [] if dry else _drift_notes(project), dry, as_json)
     return _show_not_run(routine.name, result, as_json)
@@ -69,6 +70,14 @@ def _show(result: RunResult, drift_notes: list[str], dry: bool, as_json: bool) -
     else:
         say("\n".join([*describe_run(result, dry=dry), *(f"drift: {note}" for note in drift_notes)]))
     return result.exit_code
+
+
+def _show_unwritable(project: Project, routine: Routine, error: RunnerError, as_json: bool) -> int:
+    red = PreflightRed(project.ledger.preflight() or [str(error)])
+    say("\n".join([str(red), *alert_unsaved(project, routine, red.problems)]), err=True)
+    if as_json:
+        print_json({"ok": False, "routine": routine.name, "saved": None, "problems": red.problems})
+    return red.exit_code
 
 
 def _show_not_run(name: str, result: Waiting | Settled, as_json: bool) -> int:

@@ -48,15 +48,15 @@ class Attempt:
 
     def work(self) -> None:
         """Fill in `findings`. Whatever goes wrong becomes a fault there, so the run still leaves a line."""
-        with self._faults_recorded(), ExitStack() as stack:
+        with self.faults_recorded(), ExitStack() as stack:
             bench, reader = self._prepare(stack)
-            with self._faults_recorded():
+            with self.faults_recorded():
                 self._do_the_job(bench, reader)
             if not self.findings.idle:
                 self._gather_evidence(bench)
 
     @contextmanager
-    def _faults_recorded(self) -> Iterator[None]:
+    def faults_recorded(self) -> Iterator[None]:
         try:
             yield
         except preflight.PreflightRed as red:

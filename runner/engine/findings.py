@@ -61,7 +61,7 @@ def session_fault(session: Session, deadline: Deadline) -> Fault | None:
 
 
 def _effort(session: Session | None, meter: Meter) -> str:
-    spend = f"${meter.spent_usd:.4f} of ${meter.cap_usd:g}"
+    spend = f"${meter.spent_usd:.4f} of ${meter.cap_usd:.4f}"
     if session:
         return f"Turns: {session.turns}; tool calls: {len(session.calls)}; spent {spend}"
     return f"Spent {spend}" if meter.spent_usd else "No model was called, and nothing was spent"

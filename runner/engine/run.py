@@ -1,5 +1,6 @@
 """A leased occurrence, from preflight to its posts."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.agent import claude
@@ -12,7 +13,6 @@ from runner.engine.hold import Fenced, hold
 from runner.engine.options import RunOptions, RunResult
 from runner.engine.project import Project
 from runner.engine.report import submission_of, verdict_of
-from runner.engine.verdict import Verdict
 from runner.ledger.entry import new_run_id
 from runner.ledger.submission import Receipt, Submission
 from runner.routine.model import Routine
@@ -29,7 +29,9 @@ def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -
     with hold(project, routine, lease, options.stop) as held:
         attempt = Attempt(project, routine, lease, held, options)
         attempt.work()
-        verdict = _follow_up(attempt)
+        with attempt.faults_recorded():
+            _follow_up(attempt)
+        verdict = verdict_of(attempt)
         submission = submission_of(attempt, verdict)
         result = _result(attempt, submission)
         try:
@@ -54,13 +56,13 @@ def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions)
     return _result(attempt, submission_of(attempt, verdict_of(attempt)))
 
 
-def _follow_up(attempt: Attempt) -> Verdict:
+def _follow_up(attempt: Attempt) -> None:
     """Open the pull request that a sound run asks for, or leave a note of a soft failure."""
     verdict, findings = verdict_of(attempt), attempt.findings
     if verdict.failure_kind == "soft" and attempt.memory:
         attempt.memory.write(f"Run {attempt.lease.run_id} failed: {' '.join(verdict.bullets)}", ["failure"])
     if verdict.status == "red" or not findings.changes.proposed:
-        return verdict
+        return
     from runner.engine.propose import propose
 
     assert findings.source and findings.claim
@@ -79,7 +81,6 @@ def _follow_up(attempt: Attempt) -> Verdict:
         findings.shortfalls.append(proposal.problem)
     if not proposal.pushed:
         findings.changes.unproposed = findings.changes.proposed
-    return verdict_of(attempt)
 
 
 def _result(attempt: Attempt, submission: Submission) -> RunResult:
@@ -94,10 +95,14 @@ def _result(attempt: Attempt, submission: Submission) -> RunResult:
     )
 
 
+def alert_unsaved(project: Project, routine: Routine, why: Sequence[str]) -> list[str]:
+    """The ledger cannot tell of its own failure, so `alerts` does."""
+    return alert(
+        project, f"unsaved/{routine.name}", f"Runs of {routine.name} cannot be saved: {' '.join(why)}"
+    )
+
+
 def _watch_saving(project: Project, routine: Routine, receipt: Receipt) -> list[str]:
-    if not project.config.alerts:
-        return []
-    incident = f"unsaved/{routine.name}"
-    if receipt.where == "landed":
-        return recovered(project, incident, f"Runs of {routine.name} are being saved again.")
-    return alert(project, incident, f"A run of {routine.name} is not saved: {' '.join(receipt.notes)}")
+    if receipt.where != "landed":
+        return alert_unsaved(project, routine, receipt.notes)
+    return recovered(project, f"unsaved/{routine.name}", f"Runs of {routine.name} are being saved again.")

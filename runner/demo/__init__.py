@@ -1,0 +1,1 @@
+"""A short tour of the product in a scratch repository."""

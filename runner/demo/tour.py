@@ -1,0 +1,79 @@
+"""The scratch repository, and the runs that the tour makes in it."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from runner.engine.dispatch import dispatch
+from runner.engine.fire import Fire
+from runner.engine.options import RunOptions, RunResult
+from runner.engine.project import Project
+from runner.errors import Failed
+from runner.git.repository import Repository
+from runner.ledger.entry import Status
+
+_HERE = Path(__file__).parent
+
+
+class Scene(NamedTuple):
+    routine: str
+    caption: str
+    expected: Status
+    replies: Path | None = None
+
+
+def scenes(with_claude: bool) -> list[Scene]:
+    model = "Claude, for $0.10 at most" if with_claude else "a scripted model, as no ANTHROPIC_API_KEY is set"
+    return [
+        Scene("todo-count", "A routine that is a script", "green"),
+        Scene(
+            "todo-plan",
+            f"A routine that is an agent ({model})",
+            "green",
+            None if with_claude else _HERE / "replies" / "todo-plan.jsonl",
+        ),
+        Scene(
+            "narrator",
+            "An agent that claims green and did nothing (always scripted)",
+            "red",
+            _HERE / "replies" / "narrator.jsonl",
+        ),
+    ]
+
+
+def make_project(folder: Path, env: Mapping[str, str]) -> Project:
+    """A checkout and its bare remote, apart from the user's git settings and any CI job around them."""
+    env = {name: value for name, value in env.items() if not name.startswith(("GIT", "ROUTINE_"))}
+    env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    root, remote = folder / "checkout", str(folder / "remote.git")
+    shutil.copytree(_HERE / "project", root, copy_function=shutil.copyfile)
+    repository = Repository(root, root / ".git", env)
+    for args in (
+        ("init", "--bare", "--initial-branch=main", remote),
+        ("init", "--initial-branch=main"),
+        ("config", "user.name", "routine demo"),
+        ("config", "user.email", "demo@example.com"),
+        ("remote", "add", "origin", remote),
+        ("add", "--all"),
+        ("commit", "--message", "Add three routines"),
+        ("push", "--set-upstream", "origin", "main"),
+    ):
+        repository.git(*args)
+    return Project.local(root, env)
+
+
+def play(project: Project, scene: Scene, options: RunOptions) -> RunResult:
+    routine = project.fleet.get(scene.routine)
+    result = dispatch(project, routine, Fire.manual(routine.name), replace(options, rehearse=scene.replies))
+    if not isinstance(result, RunResult):
+        raise Failed(f"{routine.name} did not run: {result.reason}")
+    return result
+
+
+def published_files(project: Project) -> list[str]:
+    """Brings the checkout up to date, and lists what the runs added."""
+    project.repository.git("pull", "--ff-only")
+    return project.repository.text("ls-files", "ledger", "reports").splitlines()

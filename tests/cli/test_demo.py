@@ -1,0 +1,29 @@
+import json
+
+from tests.support.messages_api import MessagesApi, finish, use
+from tests.support.repos import Clone, clean_env
+
+
+def test_with_no_key_it_replays_a_script_and_says_so(tmp_path):
+    outside = Clone(tmp_path, {**clean_env(tmp_path / "home"), "TMPDIR": str(tmp_path)})
+    (tmp_path / "home" / ".gitconfig").unlink()
+    done = outside.routine("demo", "--json", expect=0)
+    shown = json.loads(done.stdout)
+    assert [(run["status"], run["saved"]) for run in shown["runs"]] == [
+        ("green", "landed"),
+        ("green", "landed"),
+        ("red", "landed"),
+    ]
+    assert shown["drift"]["nightly-backup"] == "silent"
+    assert "a scripted model" in done.stderr
+    outside.routine("validate", "--strict", f"{shown['checkout']}/routines", expect=0)
+
+
+def test_with_a_key_it_asks_the_model(tmp_path):
+    outside = Clone(tmp_path, {**clean_env(tmp_path / "home"), "TMPDIR": str(tmp_path)})
+    with MessagesApi(
+        [use("Write", file_path="reports/todo-plan/plan.md", content="1. One\n"), finish()]
+    ) as api:
+        done = outside.routine("demo", env=api.env, expect=0)
+    assert len(api.turns) == 2
+    assert "Claude, for $0.10 at most" in done.stdout
