@@ -90,8 +90,6 @@ def call_tool(block: Block, tools: Mapping[str, Tool]) -> Outcome:
         tool = tools.get(block["name"])
         if tool is None:
             raise ToolDenied(f"{block['name']} is not granted. Your tools are {', '.join(tools)}.")
-        if missing := [name for name in tool.input_schema.get("required", ()) if name not in block["input"]]:
-            raise ToolFailed(f"{tool.name} needs {', '.join(missing)}.")
         return Outcome(tool.call(block["input"]))
     except ToolFailed as error:
         return Outcome(str(error), ok=False, denied=isinstance(error, ToolDenied))

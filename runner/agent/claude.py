@@ -82,6 +82,7 @@ class Claude:
         self._provider = providers.chosen(env)
         self._regional = self._provider == "vertex" and setting(env, "CLOUD_ML_REGION") != "global"
         self._client: Any = None
+        self._just_rejected = False
 
     def send(self, request: Request, deadline: Deadline) -> Reply:
         self._open()
@@ -94,7 +95,11 @@ class Claude:
         try:
             reply = sending.result()
         except Exception as error:
-            raise _explained(error, request, flight) from error
+            failure = _explained(error, request, flight)
+            if getattr(error, "status_code", None) == 401 and self._renews_access():
+                failure.retry, failure.wait = True, 0
+            raise failure from error
+        self._just_rejected = False
         if reply is None:
             raise ModelError("The model's reply broke off", usage=_lost(request, flight), retry=True)
         return reply
@@ -107,6 +112,11 @@ class Claude:
             if background.done_in_time(counting, deadline):
                 return int(counting.result().input_tokens) or None
         return None
+
+    def _renews_access(self) -> bool:
+        """The SDK drops an access token that was rejected, so one more attempt carries a new one."""
+        first, self._just_rejected = not self._just_rejected, True
+        return first and self._provider == "anthropic" and self._client.credentials is not None
 
     def _stream(self, request: Request, flight: _Flight, deadline: Deadline) -> Reply | None:
         from anthropic import Stream

@@ -42,7 +42,7 @@ class Conversation:
 
     def add(self, blocks: Sequence[Block]) -> None:
         self._messages.append({"role": "user", "content": list(blocks)})
-        self.unmeasured += token_bound(blocks) + _FRAMING * len(blocks)
+        self.unmeasured += token_bound(self._messages[-1]) + _FRAMING * len(blocks)
 
     def hear(self, reply: Reply, *, keep: bool = True) -> None:
         self.fresh = False
@@ -55,6 +55,6 @@ class Conversation:
             return
         self._messages.append({"role": "assistant", "content": content})
         visible = [block for block in content if block["type"] not in _THINKING]
-        self.unmeasured += token_bound(visible) + _FRAMING * len(content)
+        self.unmeasured += token_bound({"role": "assistant", "content": visible}) + _FRAMING * len(content)
         if len(visible) < len(content):  # Thoughts come back summarised or hidden, and are billed in full.
             self.unmeasured += reply.usage.output if reply.usage else token_bound(content)

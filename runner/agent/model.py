@@ -53,6 +53,22 @@ class Reply:
     def calls(self) -> list[Block]:
         return [block for block in self.content if block["type"] == "tool_use"]
 
+    @property
+    def web_results(self) -> list[Any]:
+        """What the provider's tools returned: a list of pages, a fetched page, or an error."""
+        return [block.get("content") for block in self.content if block["type"].endswith("_tool_result")]
+
+    @property
+    def pages(self) -> list[Block]:
+        found = [page for result in self.web_results if isinstance(result, list) for page in result]
+        return [{"title": page.get("title"), "url": page.get("url")} for page in found]
+
+    @property
+    def web_error(self) -> str | None:
+        """Only the first result counts: a second use of the tool is always refused."""
+        first = next(iter(self.web_results), None)
+        return first.get("error_code") if isinstance(first, dict) else None
+
 
 UNBILLED = Usage()
 

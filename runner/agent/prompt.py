@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -11,6 +11,7 @@ from runner import clock
 from runner.agent.sizes import clip
 from runner.events.templates import untrusted
 from runner.ledger.entry import Entry
+from runner.redact import Redactor
 from runner.routine.model import Routine
 
 _GUIDANCE_BYTES = 32_000
@@ -49,6 +50,12 @@ class Briefing:
     checkpoint_marker: str | None = None
     history: Sequence[Exchange] = ()  # Oldest first.
     timezone: str = "UTC"
+
+    def redacted(self, redactor: Redactor) -> "Briefing":
+        """Done before anything is clipped or escaped, which would hide a secret from the redactor."""
+        names = ("instruction", "guidance", "gate_output", "fire_text", "scope", "checkpoint_marker")
+        history = [Exchange(ts, *redactor.json(said)) for ts, *said in self.history]
+        return replace(self, history=history, **{name: redactor.json(getattr(self, name)) for name in names})
 
 
 def system(briefing: Briefing, *, sub_agent: bool = False) -> str:

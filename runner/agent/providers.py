@@ -36,7 +36,7 @@ _AWS_SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN
 
 
 def setting(env: Mapping[str, str], *names: str) -> str | None:
-    """The first that is set. A workflow passes an unset secret as "", and a pasted one may end in a newline."""
+    """The first that is set. A workflow passes an unset secret as "", and a pasted one ends in a newline."""
     return next(filter(None, (env.get(name, "").strip() for name in names)), None)
 
 

@@ -16,7 +16,18 @@ from runner.redact import Redactor
 
 _VERSION = 1
 _LARGEST_FILE = 50 * 2**20
-_FIELDS = {"v": int, "for": str, "about": str, "text": str, "calls": list, "stop_reason": str, "usage": dict}
+_FIELDS = {
+    "v": int,
+    "for": str,
+    "text": str,
+    "calls": list,
+    "stop_reason": str,
+    "usage": dict,
+    # Only in a reply to a web call:
+    "about": str,
+    "pages": list,
+    "error": str,
+}
 _TOKENS = ("input", "output", "cache_read", "cache_write", "searches")
 _EXAMPLE = '{"calls": [{"name": "Read", "input": {"file_path": "README.md"}}]}'
 _BETWEEN = re.compile(r"\s*")
@@ -46,6 +57,8 @@ class Recorder:
             "about": request.about,
             "text": reply.text,
             "calls": [{"name": call["name"], "input": call["input"]} for call in reply.calls],
+            "pages": reply.pages,
+            "error": reply.web_error,
             "stop_reason": reply.stop_reason,
             "usage": {kind: asdict(reply.usage or Usage())[kind] for kind in _TOKENS},
         }
@@ -85,10 +98,12 @@ class Rehearsal:
             for call in line.get("calls", ())
         ]
         text = [{"type": "text", "text": line["text"]}] if line.get("text") else []
+        result = {"error_code": line["error"]} if "error" in line else line.get("pages", [])
+        found = [{"type": "web_search_tool_result", "content": result}] if request.purpose == "web" else []
         stop_reason = line.get("stop_reason") or ("tool_use" if calls else "end_turn")
         counts = line.get("usage", {})
         output = min(counts.get("output", 0), request.max_tokens * request.passes)
-        return Reply([*text, *calls], stop_reason, Usage(**{**counts, "output": output}))
+        return Reply([*found, *text, *calls], stop_reason, Usage(**{**counts, "output": output}))
 
 
 def _answers(line: dict[str, Any], request: Request) -> bool:
@@ -143,6 +158,8 @@ def _problem(line: Any) -> str | None:
         return "`for` must be agent, web or review"
     if not all(map(_is_call, line.get("calls", ()))):
         return f"each call has a `name` and an `input` object, like {_EXAMPLE}"
+    if not all(isinstance(page, dict) for page in line.get("pages", ())):
+        return "each page is an object with a `title` and a `url`"
     counts = line.get("usage", {}).items()
     if not all(kind in _TOKENS and isinstance(n, int) and 0 <= n < 10**9 for kind, n in counts):
         return f"`usage` holds whole numbers under {', '.join(_TOKENS)}"

@@ -1,5 +1,7 @@
 """One agent session: the loop, then the classifier."""
 
+from dataclasses import replace
+
 from runner.agent import compliance, prompt
 from runner.agent.calls import CallLog
 from runner.agent.job import Call, Claim, Ended, Job, Review, Session, Step
@@ -13,6 +15,7 @@ __all__ = ["Call", "Claim", "Job", "Review", "Session", "Step", "run_session"]
 
 def run_session(job: Job) -> Session:
     """A fault of the model or its API is an ending, never an exception."""
+    job = replace(job, briefing=job.briefing.redacted(job.redactor))
     log, finish = CallLog(job), Finish(job.redactor)
     try:
         with job.meter.holding_back(compliance.share_usd(job)):

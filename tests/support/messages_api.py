@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.messages_rules import Billing, Refused, blocks, check, fingerprint
+from tests.support.messages_rules import Billing, Refused, blocks, check, fingerprints
 from tests.support.repos import BULLETS, DUMMY_KEY
 
 ERROR_TYPES = {
@@ -184,7 +184,7 @@ class MessagesApi:
         ]
         calls = [block["id"] for block in content if block["type"] == "tool_use"]
         if self._thinking and content and not is_review(body):
-            content.insert(0, {"type": "thinking", "thinking": "", "signature": fingerprint(body)})
+            content.insert(0, {"type": "thinking", "thinking": "", "signature": [*fingerprints(body)][-1]})
             self._signed.update(dict.fromkeys(calls, content[0]))
         size = sum(map(self._billing.tokens, content))
         stop_reason = answer.stop_reason or ("tool_use" if calls else "end_turn")

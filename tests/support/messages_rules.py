@@ -28,15 +28,18 @@ def canonical(block):
     return json.dumps(bare, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
 
 
-def prompt_blocks(body, message_count=None):
+def prompt_blocks(body):
     """The prompt in the order in which it is cached."""
-    messages = body["messages"][:message_count]
-    said = [block for message in messages for block in blocks(message["content"])]
+    said = [block for message in body["messages"] for block in blocks(message["content"])]
     return [*body.get("tools", []), *blocks(body.get("system", [])), *said]
 
 
-def fingerprint(body, message_count=None):
-    return hashlib.sha256("".join(map(canonical, prompt_blocks(body, message_count))).encode()).hexdigest()
+def fingerprints(body):
+    """Of all that comes before each message, and last of the whole prompt."""
+    digest = hashlib.sha256()
+    for part in [prompt_blocks({**body, "messages": []}), *(blocks(m["content"]) for m in body["messages"])]:
+        digest.update("".join(map(canonical, part)).encode())
+        yield digest.hexdigest()
 
 
 def check(body, signed):
@@ -53,8 +56,8 @@ def check(body, signed):
     if not body["messages"] or body["messages"][0]["role"] != "user":
         raise Refused("messages: the first message must use the user role")
     _check_turns(body["messages"])
-    for index, message in enumerate(body["messages"]):
-        _check_thinking(body, index, blocks(message["content"]), signed)
+    for index, (message, before) in enumerate(zip(body["messages"], fingerprints(body), strict=False)):
+        _check_thinking(index, blocks(message["content"]), before, signed)
 
 
 def _check_turns(messages):
@@ -77,9 +80,9 @@ def _check_turns(messages):
         raise Refused("this model does not support assistant message prefill")
 
 
-def _check_thinking(body, index, content, signed):
+def _check_thinking(index, content, before, signed):
     for block in content:
-        if block["type"] == "thinking" and block.get("signature") != fingerprint(body, index):
+        if block["type"] == "thinking" and block.get("signature") != before:
             raise Refused(f"messages.{index}: invalid `signature`; the history before it was changed")
         if block["type"] == "tool_use" and signed.get(block["id"], content[0]) != content[0]:
             raise Refused(f"messages.{index}: a `thinking` block was dropped or modified")

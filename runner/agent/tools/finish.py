@@ -1,54 +1,35 @@
 """Finish and Checkpoint, which every agent has."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from runner.agent.job import Claim, Job
 from runner.agent.sizes import clip
-from runner.agent.tools.tool import Tool, ToolFailed
-from runner.errors import RunnerError
+from runner.agent.tools.define import Arguments, define
+from runner.agent.tools.tool import ToolFailed
 from runner.ledger.bullets import bullet_problems
 from runner.redact import Redactor
 
 _MARKER_BYTES = 8000
-_STATUSES = ("green", "amber", "red")
 
 
 class Finish:
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
         self.claim: Claim | None = None
-        self.tool = Tool(
+        self.tool = define(
             "Finish",
             "End the run. status: green (job done), amber (done in part; a bullet says how), red (not done;"
             " a bullet says what blocks it). bullets: exactly 3 distinct one-line facts, at most 220"
             " characters each. response: the message to post, if the bullets are not enough.",
-            {
-                "type": "object",
-                "properties": {
-                    "status": {"enum": _STATUSES},
-                    "bullets": {"type": "array", "items": {"type": "string"}},
-                    "response": {"type": "string"},
-                },
-                "required": ["status", "bullets"],
-            },
             self._call,
+            {"status": ("green", "amber", "red"), "bullets": list},
+            {"response": str},
         )
 
-    def _call(self, arguments: Mapping[str, Any]) -> str:
-        status, bullets = arguments["status"], self._redactor.json(arguments["bullets"])
-        response = arguments.get("response") or ""
-        problems = [] if status in _STATUSES else ["status must be green, amber or red"]
-        if isinstance(bullets, list) and all(isinstance(bullet, str) for bullet in bullets):
-            bullets = [bullet.strip() for bullet in bullets]
-            problems += bullet_problems(bullets)
-        else:
-            problems.append("bullets must be a list of three strings")
-        if not isinstance(response, str):
-            problems.append("response must be a string")
-        if problems:
+    def _call(self, arguments: Arguments) -> str:
+        bullets = [self._redactor.text(bullet).strip() for bullet in arguments["bullets"]]
+        if problems := bullet_problems(bullets):
             raise ToolFailed(f"Mend this and call Finish again: {'; '.join(problems)}")
-        self.claim = Claim(status, tuple(bullets), self._redactor.text(response).strip() or None)
+        response = self._redactor.text(arguments.get("response", "")).strip()
+        self.claim = Claim(arguments["status"], tuple(bullets), response or None)
         return "Finished."
 
 
@@ -56,18 +37,15 @@ class Checkpoint:
     def __init__(self, job: Job) -> None:
         self._job = job
         self.marker = job.briefing.checkpoint_marker
-        self.tool = Tool(
+        self.tool = define(
             "Checkpoint",
             "In a long job, save your output files and a note of what is done and left. An interrupted run"
             " resumes from the last one.",
-            {"type": "object", "properties": {"marker": {"type": "string"}}, "required": ["marker"]},
             self._call,
+            {"marker": str},
         )
 
-    def _call(self, arguments: Mapping[str, Any]) -> str:
-        self.marker = clip(self._job.redactor.text(str(arguments["marker"])), _MARKER_BYTES)
-        try:
-            self._job.on_checkpoint(self.marker)
-        except RunnerError as error:
-            raise ToolFailed(f"The checkpoint was not saved: {error}") from error
+    def _call(self, arguments: Arguments) -> str:
+        self.marker = clip(self._job.redactor.text(arguments["marker"]), _MARKER_BYTES)
+        self._job.on_checkpoint(self.marker)
         return "Saved."

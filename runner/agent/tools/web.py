@@ -5,6 +5,7 @@ conversation, those tools would need their reserve on every turn, and their resu
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from runner.agent.calls import CallLog
 from runner.agent.job import Job
 from runner.agent.model import Block, ModelError, Reply, Request
 from runner.agent.sizes import REQUEST_OVERHEAD, token_bound
+from runner.agent.tools.define import Arguments, define
 from runner.agent.tools.tool import Tool, ToolDenied, ToolFailed
 from runner.events.templates import untrusted
 
@@ -33,33 +35,33 @@ _SYSTEM = (
 
 
 def web_tools(job: Job, log: CallLog) -> list[Tool]:
-    text = {"type": "string"}
     tools = [
-        Tool(
+        define(
             "WebSearch",
             "Search the web. Returns findings and their URLs.",
-            {"type": "object", "properties": {"query": text}, "required": ["query"]},
             partial(_search, job, log),
+            {"query": str},
             read_only=True,
         ),
-        Tool(
+        define(
             "WebFetch",
             "Read a web page and answer `prompt` from it. The URL must have appeared in the instruction or"
             " in a tool result.",
-            {"type": "object", "properties": {"url": text, "prompt": text}, "required": ["url"]},
             partial(_fetch, job, log),
+            {"url": str},
+            {"prompt": str},
             read_only=True,
         ),
     ]
     return [tool for tool in tools if tool.name in job.routine.tools]
 
 
-def _search(job: Job, log: CallLog, arguments: Mapping[str, Any]) -> str:
+def _search(job: Job, log: CallLog, arguments: Arguments) -> str:
     return _look_up(job, log, _SEARCH, f"Search for: {arguments['query']}")
 
 
-def _fetch(job: Job, log: CallLog, arguments: Mapping[str, Any]) -> str:
-    url = str(arguments["url"]).strip()
+def _fetch(job: Job, log: CallLog, arguments: Arguments) -> str:
+    url = arguments["url"].strip()
     # The provider has this rule too, so that a URL cannot be built to carry data out; but it sees only ours.
     if not url or not any(seen.startswith(url.rstrip("/")) for seen in [*log.urls]):
         raise ToolDenied("Only a URL that the instruction or a tool result gave can be fetched.")
@@ -88,19 +90,15 @@ def _look_up(job: Job, log: CallLog, tool: Mapping[str, Any], question: str) -> 
         except ModelError as error:
             raise ToolFailed(reason(job, error)) from error
         messages.append({"role": "assistant", "content": replies[-1].content})
-    return untrusted("web", _findings(replies))
+    return untrusted("web", job.redactor.text(_findings(replies)))
 
 
 def _findings(replies: list[Reply]) -> str:
-    blocks = [block for reply in replies for block in reply.content]
-    results = [block.get("content") for block in blocks if block["type"].endswith("_tool_result")]
-    errors = [
-        result["error_code"] for result in results if isinstance(result, dict) and "error_code" in result
-    ]
-    if errors and len(errors) == len(results):
-        raise ToolFailed(f"The web call failed: {errors[0]}")
-    text = "\n".join(reply.text for reply in replies).strip()
-    if not text or replies[-1].stop_reason == "refusal":
+    whole = replace(replies[-1], content=[block for reply in replies for block in reply.content])
+    if whole.web_error:
+        raise ToolFailed(f"The web call failed: {whole.web_error}")
+    if not whole.web_results:  # An answer from memory must not pass for a finding.
+        raise ToolFailed("The call did not use the web.")
+    if not whole.text or whole.stop_reason == "refusal":
         raise ToolFailed("The web call gave no answer.")
-    pages = [page for result in results if isinstance(result, list) for page in result]
-    return "\n".join([text, *(f"- {page.get('title')}: {page.get('url')}" for page in pages)])
+    return "\n".join([whole.text, *(f"- {page['title']}: {page['url']}" for page in whole.pages)])
