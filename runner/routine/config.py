@@ -99,7 +99,7 @@ def check_config(tree: Tree, path: str = CONFIG_FILE) -> tuple[Config, Report]:
     """What is sound in the config, and the problems with the rest."""
     report, content = Report(path), tree.read([path]).get(path)
     try:
-        data = read_json_object(content or b"", report)
+        data = read_json_object(content, report)
     except Unreadable as fault:
         report.problems.append(fault.problem)
         data = {}
@@ -117,7 +117,7 @@ def check_config(tree: Tree, path: str = CONFIG_FILE) -> tuple[Config, Report]:
 def read_storage(tree: Tree) -> Storage:
     """Where results go. Faults elsewhere in the config do not keep a result from being saved."""
     report = Report(CONFIG_FILE)
-    data = read_json_object(tree.read([CONFIG_FILE]).get(CONFIG_FILE, b""), report)
+    data = read_json_object(tree.read([CONFIG_FILE]).get(CONFIG_FILE), report)
     fields = config_schema()["properties"]
     # A misspelt key counts as the one that was meant, or results would quietly go elsewhere.
     meant = {key: key if key in fields else slip_for(key, tuple(fields)) for key in data}
@@ -151,10 +151,9 @@ def _check_default_timer(defaults: Mapping[str, Any], report: Report) -> None:
 
 
 def _storage(settings: Mapping[str, Any]) -> Storage:
-    ledger = settings["ledger"]
-    return Storage(
-        posixpath.normpath(ledger["dir"]), ledger["branch"], settings["statePrefix"].rstrip("/") + "/"
-    )
+    ledger, prefix = settings["ledger"], settings["statePrefix"].rstrip("/") + "/"
+    refs = prefix if prefix.startswith("refs/") else f"refs/heads/{prefix}"
+    return Storage(posixpath.normpath(ledger["dir"]), ledger["branch"], refs)
 
 
 def _build(settings: Mapping[str, Any], present: bool, listed: tuple[Listed, ...]) -> Config:

@@ -39,7 +39,7 @@ def conform(
 def holds(schema: Schema, value: Any) -> bool:
     """A quick yes or no. Each part of a schema is compiled when a file first uses it."""
     if id(schema) not in _checks:
-        import fastjsonschema  # type: ignore[import-untyped]
+        import fastjsonschema
 
         draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
         check = fastjsonschema.compile(schema | draft, use_default=False, detailed_exceptions=False)

@@ -25,7 +25,7 @@ def skill_file(name: str) -> str:
 def read_mcp_servers(tree: Tree) -> Mapping[str, Mapping[str, Any]]:
     """Each server's settings, as written. Raises RunnerError for a file that cannot be read."""
     report = Report(MCP_FILE)
-    servers = read_json_object(tree.read([MCP_FILE]).get(MCP_FILE, b""), report).get("mcpServers", {})
+    servers = read_json_object(tree.read([MCP_FILE]).get(MCP_FILE), report).get("mcpServers", {})
     if not isinstance(servers, dict) or not all(isinstance(one, dict) for one in servers.values()):
         message = 'mcpServers must map names to settings, as in {"docs": {"command": "docs-server"}}'
         raise Unreadable(MCP_FILE, report.lines["mcpServers",], message)

@@ -25,6 +25,7 @@ _BOUND_WORDS = {
     "minimum": "must be at least {}",
     "maximum": "must be at most {}",
     "minItems": "must list at least {}",
+    "maxItems": "must list at most {}",
     "minLength": "must not be empty",
     "maxLength": "must be at most {} characters long",
 }
@@ -42,7 +43,7 @@ def explain(value: Any, schema: Schema, report: Report, where: Where) -> None:
 
 
 def _message(error: ValidationError, name: str) -> str:
-    schema, value = cast(Schema, error.schema), error.instance
+    schema, value = cast(Schema, error.schema), cast(Any, error.instance)
     if value is None:
         return f"{name} has no value; give one, or remove it"
     if error.validator == "required":
@@ -69,6 +70,6 @@ def _requirement(error: ValidationError, schema: Schema) -> str:
 
 def _shown(value: Any) -> str:
     if isinstance(value, list | dict):
-        return "a list" if isinstance(value, list) else "a mapping"
+        return f"a list of {len(value):,}" if isinstance(value, list) else "a mapping"
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST_SHOWN else f"a value of {len(text):,} characters"

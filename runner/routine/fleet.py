@@ -120,7 +120,7 @@ def _refuse_shared_names(files: Iterable[Parsed], config: Config) -> None:
 def _refuse_cycles(files: Iterable[Parsed], config: Config) -> None:
     by_name = {parsed.name: parsed for parsed in files}
     targets = {
-        name: one.routine and escalation_target(one.routine, config, by_name) for name, one in by_name.items()
+        name: escalation_target(one.routine, config, by_name) for name, one in by_name.items() if one.routine
     }
     for start in by_name:
         trail: list[str] = []

@@ -157,8 +157,11 @@ def _syntax_fault(error: yaml.YAMLError, source: str) -> tuple[int, str]:
     # Where a quote or bracket was opened says more than where the parser gave up.
     if error.context_mark and re.search("flow|scanning", str(error.context)):
         row = error.context_mark.line
-    line = "".join(source.split("\n")[row : row + 1])
-    return row, f"not valid YAML ({error.problem}); {_remedy(line)}"
+    rows = source.split("\n")
+    # A no-break space hides a key, which the parser notices only on the next line.
+    if row and ":\xa0" in "".join(rows[row - 1 : row]):
+        row -= 1
+    return row, f"not valid YAML ({error.problem}); {_remedy(''.join(rows[row : row + 1]))}"
 
 
 def _remedy(line: str) -> str:

@@ -9,12 +9,14 @@ from runner.routine.problems import MAX_DEPTH, Report, Unreadable, Where, decode
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}\[\]\n]|[^\s,{}\[\]"]+')
 
 
-def read_json_object(content: bytes, report: Report) -> dict[str, Any]:
-    """The file's object, which an empty file stands for too. Raises Unreadable."""
+def read_json_object(content: bytes | None, report: Report) -> dict[str, Any]:
+    """The file's object, which is empty if there is no file. Raises Unreadable."""
+    if content is None:
+        return {}
     text = decode(report.path, content)
     try:
         # NaN would pass every limit; as text it is refused wherever a number is needed.
-        data = json.loads(text, parse_constant=str) if text.strip() else {}
+        data = json.loads(text, parse_constant=str) if text.strip() else None
     except json.JSONDecodeError as error:
         remedy = "JSON takes straight double quotes, no comments, and no comma after the last item"
         raise Unreadable(report.path, error.lineno, f"not valid JSON ({error.msg}); {remedy}") from None

@@ -45,7 +45,7 @@ def lint_config(config: Config, report: Report, routines: Collection[str]) -> No
             report.warn(("workspaces", name, "channels"), message)
     for index, listed in enumerate(config.listed):
         if listed.problem:
-            report.error(("routines", index), f"routines: {listed.problem}")
+            report.error(("routines", index), listed.problem)
         elif listed.max_age_hours is None and listed.name not in routines:
             message = f"routines: {listed.name} has no routine file, so it needs maxAgeHours; add that"
             report.error(("routines", index), message)

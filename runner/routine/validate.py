@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from runner.git.tree import Tree
+from runner.git.tree import Tree, TreeFile
 from runner.routine.config import CONFIG_FILE, Config, check_config
 from runner.routine.definitions import read_mcp_servers, read_skills
 from runner.routine.fleet import is_documentation, parse_files, routine_files
@@ -65,7 +65,7 @@ def _within(fleet: Iterable[Parsed], paths: Sequence[str]) -> list[Parsed]:
 
 def _outside(tree: Tree, config: Config, paths: Sequence[str], fleet: set[str]) -> list[Parsed]:
     """Named files that the fleet does not hold, such as drafts. Each is checked by itself."""
-    files = {}
+    files: dict[str, TreeFile] = {}
     for path in paths:
         if not (path == "." or path in fleet or _is_config(path) or is_documentation(path)):
             files |= {file.path: file for file in routine_files(tree, config, path) if file.path not in fleet}

@@ -15,7 +15,7 @@ from runner.routine.problems import Report
 from runner.routine.schemas import config_schema, routine_schema
 
 
-@pytest.mark.parametrize("content", [None, "{}", "", "\ufeff{\r\n}\r\n"])
+@pytest.mark.parametrize("content", [None, "{}", "\ufeff{\r\n}\r\n"])
 def test_an_absent_or_empty_config_gives_the_defaults(folder, content):
     if content is not None:
         folder.write("routines.config.json", content)
@@ -27,10 +27,17 @@ def test_an_absent_or_empty_config_gives_the_defaults(folder, content):
     assert config.trust.secret_env == "BRIDGE_HMAC_SECRET"
 
 
+@pytest.mark.parametrize("content", ["", "[]"])
+def test_a_file_with_no_object_does_not_quietly_lift_the_caps(folder, content):
+    folder.write("routines.config.json", content)
+    with pytest.raises(RunnerError, match="must hold one JSON object"):
+        folder.config()
+
+
 def test_settings_reach_the_config(folder):
     folder.configure(
         ledger={"dir": "./ops/ledger/", "branch": "claude/ledger"},
-        statePrefix="refs/heads/claude/state",
+        statePrefix="claude/state",
         graceMinutes=0,
         compliance=False,
         budget={"dailyUsd": 5},
