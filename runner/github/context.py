@@ -48,7 +48,7 @@ def job_project(env: Mapping[str, str]) -> Project:
         basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
         count = int(job.get("GIT_CONFIG_COUNT", 0))
         # The empty value drops any header that a checkout left, since GitHub refuses two.
-        for index, value in enumerate(("", f"AUTHORIZATION: basic {basic}"), count):
+        for index, value in enumerate(("", f"Authorization: Basic {basic}"), count):
             job[f"GIT_CONFIG_KEY_{index}"] = f"http.{web_url(env)}/.extraheader"
             job[f"GIT_CONFIG_VALUE_{index}"] = value
         job["GIT_CONFIG_COUNT"] = str(count + 2)

@@ -97,4 +97,8 @@ def _shared(config: Config, needs: Needs) -> dict[str, Any]:
 
 def _env(needs: Needs) -> dict[str, str | Expression]:
     token = {JOB_TOKEN: Expression("github.token")} if JOB_TOKEN in needs.variables else {}
-    return {**token, **{name: Expression.secret(secret) for name, secret in needs.secrets.items()}}
+    return {
+        **token,
+        **needs.switches,
+        **{name: Expression.secret(secret) for name, secret in needs.secrets.items()},
+    }

@@ -19,6 +19,12 @@ _PROVIDED = re.compile(
     r"CI|HOME|PATH|PWD|USER|SHELL|LANG|TMPDIR|RUNNER_\w+"
     r"|GITHUB_(?:ACTIONS|ACTOR|(?:API|GRAPHQL|SERVER)_URL|EVENT_\w+|REF\w*|REPOSITORY\w*|RUN_\w+|SHA|WORKSPACE)"
 )
+# Variables that only choose the model's provider, and the packages for it. As a secret, "1" would be masked.
+_SWITCHES = {
+    "CLAUDE_CODE_USE_BEDROCK": "bedrock",
+    "CLAUDE_CODE_USE_VERTEX": "vertex",
+    "CLAUDE_CODE_USE_FOUNDRY": "",
+}
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)", re.ASCII)
 
 
@@ -31,7 +37,12 @@ class Needs:
     @property
     def secrets(self) -> dict[str, str]:
         """The repository secret behind each variable. GitHub allows none that starts with GITHUB_."""
-        return {name: re.sub("(?i)^GITHUB_", "GH_", name) for name in self.variables if name != JOB_TOKEN}
+        names = (name for name in self.variables if name != JOB_TOKEN and name not in _SWITCHES)
+        return {name: re.sub("(?i)^GITHUB_", "GH_", name) for name in names}
+
+    @property
+    def switches(self) -> dict[str, str]:
+        return {name: "1" for name in self.variables if name in _SWITCHES}
 
 
 def routine_needs(routine: Routine, config: Config, servers: Mapping[str, Mapping[str, Any]]) -> Needs:
@@ -48,10 +59,12 @@ def routine_needs(routine: Routine, config: Config, servers: Mapping[str, Mappin
         *of_servers,
         *((config.trust.secret_env, config.trust.issuers_env) if routine.trust_spec_parsing else ()),
     ]
-    proposes = routine.propose or "Routines" in routine.tools
-    return _needs(
-        variables, channels, ["pull-requests"] if proposes else [], ["mcp"] if servers_used(routine) else []
-    )
+    writes = [
+        *(["pull-requests"] if routine.propose or "Routines" in routine.tools else ()),
+        *(["id-token"] if "ANTHROPIC_FEDERATION_RULE_ID" in variables else ()),
+    ]
+    extras = [*filter(None, map(_SWITCHES.get, variables)), *(["mcp"] if servers_used(routine) else ())]
+    return _needs(variables, channels, writes, extras)
 
 
 def watchdog_needs(config: Config) -> Needs:

@@ -48,7 +48,12 @@ def _why_not(project: Project, routine: Routine, event: Event) -> str | None:
         return f"the event does not pass the filter {failing}"
     if event.name.startswith("pull_request") and _is_from_a_fork(event):
         return "GitHub gives no secrets and no write access to a job for a pull request from a fork"
-    if trigger.anyone or (event.actor and github_of(project).can_write(event.actor)):
+    # Sending a repository_dispatch takes write access, and its sender is often an app, which has no role.
+    if (
+        trigger.anyone
+        or event.name == "repository_dispatch"
+        or (event.actor and github_of(project).can_write(event.actor))
+    ):
         return None
     return f"{event.actor} has no write access; `from: anyone` in its trigger would let anyone start it"
 

@@ -28,6 +28,8 @@ _SANDBOX = """\
         run: |
           sudo apt-get update -qq && sudo apt-get install -qq bubblewrap
           sudo sysctl -ew kernel.apparmor_restrict_unprivileged_userns=0"""
+# zizmor flags every workflow with this trigger, since most go on to run the pull request's code.
+_COMMENTS_ARE_SAFE = " # zizmor: ignore[dangerous-triggers] Only the default branch's code is run."
 _STEPS = {
     "run": ("Run the event, or what `routine tick` finds due", 'run "$ROUTINE"'),
     "watchdog": ("Start what is waiting, and look for drift", "watchdog"),
@@ -76,11 +78,12 @@ def calls_runner(text: str) -> bool:
 
 def _render(job: Job, *, packed: bool) -> str:
     step, arguments = _STEPS[job.kind]
+    triggers = _mapping("on", job.on, 0, packed=packed)
     lines = [
         f"{MARKER}, which overwrites any edit made here.",
         f"name: {_value(job.title)}",
         "",
-        *_mapping("on", job.on, 0, packed=packed),
+        *(line + _COMMENTS_ARE_SAFE if "issue_comment:" in line else line for line in triggers),
         "",
         "permissions: {}",
         "",

@@ -1,0 +1,196 @@
+"""Runs a workflow's own steps as a GitHub runner would, against stand-ins on loopback.
+
+The two actions are imitated. Every `run` step is executed as written, except that pip has no index to ask,
+so the dependencies come from the environment of the tests, and that `sudo` only notes what it was asked.
+"""
+
+import json
+import re
+import sys
+import sysconfig
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import yaml
+
+from tests.support.git_http import READ_TOKEN, WRITE_TOKEN, GitHttp, basic
+from tests.support.github_api import TOKEN, GitHubApi
+from tests.support.repos import Clone
+
+EXPRESSION = re.compile(r"\$\{\{ *(.*?) *\}\}")
+
+
+def parse_workflow(text):
+    workflow = yaml.safe_load(text)
+    workflow["on"] = workflow.pop(True)  # YAML 1.1 reads the key as a boolean.
+    (job,) = workflow["jobs"].values()
+    return workflow, job
+
+
+@dataclass
+class Finished:
+    returncode: int
+    log: str
+    summary: str
+    sudo: list
+    installed: bool
+
+
+class _ApiForJobs(GitHubApi):
+    """One token serves a job for both git and the API."""
+
+    token = None
+
+    def answer(self, request):
+        if request.headers.get("authorization") == f"Bearer {self.token}":
+            request.headers["authorization"] = f"Bearer {TOKEN}"
+        return super().answer(request)
+
+
+class Actions(ExitStack):
+    """`with Actions(origin, cache) as actions: actions.run("routine-x.yml", "schedule")`."""
+
+    def __init__(self, origin, cache, *, private=True):
+        super().__init__()
+        self.origin = origin
+        self.cache = cache  # Installed runners by key. Share one, and only the first job installs.
+        self.git = GitHttp(origin)
+        self.api = _ApiForJobs(origin=origin, private=private)
+        self.secrets = {}
+        self.machine_env = {}  # Where the model's stand-in is, say.
+        self._numbers = count(1)
+
+    def __enter__(self):
+        self.enter_context(self.git)
+        self.enter_context(self.api)
+        return self
+
+    def run(self, file_name, event, payload=None, *, actor="maintainer", run_id=None, ref="refs/heads/main"):
+        workflow, job = parse_workflow(self.origin.read(f".github/workflows/{file_name}", ref))
+        payload = {"repository": {"default_branch": "main"}, "sender": {"login": actor}, **(payload or {})}
+        _assert_subscribed(workflow["on"], event, payload)
+        number = next(self._numbers)
+        machine = self._machine(number, event, payload)
+        machine.env |= {
+            "GITHUB_ACTOR": actor,
+            "GITHUB_RUN_ID": str(run_id or 1000 + number),
+            "GITHUB_REF": ref,
+        }
+        self.api.writable = {scope for scope, level in job["permissions"].items() if level == "write"}
+        self.api.token = WRITE_TOKEN if "contents" in self.api.writable else READ_TOKEN
+        values = {
+            "github.token": self.api.token,
+            "github.event.repository.default_branch": "main",
+            "runner.temp": machine.env["RUNNER_TEMP"],
+            "runner.environment": "github-hosted",
+            "steps.cache.outputs.cache-hit": "",
+        }
+        return self._run_steps(job["steps"], machine, values)
+
+    def run_dispatched(self):
+        """Run the jobs that have been asked for through the API."""
+        asked, self.api.dispatches = self.api.dispatches, []
+        return [
+            self.run(
+                one["workflow"], "workflow_dispatch", {"inputs": one["inputs"]}, actor="github-actions[bot]"
+            )
+            for one in asked
+        ]
+
+    def open_pull_request(self, clone):
+        """Commit the clone's edits, and give the ref of their merge into main, as GitHub makes it."""
+        clone.git("switch", "--quiet", "--create", "proposal")
+        clone.git("add", "--all")
+        clone.git("commit", "--quiet", "--message", "Propose a change")
+        clone.git("fetch", "--quiet")
+        merge = clone.git("commit-tree", "-p", "origin/main", "-p", "HEAD", "-m", "Merge", "HEAD^{tree}")
+        clone.git("push", "--quiet", "origin", f"{merge}:refs/pull/1/merge")
+        return "refs/pull/1/merge"
+
+    def _machine(self, number, event, payload):
+        """A fresh machine: no git identity, no credentials and no `routine` on its PATH."""
+        folder = Clone(self.origin.path.parent / f"job-{number}", {})
+        folder.write("temp/event.json", json.dumps(payload))
+        folder.write("bin/sudo", '#!/bin/sh\necho "$*" >> "$RUNNER_TEMP/sudo"\n').chmod(0o755)
+        folder.write("bin/python3", f'#!/bin/sh\nexec "{sys.executable}" "$@"\n').chmod(0o755)
+        for name in ("temp/sudo", "temp/summary", "home/.keep"):
+            folder.write(name, "")
+        (folder.path / "work").mkdir()
+        env = {
+            **self.origin.env,
+            "PATH": f"{folder.path}/bin:{self.origin.env['PATH'].partition(':')[2]}",
+            "HOME": f"{folder.path}/home",
+            "CI": "true",
+            "GITHUB_ACTIONS": "true",
+            "GITHUB_API_URL": self.api.url,
+            "GITHUB_SERVER_URL": self.git.url().rpartition("/")[0],
+            "GITHUB_REPOSITORY": self.api.repository,
+            "GITHUB_EVENT_NAME": event,
+            "GITHUB_EVENT_PATH": f"{folder.path}/temp/event.json",
+            "GITHUB_STEP_SUMMARY": f"{folder.path}/temp/summary",
+            "RUNNER_TEMP": f"{folder.path}/temp",
+            "PIP_CONFIG_FILE": "/dev/null",
+            "PIP_NO_INDEX": "1",
+            "PIP_NO_DEPS": "1",
+        }
+        return Clone(folder.path / "work", env | self.machine_env)
+
+    def _run_steps(self, steps, machine, values):
+        temp = Path(machine.env["RUNNER_TEMP"])
+        log, code, key, installed = "", 0, None, False
+        for step in steps:
+            given = {name: self._evaluate(value, values) for name, value in step.get("with", {}).items()}
+            action = step.get("uses", "").partition("@")[0]
+            if action == "actions/checkout":
+                self._check_out(machine, given)
+            elif action == "actions/cache":
+                if (key := given["key"]) in self.cache:
+                    Path(given["path"]).symlink_to(self.cache[key])
+                    values["steps.cache.outputs.cache-hit"] = "true"
+            elif not code and _holds(step.get("if"), values):
+                env = {name: self._evaluate(value, values) for name, value in step.get("env", {}).items()}
+                (temp / "step.sh").write_text(self._evaluate(step["run"], values))
+                done = machine.run("bash", "-e", temp / "step.sh", env=env)
+                log, code = log + done.stdout + done.stderr, done.returncode
+                if "REQUIREMENT" in env and not code:
+                    installed = True
+                    (packages,) = temp.glob("runner/lib/*/site-packages")
+                    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+                    self.cache[key] = temp / "runner"
+        sudo = (temp / "sudo").read_text().splitlines()
+        return Finished(code, log, (temp / "summary").read_text(), sudo, installed)
+
+    def _check_out(self, machine, given):
+        assert given["persist-credentials"] is False
+        depth = given.get("fetch-depth", 1)
+        header = f"http.extraheader=Authorization: {basic(self.api.token)}"
+        machine.git("init", "--quiet")
+        machine.git("remote", "add", "origin", self.git.url())
+        shallow = [f"--depth={depth}"] if depth else []
+        machine.git("-c", header, "fetch", *shallow, "origin", given.get("ref", machine.env["GITHUB_REF"]))
+        machine.git("checkout", "--quiet", "--detach", "FETCH_HEAD")
+
+    def _evaluate(self, value, values):
+        def look_up(found):
+            scope, _, name = found[1].partition(".")
+            return self.secrets.get(name, "") if scope == "secrets" else values[found[1]]
+
+        return EXPRESSION.sub(look_up, value) if isinstance(value, str) else value
+
+
+def _holds(condition, values):
+    if condition is None:
+        return True
+    name, operator, literal = condition.split()
+    return (values[name] == literal.strip("'")) == (operator == "==")
+
+
+def _assert_subscribed(on, event, payload):
+    assert event in on, f"GitHub would start no job for {event}"
+    settings = on[event]
+    if "types" in settings:
+        assert payload["action"] in settings["types"], f"GitHub would start no job for {payload['action']}"
+    if event == "workflow_dispatch":
+        assert set(payload.get("inputs", ())) <= set(settings.get("inputs", ())), "Unexpected inputs provided"
