@@ -3,21 +3,22 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from runner.git.files import CommitFiles, Node, Objects
+from runner.git.pack import Pack
 from runner.git.repository import GitError, Repository
 
 FALLBACK_IDENTITY = "routine-runner <routine-runner@localhost>"
 SIGNING_SECONDS = 60.0
 
-_SCRATCH_REF = b"refs/routine-runner/unused"
 # Every spelling that some file system takes for ".git".
 _GIT_DIRECTORY = re.compile(r"(?:\.git|git~1)[. ]*(?::.*)?", re.IGNORECASE)
 _IGNORED_BY_HFS = dict.fromkeys(
     [*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF]
 )
-_NOT_IN_PATHS = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udc7f\udd00-\udfff]")
+_NOT_IN_PATHS = re.compile(r"[\x00-\x1f\x7f\\]")
 
 
 class Blob(NamedTuple):
@@ -31,13 +32,25 @@ class NewCommit(NamedTuple):
     files: Mapping[str, Blob | None]  # Changes to the parent's files. None deletes.
 
 
+class _Body(NamedTuple):
+    tree: str
+    parent: str | None
+    message: bytes
+
+
 def is_safe_path(path: str) -> bool:
     """Whether git can store the path, and checking it out stays inside the work tree."""
-    return not _NOT_IN_PATHS.search(path) and not any(
+    parts = path.split("/")
+    try:
+        if len(os.fsencode(path)) > 1000 or len(parts) > 100 or _NOT_IN_PATHS.search(path):
+            return False
+    except UnicodeEncodeError:
+        return False
+    return not any(
         part in ("", ".", "..")
         or len(os.fsencode(part)) > 255
         or _GIT_DIRECTORY.fullmatch(part.translate(_IGNORED_BY_HFS))
-        for part in path.split("/")
+        for part in parts
     )
 
 
@@ -57,64 +70,53 @@ def identity(repository: Repository, role: str = "committer") -> str | None:
     return f"{name} <{email}>" if name and email else None
 
 
-def write_commits(repository: Repository, commits: Sequence[NewCommit]) -> list[str]:
+def write_commits(
+    repository: Repository, commits: Sequence[NewCommit], known: CommitFiles | None = None
+) -> list[str]:
     """Their ids, each unlike any other, so that a push of one proves who made it.
 
-    One process writes them all. Signing, where it is configured, takes one more for each.
+    One process stores them all. Signing, where it is configured, takes one more for each.
+    `known` are a parent's files, if the caller has been reading them.
     """
     if not commits:
         return []
-    commits = [
-        c._replace(message=f"{c.message.rstrip()}\n\nNonce: {os.urandom(12).hex()}\n") for c in commits
-    ]
     committer = identity(repository) or identity(repository, "author") or FALLBACK_IDENTITY
     people = {"author": identity(repository, "author") or committer, "committer": committer}
-    stream = b"".join(_import_stream(commits, people))
-    # What fast-import packs is unpacked again at once, so compressing it is wasted.
-    quick = ("-c", "pack.compression=0") if len(commits) == 1 and len(commits[0].files) < 20 else ()
-    options = ("-c", "core.ignorecase=false", *quick, "fast-import", "--quiet", "--done", "--depth=0")
-    ids = repository.text(*options, stdin=stream).split()
+    pack, objects = Pack(repository), Objects(repository)
+    bodies = []
+    for commit in commits:
+        base = known if known and known.commit == commit.parent else CommitFiles(objects, commit.parent)
+        tree = pack.add_tree(base, {path: _node(pack, path, blob) for path, blob in commit.files.items()})
+        message = f"{commit.message.rstrip()}\n\nNonce: {os.urandom(12).hex()}\n"
+        bodies.append(_Body(str(tree), commit.parent, message.encode(errors="replace")))
     if repository.is_on("commit.gpgsign"):
-        return [_sign(repository, made, commit, people) for made, commit in zip(ids, commits, strict=True)]
+        pack.store()
+        return [_signed(repository, body, people) for body in bodies]
+    ids = [pack.add("commit", _unsigned(body, people)) for body in bodies]
+    pack.store()
     return ids
 
 
-def _import_stream(commits: Sequence[NewCommit], people: Mapping[str, str]) -> Iterator[bytes]:
-    signature = "".join(f"{role} {who} {int(time.time())} +0000\n" for role, who in people.items())
-    for mark, commit in enumerate(commits, 1):
-        message = commit.message.encode(errors="replace")
-        yield b"commit %s\nmark :%d\n%s" % (_SCRATCH_REF, mark, os.fsencode(signature))
-        yield b"data %d\n%s\n" % (len(message), message)
-        if commit.parent:
-            yield b"from %s\n" % commit.parent.encode()
-        # Deletions go first, so that a file can take the place of a folder.
-        for path, blob in sorted(commit.files.items(), key=lambda change: change[1] is not None):
-            if blob is None:
-                yield b"D %s\n" % _quoted(path)
-            else:
-                mode = b"100755" if blob.executable else b"100644"
-                yield b"M %s inline %s\ndata %d\n" % (mode, _quoted(path), len(blob.content))
-                yield blob.content
-        # After a reset the next commit has no parent, and no ref is written at the end.
-        yield b"\nreset %s\n\nget-mark :%d\n" % (_SCRATCH_REF, mark)
-    yield b"done\n"
-
-
-def _quoted(path: str) -> bytes:
+def _node(pack: Pack, path: str, blob: Blob | None) -> Node | None:
     if not is_safe_path(path):
         raise GitError(f"{path!r} cannot be stored in Git; rename it")
-    return b'"%s"' % os.fsencode(path).replace(b'"', b'\\"')
+    return Node("100755" if blob.executable else "100644", pack.add("blob", blob.content)) if blob else None
 
 
-def _sign(repository: Repository, unsigned: str, commit: NewCommit, people: Mapping[str, str]) -> str:
+def _unsigned(body: _Body, people: Mapping[str, str]) -> bytes:
+    headers = [f"tree {body.tree}", *([f"parent {body.parent}"] if body.parent else [])]
+    headers += [f"{role} {who} {int(time.time())} +0000" for role, who in people.items()]
+    return os.fsencode("\n".join(headers)) + b"\n\n" + body.message
+
+
+def _signed(repository: Repository, body: _Body, people: Mapping[str, str]) -> str:
     env: dict[str, str] = {}
     for role, who in people.items():
         name, email = who.removesuffix(">").split(" <")
         env |= {f"GIT_{role.upper()}_NAME": name, f"GIT_{role.upper()}_EMAIL": email}
-    parent = ("-p", commit.parent) if commit.parent else ()
-    message = commit.message.encode(errors="replace")
+    parent = ("-p", body.parent) if body.parent else ()
     done = repository.attempt(
-        "commit-tree", "-S", *parent, f"{unsigned}^{{tree}}", stdin=message, env=env, seconds=SIGNING_SECONDS
+        "commit-tree", "-S", *parent, body.tree, stdin=body.message, env=env, seconds=SIGNING_SECONDS
     )
     if done.returncode:
         said = "the signer did not answer" if done.stopped else done.stderr.decode(errors="replace").strip()

@@ -7,6 +7,7 @@ import select
 import subprocess
 import threading
 import weakref
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
@@ -17,7 +18,12 @@ FOLDER = "40000"
 
 _CHUNK = 1 << 20
 # Large blobs are streamed through small windows, so that git's memory stays flat too.
-_FRUGAL = ("core.packedGitWindowSize=4m", "core.packedGitLimit=16m", "core.deltaBaseCacheLimit=16m")
+_FRUGAL = (
+    "core.bigFileThreshold=1m",
+    "core.packedGitWindowSize=4m",
+    "core.packedGitLimit=16m",
+    "core.deltaBaseCacheLimit=16m",
+)
 
 
 class Node(NamedTuple):
@@ -125,7 +131,7 @@ class CommitFiles:
 
     def node(self, path: str) -> Node | None:
         folder, _, name = path.rpartition("/")
-        return self._folder(folder).get(name)
+        return self.nodes(folder).get(name)
 
     def obstacle(self, path: str) -> str | None:
         """What a file at this path would destroy: a folder or link there, or a file above it."""
@@ -138,7 +144,7 @@ class CommitFiles:
         return None
 
     def names(self, folder: str) -> dict[str, bool]:
-        return {name: node.mode == FOLDER for name, node in self._folder(folder).items()}
+        return {name: node.mode == FOLDER for name, node in self.nodes(folder).items()}
 
     def has(self, path: str) -> bool:
         return bool((node := self.node(path)) and node.is_file)
@@ -157,7 +163,8 @@ class CommitFiles:
         copy.seek(0)
         return copy
 
-    def _folder(self, path: str) -> dict[str, Node]:
+    def nodes(self, path: str) -> Mapping[str, Node]:
+        """What the folder holds."""
         if self.commit and path not in self._folders:
             node = self.node(path) if path else Node(FOLDER, f"{self.commit}^{{tree}}")
             tree = self._objects.read(node.id) if node and node.mode == FOLDER else b""

@@ -72,8 +72,15 @@ class Repository:
     def is_on(self, key: str) -> bool:
         return (self.setting(key) or "false").lower() not in ("false", "no", "off", "0")
 
+    @cached_property
+    def object_format(self) -> str:
+        return self.setting("extensions.objectformat") or "sha1"
+
     def blob_id(self, content: bytes) -> str:
-        digest = hashlib.new(self.setting("extensions.objectformat") or "sha1", b"blob %d\0" % len(content))
+        return self.object_id("blob", content)
+
+    def object_id(self, kind: str, content: bytes) -> str:
+        digest = hashlib.new(self.object_format, f"{kind} {len(content)}\0".encode())
         digest.update(content)
         return digest.hexdigest()
 

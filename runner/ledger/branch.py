@@ -1,7 +1,8 @@
 """The branch that holds the ledger, and what may be written on it by whom."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from runner import globs
 from runner.errors import RunnerError
@@ -12,8 +13,7 @@ from runner.ledger.layout import Layout
 from runner.ledger.submission import FileChange, Submission
 
 
-@dataclass(frozen=True)
-class Branch:
+class Branch(NamedTuple):
     remote: Remote
     directory: str
     configured: str | None  # A full ref name. None: the remote's default branch.

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from runner.errors import Failed
-from runner.git.commits import Blob, NewCommit, is_safe_path
+from runner.git.commits import Blob, NewCommit, is_safe_path, write_commits
 from runner.git.files import CommitFiles
 from runner.git.repository import Repository
 from runner.ledger.appender import Appender
@@ -58,12 +58,13 @@ class Draft:
         self._appender.append(entry, parcel.line_id)
         self.added[parcel.line_id] = entry
 
-    def commit(self) -> NewCommit:
+    def write(self) -> str:
         # No bullets here: a host acts on "fixes #1", "@name" and "[skip ci]" in a commit message.
         titles = [f"{_plain(entry.routine)} digest — {entry.status}" for entry in self.added.values()]
         message = titles[0] if len(titles) == 1 else "\n".join([f"{len(titles)} digests", "", *titles])
         appended = {path: Blob(content) for path, content in self._appender.changes().items()}
-        return NewCommit(self._tip.commit, f"chore(routine): {message}", {**self._placed, **appended})
+        commit = NewCommit(self._tip.commit, f"chore(routine): {message}", {**self._placed, **appended})
+        return write_commits(self._repository, [commit], self._tip)[0]
 
     def _place_files(self, submission: Submission) -> Entry:
         entry, artifacts, clashing = submission.entry, [], []

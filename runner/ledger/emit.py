@@ -46,7 +46,7 @@ class Emission:
         """The digest has no problems. Raises RunnerError, with nothing written, for a bad detail file."""
         self._ledger = ledger
         self._repository = ledger.remote.repository
-        self._layout = ledger.local_reader().layout
+        self._layout = ledger.local_layout()
         self.details = Details(self._repository, digest.details, cwd, self._layout, redactor)
         status = cast(Status, digest.status.lower())
         self.entry = Entry(

@@ -10,7 +10,6 @@ from contextlib import suppress
 
 from runner.clock import Deadline
 from runner.errors import Failed
-from runner.git.commits import write_commits
 from runner.git.files import Objects
 from runner.git.remote import Moved, Pushed, RefUpdate, Snapshot, Unreachable
 from runner.ledger.branch import Branch, moved_aside
@@ -86,7 +85,7 @@ class Landing:
         cleared = [bay for bay in self.bays if all(map(draft.saved, bay.load.parcels))]
         deletions = [RefUpdate(bay.name, bay.commit, None) for bay in cleared if bay.commit]
         if draft.added:
-            [commit] = write_commits(self._remote.repository, [draft.commit()])
+            commit = draft.write()
             pushed = self._push([RefUpdate(self.ref, tip, commit), *also], deletions)
             if pushed.outcome != "done":
                 return pushed

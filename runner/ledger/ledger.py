@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 from runner import clock as clocks
 from runner.errors import Failed, RunnerError
@@ -16,9 +17,11 @@ from runner.ledger.landing import Landing
 from runner.ledger.layout import LEDGER_VARIABLE, Layout, name_problem, path_setting
 from runner.ledger.parcel import Load, Parcel
 from runner.ledger.parking import Parking
-from runner.ledger.reader import Reader
 from runner.ledger.rescue import Rescue
 from runner.ledger.submission import Receipt, Submission
+
+if TYPE_CHECKING:
+    from runner.ledger.reader import Reader
 
 NO_IDENTITY = "git has no identity; run `git config user.name NAME` and `git config user.email ADDRESS`"
 
@@ -112,7 +115,7 @@ class Ledger:
         """The fetched commit that holds the ledger. Before `ledger.branch` exists, the default branch's."""
         return self.branch.tip(snapshot)
 
-    def reader(self, snapshot: Snapshot, now: datetime | None = None) -> Reader:
+    def reader(self, snapshot: Snapshot, now: datetime | None = None) -> "Reader":
         repository, tip = self.remote.repository, self.tip(snapshot)
         reader = self._reader(CommitFiles(Objects(repository), tip), now)
         if tip:
@@ -120,10 +123,15 @@ class Ledger:
             prefetch(repository, tip, [reader.layout.runs], tuple(f"{month_of(day)}.jsonl" for day in days))
         return reader
 
-    def local_reader(self, now: datetime | None = None) -> Reader:
+    def local_reader(self, now: datetime | None = None) -> "Reader":
         return self._reader(DiskFiles(self.remote.repository.root), now)
 
-    def _reader(self, files: Files, now: datetime | None) -> Reader:
+    def local_layout(self) -> Layout:
+        return Layout.of(DiskFiles(self.remote.repository.root), self.branch.directory, self.branch.env)
+
+    def _reader(self, files: Files, now: datetime | None) -> "Reader":
+        from runner.ledger.reader import Reader
+
         return Reader(files, Layout.of(files, self.branch.directory, self.branch.env), now or self._clock())
 
     def _settle(self, landing: Landing, snapshot: Snapshot | None) -> list[str]:
@@ -154,7 +162,7 @@ class Ledger:
     def _receipt(self, landing: Landing, parcel: Parcel, problems: Sequence[str]) -> Receipt:
         if parcel.line_id in landing.receipts:
             return landing.receipts[parcel.line_id]
-        path = (landing.layout or self.local_reader().layout).lines_path(parcel.entry)
+        path = (landing.layout or self.local_layout()).lines_path(parcel.entry)
         is_remote = parcel.line_id in landing.parked
         return Receipt(
             parcel.entry,

@@ -1,7 +1,6 @@
 """Where entries wait: on a ref of their own on the remote, or in this clone when it is out of reach."""
 
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -65,6 +64,8 @@ class Parking:
             yield from self._bay(ref, commit, _bounded_reader(CommitFiles(objects, commit)))
 
     def clear_locally(self, bay: Bay) -> None:
+        import shutil
+
         shutil.rmtree(bay.name, ignore_errors=True)
 
     def probe(self, files: Mapping[str, Blob], snapshot: Snapshot | None = None) -> Pushed:

@@ -20,7 +20,8 @@ ROUTINES = 50
 HOURS = 20_000  # Of hourly runs, which makes a million lines.
 SAMPLE = line("2027-01-01T00:00:00.000Z").strip()
 
-BARE_GIT = f"echo '{SAMPLE}' >> log.jsonl && git add log.jsonl && git commit -qm Digest && git push -q"
+# The process id keeps two writers from making the very same commit.
+BARE_GIT = f"echo '{SAMPLE}' $$ >> log.jsonl && git add log.jsonl && git commit -qm Digest && git push -q"
 # The usual cure for a lost race: start again from the remote's tip, after a random, growing pause.
 RETRY_LOOP = f"""
 for try in $(seq 200); do
@@ -94,7 +95,7 @@ def crowd(argv: Sequence[str], count_lines: Callable[[Origin], int]) -> float:
         told = [child.communicate() for child in children]
         seconds = time.perf_counter() - start
         if any(child.returncode for child in children) or count_lines(origin) != WRITERS:
-            raise SystemExit(f"{count_lines(origin)} of {WRITERS} lines landed: {told}")
+            raise SystemExit(f"{count_lines(origin)} of {WRITERS} lines landed: {told[0][1][-500:]}")
     return seconds
 
 

@@ -1,4 +1,5 @@
 import os
+import random
 
 import pytest
 
@@ -46,3 +47,18 @@ def test_reading_goes_on_after_an_object_that_is_missing_or_too_large(repo):
     with pytest.raises(GitError, match="cannot read"):
         objects.read("1" * 40)
     assert (files.read("README.md"), files.read("README.md/below")) == (b"# A project\n", None)
+
+
+def test_trees_are_the_ones_that_git_would_make(repo):
+    repository, chance, parent = remote_of(repo).repository, random.Random(1), repo.git("rev-parse", "HEAD")
+    folders, names = ["", "a/", "a/b/", "a-/", "ü/"], ["a.b", "a0", "b.c", "z", *map(str, range(30))]
+    for size in (3, 40, 170, 170):
+        paths = chance.sample([folder + name for folder in folders for name in names], size)
+        files = {path: Blob(chance.randbytes(chance.choice([15, 16, 2048, 70_000]))) for path in paths}
+        files |= dict.fromkeys(path for path in paths if chance.random() < 0.2 or (size > 99 and "ü" in path))
+        [parent] = write_commits(repository, [NewCommit(parent, "M", files)])
+        for path, blob in files.items():
+            repo.write(path, blob.content) if blob else (repo.path / path).unlink(missing_ok=True)
+        repo.git("add", "--all")
+        assert repo.git("write-tree") == repo.git("rev-parse", f"{parent}^{{tree}}")
+    repo.git("fsck", "--strict")

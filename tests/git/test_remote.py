@@ -174,9 +174,10 @@ def test_a_partial_clone_gets_its_missing_files_in_one_round_trip(origin, repo):
 
 
 def test_packs_that_pile_up_are_merged_in_the_background(origin, repo):
-    repo.git("config", "fastimport.unpackLimit", "0")
     remote = remote_of(repo)
     made = [commit(remote) for _ in range(52)]
+    for each in made:
+        remote.repository.git("pack-objects", ".git/objects/pack/pack", stdin=f"{each}\n".encode())
     remote.push([RefUpdate(REF, None, made[0])])
     while len(list(repo.path.glob(".git/objects/pack/*.pack"))) > 3 or (repo.path / ".git/gc.pid").exists():
         time.sleep(0.05)
