@@ -12,7 +12,7 @@ from runner.delivery.channels.base import Channel, Part
 from runner.delivery.failure import ServiceError
 from runner.delivery.message import Message
 
-SEND_SECONDS = 8.0  # With the pushes on either side, a run is held for ten at most.
+SEND_SECONDS = 7.0  # With the pushes on either side, a run is held for ten at most.
 # A request that starts with less time than this would too often end with its fate unknown.
 _ANSWER_SECONDS = 2.0
 _PAUSE_SECONDS = 0.5

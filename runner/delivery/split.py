@@ -3,8 +3,8 @@
 import unicodedata
 from collections.abc import Callable
 
-from runner.delivery.markup import PARSER
 from runner.delivery.message import CUT_SHORT
+from runner.delivery.plain_text import PARSER
 
 MOST_PARTS = 20
 _LONGEST_CARRIED = 300
@@ -19,26 +19,31 @@ def size(text: str) -> int:
 def split(markdown: str, render: Callable[[str], str], limit: int) -> list[str]:
     """The same input always gives the same parts, so a retry can resume at any of them."""
     parts: list[str] = []
-    rest = markdown
+    rest, room = markdown, limit
     while rest.strip():
         if len(parts) == MOST_PARTS:
             return [*parts, render(CUT_SHORT)]
-        head, rendered = _longest_fit(rest, render, limit)
+        head, rendered = _longest_fit(rest, render, limit, room)
         if rendered.strip():
             parts.append(rendered)
+        # The next part is likely to grow as this one did, which saves rendering it twice.
+        room = max(min(limit, _room_for(head, rendered, limit)), limit // 2)
         rest = rest[len(head) :]
         rest = rest and _reopening(head) + rest
     return parts
 
 
-def _longest_fit(text: str, render: Callable[[str], str], limit: int) -> tuple[str, str]:
-    room = limit
+def _longest_fit(text: str, render: Callable[[str], str], limit: int, room: int) -> tuple[str, str]:
     while True:
         head = text if len(text) <= room else text[: _boundary(text, room)]
         rendered = render(head)
         if size(rendered) <= limit:
             return head, rendered
-        room = len(head) * limit * 49 // (size(rendered) * 50)
+        room = max(_room_for(head, rendered, limit), len(head) // 4, 1)
+
+
+def _room_for(source: str, rendered: str, limit: int) -> int:
+    return int(0.98 * limit * len(source) / max(size(rendered), 1))
 
 
 def _boundary(text: str, room: int) -> int:
@@ -71,6 +76,8 @@ def _is_flag_half(character: str) -> bool:
 
 def _reopening(head: str) -> str:
     """The lines that reopen the code block or table that `head` stopped inside."""
+    if not any(mark in head for mark in ("```", "~~~", "|")):
+        return ""
     # A probe line shows whether the last block is still open.
     blocks = [token for token in PARSER.parse(f"{head}probe") if token.level == 0 and token.map]
     if not blocks or not blocks[-1].map:

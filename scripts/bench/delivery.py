@@ -47,8 +47,9 @@ def posting() -> None:
             "ten channels, against the slowest (1 s) alone", added["ten"], added["slowest"], "s", at_most=1.25
         )
         for name in faulty:
-            held = run(repo, name, env).seconds - costs["none"].seconds
-            report(f"a run's hold by a {name} channel", held, LONGEST_HOLD_SECONDS, "s", at_most=1)
+            allowed = costs["none"].seconds + LONGEST_HOLD_SECONDS
+            what = f"a run with a {name} channel, against one with none plus {LONGEST_HOLD_SECONDS} s"
+            report(what, run(repo, name, env).seconds, allowed, "s", at_most=1)
 
 
 def splitting() -> None:

@@ -17,7 +17,15 @@ TABLE = "| Name | Open |\n| --- | --- |\n| api | 12 |"
 PIECES = [
     *"*_`~<>&[]()!#|\\-\n @",
     *("**", "```", "\n\n", "> ", "- ", "1. ", "    ", "|---|", "&#64;", "&lt;", "<div>", "<!here>", "😀"),
-    *("octocat", "closes ", "#12", "https://example.com/", "](tg://user?id=1)", "](https://example.com)"),
+    *(
+        "octocat",
+        "closes ",
+        "#12",
+        "https://example.com/",
+        "](tg://user?id=1)",
+        "](https://example.com)",
+        "](x)",
+    ),
 ]
 markdown = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
 

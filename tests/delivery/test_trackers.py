@@ -93,7 +93,8 @@ def test_a_comment_goes_on_the_issue_that_is_named(issue):
 def test_model_text_neither_pings_nor_closes_on_github():
     text = """Closes #1, fixes: acme/ops#2, **resolved** GH-3, fix https://github.com/acme/ops/issues/4
 /close
-@octocat, @acme/team, &#64;octocat, <div>`@octocat`</div>, clo&#115;es #5"""
+@octocat, @acme/team, &#64;octocat, <div>`@octocat`</div>, clo&#115;es #5
+clo[ses](x) #6, &[#64;](x)octocat"""
     with serving("github-issue") as (api, channel):
         send(channel, message(text))
     body = api.issues[1]["body"]

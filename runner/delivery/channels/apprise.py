@@ -6,14 +6,13 @@ from importlib.util import find_spec
 from runner.clock import Deadline
 from runner.delivery.channels.base import Channel, Part
 from runner.delivery.failure import Call, ServiceError
-from runner.delivery.mentions import ZERO_WIDTH
 from runner.delivery.message import Message
 
 _TYPES = {"green": "success", "amber": "warning", "red": "failure"}
 
 
 class Apprise(Channel):
-    dialect = "PlainText"
+    dialect = "AppriseText"
 
     def check(self) -> Iterator[str]:
         if not find_spec("apprise"):
@@ -30,7 +29,7 @@ class Apprise(Channel):
             raise ServiceError(f"apprise does not understand the URL in {self.variable('url')}", "permanent")
         self._service = service
         self.limit = max(service.body_maxlen * 9 // 10, 100)
-        return [part.replace("<!", f"<{ZERO_WIDTH}!") for part in super().parts(message)]
+        return super().parts(message)
 
     def send(self, part: Part, deadline: Deadline) -> str | None:
         import apprise
