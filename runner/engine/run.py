@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.agent import claude
-from runner.engine import deliver
+from runner.engine import audience, deliver
 from runner.engine.admit import Lease
 from runner.engine.alerts import alert, recovered
 from runner.engine.attempt import Attempt
@@ -26,6 +26,7 @@ def warm_up(routine: Routine, options: RunOptions) -> None:
 
 def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -> RunResult:
     warm_up(routine, options)
+    routine = audience.addressed(routine, lease.fire.payload)
     with hold(project, routine, lease, options.stop) as held:
         attempt = Attempt(project, routine, lease, held, options)
         attempt.work()
@@ -42,7 +43,7 @@ def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -
     if receipt.where == "landed" and deliver.has_audience(routine):
         flushed = deliver.flush(project, [routine.name])
         entry = flushed.amended.get(lease.run_id, entry)
-        problems += flushed
+        problems += flushed.problems
     code = result.exit_code or int(receipt.where != "landed" or entry.status == "red")
     return replace(result, entry=entry, receipt=receipt, problems=tuple(problems), exit_code=code)
 
