@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import islice
 
 from runner.clock import iso, parse_instant
+from runner.engine import lull
 from runner.engine.control import announce
 from runner.engine.project import Project
 from runner.engine.roster import Roster
@@ -22,7 +23,6 @@ from runner.state.store import Transaction
 
 _ROUTINES_IN_A_PUSH = 250
 _LINES_READ = 50
-_NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Survey:
     names: Sequence[str]
     floors: Mapping[str, datetime]  # Fires up to here do not count, whatever the state says.
     problems: Sequence[str]
+    next_fire: datetime  # Of the routines that have nothing due; an hour from now at the latest.
 
 
 @dataclass
@@ -40,12 +41,18 @@ class Claimed:
     receipts: list[Receipt] = field(default_factory=list)  # For occurrences that ended without a run.
     problems: list[str] = field(default_factory=list)
     messages: list[str] = field(default_factory=list)
+    idle_until: datetime | None = None  # If there was nothing to do: when there next may be.
 
 
 def claim_due(project: Project, names: Collection[str] = ()) -> Claimed:
     """Queue the due fires of these routines, or of all. `project` is as the remote has it."""
-    found = survey(project, project.store.view(project.snapshot), names)
-    claimed = Claimed(problems=list(found.problems))
+    assert project.snapshot
+    if not names and (until := lull.lasts_until(project)):
+        return Claimed(idle_until=until)
+    now, found = project.clock(), survey(project, project.store.view(project.snapshot), names)
+    if not (names or found.names or found.problems):
+        lull.note(project, now, found.next_fire)
+    claimed = Claimed(problems=list(found.problems), idle_until=None if found.names else found.next_fire)
     for start in range(0, len(found.names), _ROUTINES_IN_A_PUSH):
         _claim_batch(project, found.names[start : start + _ROUTINES_IN_A_PUSH], found.floors, claimed)
     return claimed
@@ -59,20 +66,23 @@ def survey(project: Project, view: Transaction, names: Collection[str]) -> Surve
             fleet.get(name)
     chosen = sorted(set(names) or {*fleet.routines, *fleet.broken, *states})
     problems = [str(problem) for name in chosen for problem in fleet.broken.get(name, ())]
-    blank, busy, timed = RoutineState(), set(), []
+    blank, busy, timed, next_fire = RoutineState(), set(), [], now + lull.LONGEST
     for name in chosen:
         routine, state = fleet.routines.get(name), states.get(name, blank)
         if name not in fleet.broken and (state.leases or state.queue or _was_edited(routine, state)):
             busy.add(name)
-        if routine and _may_be_due(routine, state, now):
-            timed.append(routine)
+        if routine and (fire := _next_fire(routine, state, now)):
+            if fire <= now:
+                timed.append(routine)
+            else:
+                next_fire = min(next_fire, fire)
         if routine and state.counts_from and state.is_ahead_of(now):
             problems.append(
                 f"{name}: fires are claimed up to {iso(state.counts_from)}, which is in the future here; "
                 f"if another machine's clock was wrong, run `routine resume {name}`"
             )
     floors = _floors(project, view, {routine.name: states.get(routine.name, blank) for routine in timed})
-    return Survey(sorted({*busy, *floors}), floors, problems)
+    return Survey(sorted({*busy, *floors}), floors, problems, next_fire)
 
 
 def bring_up_to_date(roster: Roster, floor: datetime | None) -> tuple[Due, tripping.Turn | None]:
@@ -109,10 +119,11 @@ def _was_edited(routine: Routine | None, state: RoutineState) -> bool:
     return bool(routine and state.tripped and not state.is_tripped(routine.fingerprint))
 
 
-def _may_be_due(routine: Routine, state: RoutineState, now: datetime) -> bool:
+def _next_fire(routine: Routine, state: RoutineState, now: datetime) -> datetime | None:
+    """The first unclaimed fire, going by the state alone. With no state, anything may be due."""
     if not (routine.enabled and routine.timer) or state.paused:
-        return False
-    return state.counts_from is None or (routine.timer.next_after(state.counts_from) or _NEVER) <= now
+        return None
+    return routine.timer.next_after(state.counts_from) if state.counts_from else now
 
 
 def _floors(project: Project, view: Transaction, states: Mapping[str, RoutineState]) -> dict[str, datetime]:

@@ -33,7 +33,7 @@ def dispatch_next(project: Project, routine: Routine, options: RunOptions) -> Ru
     """Run one claimed occurrence that needs no receiver. None if none can start now."""
     _publish_kept(project, routine, options)
     turn = admit_next(project, routine)
-    return turn and _follow(project, routine, turn, options)
+    return None if turn is None else _follow(project, routine, turn, options)
 
 
 def run_lease(project: Project, routine: Routine, lease: Lease, options: RunOptions) -> RunResult:
@@ -61,7 +61,8 @@ def _wait(
     while options.stop.sleep(random.uniform(pause / 2, pause)):
         pause = min(pause * 1.5, slowest)
         try:
-            if project.snapshot:  # The run is of the default branch as it is when its turn comes.
+            # The run is of the default branch as it is by its turn, unless the caller narrowed the routine.
+            if project.snapshot and routine == project.fleet.routines.get(routine.name):
                 project = project.on_remote()
                 routine = project.fleet.routines.get(routine.name, routine)
             _publish_kept(project, routine, options)

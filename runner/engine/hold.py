@@ -80,7 +80,7 @@ class Held:
         watching = self._routine.overlap == "replace"
         while not self._over.wait(min(period, _REPLACE_POLL_SECONDS) if watching else period):
             # An outage need not stop the run: it cannot spend or publish without the remote.
-            with suppress(RunnerError):
+            with suppress(RunnerError, OSError):
                 if time.monotonic() - self._renewed >= period * 0.9:
                     self._renew()
                 else:

@@ -19,8 +19,10 @@ from runner.engine.settle import publish_kept
 from runner.errors import RunnerError
 from runner.ledger.entry import Entry
 from runner.routine.model import Routine
+from runner.state import outbox
 from runner.state.due import Missed
 from runner.state.fleet import read_states
+from runner.state.overlap import line_of
 
 Work = Callable[[Project, Routine, Lease, RunOptions], RunResult]
 
@@ -142,12 +144,17 @@ def finish(
         ticked.fail(f"the tick was {stopped}")
         return
     view = project.store.view(None if changed else project.snapshot)
-    if view.has_any("outbox/"):
+    if view.has_any(outbox.PREFIX):
         from runner.engine.deliver import flush
 
         ticked.messages += flush(project, names or None, view.snapshot)
+    for name, state in read_states(view, names or None).items() if changed else ():
+        if waiting := len(line_of(state, project.clock())):
+            ticked.messages.append(
+                f"{name}: {waiting} left waiting, for a run, a receiver or room under a cap"
+            )
     # A job for one routine is given only that routine's variables.
-    expected = not names or project.config.heartbeat_url_env in project.env
+    expected = not names or (project.config.heartbeat_url_env or "") in project.env
     if ticked.completed and expected and (problem := heartbeat.ping(project)):
         ticked.messages.append(problem)
 

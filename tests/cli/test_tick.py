@@ -62,20 +62,29 @@ def test_due_routines_run_side_by_side_up_to_the_limit(origin, repo, stage):
 
 def test_a_killed_run_is_left_alone_within_its_lease_and_resumed_elsewhere_after_it(origin, repo):
     repo.configure(compliance=False)
-    add_due(repo, "job")
+    fired = clock.now() - timedelta(hours=1)
+    repo.add_routine("job", schedule=f"{fired.minute} {fired.hour} * * *")
+    push_at(repo, hours_ago(2))
     write = use("Write", file_path="reports/job/one.md", content="Part one")
-    with MessagesApi([write + use("Checkpoint", marker="part 1"), hang(), finish()]) as api:
+    with MessagesApi([write + use("Checkpoint", marker="part 1"), hang(), finish(), finish()]) as api:
         with repo.start("routine", "tick", env=api.env) as doomed:
             wait_for(lambda: len(api.requests) == 2)
             doomed.kill()
         other = origin.clone()
         other.env |= api.env
         assert other.routine("tick", expect=0).stdout == "Nothing to run.\n"
-        later = Machine(other, Time(hours_ago(-1)))
+        later = Machine(other, Time(hours_ago(-24)))
         assert tick_for_real(later.local, (), RunOptions()).runs
     assert "part 1" in json.dumps(api.requests[2])
     assert origin.read("reports/job/one.md") == "Part one"
-    assert [(line["status"], line["attempt"]) for line in origin.lines()] == [("green", 2)]
+    assert [(line["status"], line["attempt"]) for line in origin.lines()] == [("green", 2), ("green", 1)]
+
+
+def test_a_tick_of_one_routine_leaves_the_others_alone(origin, repo):
+    repo.write("routines/broken.md", "No frontmatter.\n")
+    add_due(repo, "team", "team/job", **SCRIPT)
+    repo.routine("tick", "team/job", expect=0)
+    assert [line["routine"] for line in origin.lines()] == ["team/job"]
 
 
 def test_a_live_run_keeps_its_lease_beyond_the_leases_length(origin, repo, stage):

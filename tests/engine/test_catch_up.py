@@ -3,6 +3,7 @@ import json
 import pytest
 
 from runner.engine.admit import Lease
+from runner.engine.claim import claim_due
 from runner.engine.control import pause, resume
 from runner.engine.tick import plan
 from tests.support.machines import Machine, Time, outcomes, push_at
@@ -45,6 +46,17 @@ def test_catching_up_on_all_runs_them_in_order_even_under_skip(repo, machine, ti
     repo.add_routine("job", schedule="0 * * * *", catch_up="all", overlap="skip")
     push_at(repo, DAY + "08:30Z")
     assert tick_at(machine, time, DAY + "11:10Z") == [f"{DAY}{hour}:00:00Z" for hour in ("09", "10", "11")]
+
+
+def test_idle_ticks_miss_neither_the_next_fire_nor_a_new_routine(repo, machine, time):
+    repo.add_routine("job", schedule="30 8 * * *")
+    push_at(repo, DAY + "07:00Z")
+    assert [tick_at(machine, time, DAY + now) for now in ("08:00Z", "08:01Z", "08:02Z")] == [[], [], []]
+    assert claim_due(machine.project).idle_until == time.now.replace(minute=30)
+    repo.add_routine("new", schedule="10 8 * * *")
+    push_at(repo, DAY + "08:05Z")
+    runs = [tick_at(machine, time, DAY + now) for now in ("08:10Z", "08:11Z", "08:29Z", "08:30Z")]
+    assert runs == [[DAY + "08:10:00Z"], [], [], [DAY + "08:30:00Z"]]
 
 
 def test_a_one_off_runs_once(repo, machine, time):

@@ -2,14 +2,19 @@ import json
 
 import pytest
 
+from runner.clock import Deadline
 from runner.engine.admit import Lease, Waiting
+from runner.engine.dispatch import dispatch, dispatch_next
 from runner.engine.enqueue import LONGEST_CHAIN, enqueue
 from runner.engine.fire import Fire
+from runner.engine.options import RunOptions
+from runner.engine.tick import tick
 from runner.engine.transact import apply
 from runner.errors import RunnerError
 from runner.state.fleet import MOST_QUEUED, Claim, read_state, write_state
 from tests.support.git_http import protect
 from tests.support.machines import Machine, Time, outcomes, push_at
+from tests.support.repos import GREEN_COMMAND
 
 
 @pytest.fixture
@@ -72,6 +77,25 @@ def test_a_receiver_behind_a_very_long_run_is_not_given_up_on(machine, time):
     machine.end(running)
     machine.tick("job")
     assert isinstance(machine.admit("job", "patient", payload={}), Lease)
+
+
+@pytest.mark.parametrize(("trigger", "lines"), [("manual", [("next", "skipped")]), ("event", [])])
+def test_a_wait_that_is_stopped_gives_up_a_manual_fire_and_keeps_an_event(origin, machine, trigger, lines):
+    machine.admit("job", "running")
+    project, fire = machine.project, Fire("job", "next", trigger, payload={})
+    dispatch(project, project.fleet.get("job"), fire, RunOptions(Deadline(0)))
+    assert (outcomes(origin), len(machine.state("job").queue)) == (lines, 1 - len(lines))
+
+
+def test_what_a_tick_had_no_time_to_start_is_left_for_a_worker(origin, repo, machine, time):
+    repo.add_routine("script", schedule="0 * * * *", command=GREEN_COMMAND, sandbox="none")
+    push_at(repo, time.now)
+    time.advance(hours=1)
+    ticked = tick(machine.local, ["script"], RunOptions(), start_by=Deadline(0))
+    assert (ticked.runs, ticked.exit_code, len(ticked.messages)) == ([], 0, 1)
+    project = machine.project
+    ran, nothing = (dispatch_next(project, project.fleet.get("script"), RunOptions()) for _ in range(2))
+    assert (ran.entry.status, nothing) == ("green", None)
 
 
 def test_a_dead_run_cannot_wake_into_a_place_that_was_given_away(machine, time):
