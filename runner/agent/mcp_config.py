@@ -42,6 +42,11 @@ def resolve(name: str, entry: Mapping[str, Any], env: Mapping[str, str], redacto
     elif kind:
         headers = {key: value.strip() for key, value in reader.table("headers").items()}
         server = Server(name, kind, reader.seconds(), url=reader.text("url").strip(), headers=headers)
+        reader.problems += [
+            f"the header {key} must be plain ASCII on one line; look for a pasted special character"
+            for key, value in headers.items()
+            if not (value.isascii() and value.isprintable())
+        ]
         if not reader.problems and not server.url.lower().startswith(("http://", "https://")):
             reader.problems.append("`url` must start with https:// or http://")
     else:

@@ -14,16 +14,13 @@ from runner.agent.tools.tool import ToolFailed
 from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.redact import MASK, Redactor
-from tests.support import mcp_server
-from tests.support.processes import is_held, wait_until
+from tests.support.mcp_server import TOOLS, stand_in
+from tests.support.processes import is_held
 from tests.support.repos import DUMMY_KEY
+from tests.support.stage import wait_for
 from tests.support.toolbox import toolbox
 
 TOKEN = "canary-for-the-server"
-
-
-def stand_in(*fault, **settings):
-    return {"command": sys.executable, "args": ["-S", mcp_server.__file__, *fault], **settings}
 
 
 @pytest.fixture
@@ -39,7 +36,7 @@ def served(tmp_path):
 
 def test_every_page_of_tools_is_offered_and_can_be_called(served, capfd):
     with served(stand_in()) as call:
-        assert len(call.tools) == 1 + len(mcp_server.TOOLS)
+        assert len(call.tools) == 1 + len(TOOLS)
         assert [name for name, tool in call.tools.items() if tool.read_only] == ["mcp__desk__echo"]
         assert call("mcp__desk__echo", a=1) == '{"a": 1}'
         assert call(mcp_tools.api_name("desk", "odd.name")) == "{}"
@@ -100,6 +97,7 @@ def test_a_server_that_cannot_serve_is_named_with_the_cause(served, entry, optio
     [
         ({}, "give `command`"),
         ({"type": "ws", "url": "ws://localhost"}, "`type` must be"),
+        ({"url": "http://localhost", "headers": {"Authorization": "Bearer\xa0x"}}, "Authorization.*ASCII"),
         ({"url": "localhost/mcp"}, "must start with"),
         ({"command": "x", "args": "-y", "env": ["A"], "timeout": 30}, "`args`.*`timeout`.*`env`"),
         ({"command": "x", "args": ["${A}", "${EMPTY}"]}, "A is not set.*EMPTY is not set"),
@@ -141,7 +139,7 @@ def test_the_deadline_ends_the_wait_for_a_mute_server(served, tmp_path):
         served(stand_in("mute", env={"LOCK": str(lock)}), deadline=Deadline(1)),
     ):
         pass
-    wait_until(lambda: not is_held(lock))
+    wait_for(lambda: not is_held(lock))
 
 
 @pytest.mark.parametrize("fault", ["none", "stubborn"])
@@ -150,7 +148,7 @@ def test_a_server_and_its_children_are_shut_down_after_a_crash(served, tmp_path,
     with pytest.raises(KeyError), served(stand_in(fault, env={"LOCK": str(lock)})):
         assert is_held(lock)
         raise KeyError
-    wait_until(lambda: not is_held(lock))
+    wait_for(lambda: not is_held(lock))
 
 
 @contextmanager

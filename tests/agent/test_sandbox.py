@@ -8,8 +8,9 @@ import pytest
 from runner.agent import sandbox_env, sandbox_mounts
 from runner.agent.sandbox import Sandbox, problem
 from runner.clock import Deadline
-from tests.support.processes import is_held, wait_until
+from tests.support.processes import is_held
 from tests.support.repos import DUMMY_KEY, clean_env
+from tests.support.stage import wait_for
 
 needs_bwrap = pytest.mark.needs("bwrap")
 either_way = pytest.mark.parametrize("isolated", [False, pytest.param(True, marks=needs_bwrap)])
@@ -128,12 +129,12 @@ def test_a_link_left_where_a_mount_goes_does_not_redirect_the_next_command(root,
 @needs_bwrap
 def test_the_deadline_ends_a_command_and_all_that_it_started(root):
     deadline = Deadline(120)
-    canceller = threading.Thread(target=lambda: (wait_until((root / "up").exists), deadline.cancel("enough")))
+    canceller = threading.Thread(target=lambda: (wait_for((root / "up").exists), deadline.cancel("enough")))
     canceller.start()
     with make(root) as sandbox:
         assert sandbox.run("setsid flock lock sh -c 'touch up; sleep 300' & sleep 300", deadline).stopped
     canceller.join()
-    wait_until(lambda: not is_held(root / "lock"))
+    wait_for(lambda: not is_held(root / "lock"))
 
 
 @needs_bwrap

@@ -15,6 +15,11 @@ FAULT = sys.argv[1] if len(sys.argv) > 1 else ""
 TOOLS = ["echo", "environment", "fail", "file", "hang", "die", "picture", "odd.name"]
 
 
+def stand_in(*fault, **settings):
+    """Its entry for .mcp.json."""
+    return {"command": sys.executable, "args": ["-S", __file__, *fault], **settings}
+
+
 def text(value, **more):
     return {"content": [{"type": "text", "text": value}], **more}
 

@@ -1,5 +1,6 @@
 """The checkout as the file tools reach it. No path, and no symlink, leads out of it."""
 
+import math
 import os
 import stat
 from collections.abc import Iterator
@@ -50,13 +51,16 @@ class Folder:
             raise ToolFailed(f"{path or '.'} is {what}")
         return os.fdopen(descriptor, "wb" if writing else "rb")
 
-    def walk(self, path: str) -> Iterator[str]:
+    def walk(self, path: str, depth: float = math.inf) -> Iterator[str]:
         """The files at or below a located path, in order. It enters neither .git nor a linked folder."""
+        deepest = depth + len(Path(path).parts)
         pending = [(path, (self.root / path).is_dir())] if (self.root / path).exists() else []
         while pending:
             path, is_folder = pending.pop()
             if not is_folder:
                 yield path
+                continue
+            if path and path.count("/") + 1 >= deepest:
                 continue
             with suppress(OSError), os.scandir(self.root / path) as entries:
                 below = [

@@ -24,7 +24,7 @@ _NEEDS_SINGLE_LINES = re.compile(r"\\[AZBsSWDn]|\[\^|\(\?(?!:|i\))")
 
 def main() -> None:
     job = json.load(sys.stdin)
-    signal.setitimer(signal.ITIMER_PROF, _REGEX_SECONDS)
+    _restart_clock()
     try:
         regex = re.compile(job["pattern"], re.MULTILINE | (re.IGNORECASE if job["ignore_case"] else 0))
     except (re.error, OverflowError, RecursionError) as error:
@@ -43,6 +43,7 @@ def _search(
     folder: Folder, paths: Iterable[str], regex: re.Pattern[str], mode: str, context: int
 ) -> Iterator[str]:
     for path in paths:
+        _restart_clock()
         with suppress(ToolFailed), folder.open(path) as file:
             name = printable(path)
             rows = _rows(file, regex, context if mode == "content" else 0)
@@ -81,9 +82,13 @@ def _blocks(file: BinaryIO) -> Iterator[tuple[int, str]]:
     while raw := file.read(_BLOCK) + file.readline(_BLOCK):
         if b"\0" in raw:
             return
-        signal.setitimer(signal.ITIMER_PROF, _REGEX_SECONDS)
+        _restart_clock()
         yield number, raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
         number += raw.count(b"\n")
+
+
+def _restart_clock() -> None:
+    signal.setitimer(signal.ITIMER_PROF, _REGEX_SECONDS)
 
 
 def _excerpt(line: str, at: int) -> str:

@@ -1,6 +1,7 @@
 """Glob and Grep."""
 
 import json
+import math
 import signal
 import sys
 from collections.abc import Iterator
@@ -105,7 +106,9 @@ def _either(pattern: str, path: str, start: str) -> bool:
 
 
 def _files(folder: Folder, start: str, pattern: str, deadline: Deadline) -> Iterator[str]:
-    for path in folder.walk(start):
+    choices = globs.alternatives(pattern)
+    depth = max(math.inf if "**" in parts else len(parts) for parts in choices)
+    for path in folder.walk(start, depth):
         if deadline.ended:
             raise ToolFailed(_TOO_LONG)
         below = path.removeprefix(f"{start}/")

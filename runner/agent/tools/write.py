@@ -7,8 +7,8 @@ from runner import globs
 from runner.agent.tools.define import Arguments, define
 from runner.agent.tools.folder import Folder, printable
 from runner.agent.tools.tool import Tool, ToolDenied, ToolFailed
+from runner.ledger.submission import FILE_LIMIT
 
-LARGEST_FILE = 10 * 1024 * 1024
 _TOO_LARGE = "is over the limit of 10 MB for one file"
 
 
@@ -42,8 +42,8 @@ class Writer:
     def _edit(self, arguments: Arguments) -> str:
         path = self._writable(arguments["file_path"])
         with self.folder.open(path) as file:
-            content = file.read(LARGEST_FILE + 1)
-        if len(content) > LARGEST_FILE:
+            content = file.read(FILE_LIMIT + 1)
+        if len(content) > FILE_LIMIT:
             raise ToolFailed(f"{path} {_TOO_LARGE}")
         old, new = arguments["old_string"].encode(), arguments["new_string"].encode()
         edited = _replace(content, old, new, everywhere=arguments.get("replace_all", False))
@@ -58,7 +58,7 @@ class Writer:
         return path
 
     def _save(self, path: str, content: bytes, verb: str) -> str:
-        if len(content) > LARGEST_FILE:
+        if len(content) > FILE_LIMIT:
             raise ToolFailed(f"{path} {_TOO_LARGE}")
         with self.folder.open(path, writing=True) as file:
             file.write(content)
@@ -79,6 +79,6 @@ def _replace(content: bytes, old: bytes, new: bytes, *, everywhere: bool) -> byt
         raise ToolFailed("old_string is not in the file; Read it and copy the text exactly")
     if count > 1 and not everywhere:
         raise ToolFailed(f"old_string occurs {count} times; quote more of it, or set replace_all")
-    if len(content) + count * (len(new) - len(old)) > LARGEST_FILE:
+    if len(content) + count * (len(new) - len(old)) > FILE_LIMIT:
         raise ToolFailed(f"the result {_TOO_LARGE}")
     return content.replace(old, new)

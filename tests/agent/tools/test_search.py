@@ -29,6 +29,8 @@ def files(root):
         ({"pattern": "./docs/**/*.{py,txt}"}, "docs/a.txt docs/deep/b.py"),
         ({"pattern": "*.txt", "path": "docs"}, "docs/a.txt"),
         ({"pattern": "docs/deep/"}, "docs/deep/b.py"),
+        ({"pattern": "*/*/*.py"}, "docs/deep/b.py"),
+        ({"pattern": "*/*.py", "path": "docs"}, "docs/deep/b.py"),
         ({"pattern": "top.txt"}, "top.txt"),
         ({"pattern": "nowhere/*"}, "No files match"),
     ],
