@@ -1,6 +1,5 @@
 """The remote: what its refs are, and changing several of them at once by compare-and-swap."""
 
-import binascii
 import math
 import os
 import re
@@ -9,10 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from runner.errors import RunnerError
 from runner.git import upkeep
+from runner.git.credentials import credentials_in, without_credentials
 from runner.git.partial import promisor
 from runner.git.repository import Repository
 from runner.process import Finished
@@ -28,12 +27,9 @@ _FETCH = "-c fetch.writeCommitGraph=false fetch --quiet --no-tags --no-prune --n
 _FETCH += " --no-recurse-submodules --no-auto-gc --refmap= --stdin"
 _PUSH = "push --porcelain --no-follow-tags --recurse-submodules=no --no-verify"
 _STALE = re.compile(r"\(stale info\)|cannot lock ref .*(?:but expected|reference already exists)")
-_BUSY = re.compile(
-    r"cannot lock ref|failed to (?:lock|update ref)|\.lock'|transaction failed|Internal Server"
-)
+_BUSY = re.compile(r"cannot lock ref|failed to (?:lock|update ref)|\.lock'|transaction failed")
 _ANSWERED = re.compile(r"\[(?:remote )?rejected\]|error: 40[134]\b|Authentication failed|does not support")
-_HICCUP = re.compile(rb"error: (?:429|50[0234])\b|Connection reset|Empty reply|not our ref")
-_USERINFO = re.compile(r"https?://([^/\s]+)@")
+_HICCUP = re.compile(r"error: (?:429|50[0234])\b|Internal Server|Connection reset|Empty reply|not our ref")
 
 
 class Unreachable(RunnerError):
@@ -94,30 +90,18 @@ class Remote:
     def url(self) -> str:
         """Its address, without credentials. Empty if there is no remote."""
         with suppress(Unreachable):
-            url = self.repository.setting(f"remote.{self.name}.url") or ""
-            return _USERINFO.sub(lambda found: found[0].replace(f"{found[1]}@", ""), url)
+            return without_credentials(self.repository.setting(f"remote.{self.name}.url") or "")
         return ""
 
     def secrets(self) -> list[str]:
-        """The credentials that git's configuration holds, in URLs and in extra headers."""
-        found = []
-        for key, value in self.repository.settings:
-            for userinfo in _USERINFO.findall(f"{key} {value}"):
-                user, _, password = userinfo.partition(":")
-                # A token may stand in the place of the user's name.
-                found += [password, unquote(password), user if len(user) >= 20 else ""]
-            if key.endswith(".extraheader") and re.match(r"(?i)[\w-]*(?:auth|token|key|cookie)", value):
-                found.append(credential := value.split()[-1])
-                with suppress(ValueError):
-                    found.append(binascii.a2b_base64(credential).decode().partition(":")[2])
-        return [secret for secret in dict.fromkeys(found) if secret and secret != "x-oauth-basic"]
+        return credentials_in(self.repository.settings)
 
     def snapshot(self) -> Snapshot:
         """Every ref, in one round trip."""
         for pause in _READ_PAUSES:
             time.sleep(pause)
             done = self._call("ls-remote", "--symref", self.name)
-            if not done.returncode or not _HICCUP.search(done.stderr):
+            if not done.returncode or not _HICCUP.search(self._words(done)):
                 break
         if done.returncode:
             raise self._unreachable(done)
@@ -176,8 +160,11 @@ class Remote:
             if done.stopped:
                 raise self._unreachable(done)
             # The same push is safe to send again: its ids and its conditions are the same.
-            if not _BUSY.search(said) and (_ANSWERED.search(said) or lost > 1):
+            may_pass = _BUSY.search(said) or _HICCUP.search(said)
+            if not may_pass and (_ANSWERED.search(said) or lost > 1):
                 break
+        if _HICCUP.search(said):
+            raise self._unreachable(done)
         return Pushed("refused", said)
 
     def _send(self, updates: Sequence[RefUpdate]) -> Finished:

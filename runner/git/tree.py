@@ -28,6 +28,7 @@ class CommitTree:
     def __init__(self, repository: Repository, commit: str) -> None:
         self.repository = repository
         self.commit = commit
+        self._blobs: dict[str, str] = {}  # Reading by id saves git a walk of the folder for each file.
 
     def files(self, *roots: str) -> list[TreeFile]:
         paths = [root or "." for root in roots]
@@ -39,11 +40,13 @@ class CommitTree:
             mode, kind, blob, size = facts.split()
             if kind == "blob":
                 found.append(TreeFile(path, int(size), mode, blob))
+                self._blobs[path] = blob
         return found
 
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
-        found = self.repository.read_objects(f"{self.commit}:{path}" for path in paths)
-        return {name.partition(":")[2]: content for name, content in found.items()}
+        names = {path: self._blobs.get(path) or f"{self.commit}:{path}" for path in paths}
+        found = self.repository.read_objects(names.values())
+        return {path: found[name] for path, name in names.items() if name in found}
 
 
 class WorkTree:

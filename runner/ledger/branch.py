@@ -41,7 +41,8 @@ class Branch(NamedTuple):
         routine = submission.entry.routine
         others = [change for change in submission.files if not _is_new_note(change, routine, layout)]
         try:
-            outputs = self.outputs_of(routine) if others else ()
+            # The usual outputs are named after the routine, so a name like "*" would reach everyone's.
+            outputs = self.outputs_of(routine) if others and globs.fixed_root(routine) == routine else ()
             return [
                 change
                 for change in others

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from runner.errors import RunnerError
@@ -39,27 +39,26 @@ class Details:
         current = CommitFiles(objects, tip)
         changes = []
         for path, content in self.contents.items():
-            known = [self._last_landed(path), *(_blob(files, path) for files in seen)]
-            base = _blob(current, path)
-            if not tip or base not in (*known[1:], known[0] or "", ours.get(path, "")):
-                base = known[0] or known[1]
-            changes.append(FileChange(path, content, base, os.access(self._repository.root / path, os.X_OK)))
+            handed_in, base = self._last_handed_in(path), _blob(current, path)
+            known = {*(_blob(files, path) for files in seen), *filter(None, (handed_in, ours.get(path)))}
+            if not tip or base not in known:
+                base = handed_in or _blob(seen[0], path)
+            is_executable = bool((self._repository.root / path).stat().st_mode & 0o100)
+            changes.append(FileChange(path, content, base, is_executable))
         return tuple(changes)
 
-    def remember(self, artifacts: Iterable[Mapping[str, str]]) -> list[str]:
-        """Note those that landed at their own paths, since HEAD may never show it, and return them."""
-        landed = {each["path"]: each["blob"] for each in artifacts if each["path"] in self.contents}
-        for path, blob in landed.items():
+    def remember(self) -> None:
+        """Note the versions that this clone handed in, since its HEAD may never show them."""
+        for path, content in self.contents.items():
             self._memo(path).parent.mkdir(parents=True, exist_ok=True)
-            self._memo(path).write_text(blob)
-        return list(landed)
+            self._memo(path).write_text(self._repository.blob_id(content))
 
-    def _last_landed(self, path: str) -> str | None:
+    def _last_handed_in(self, path: str) -> str | None:
         return self._memo(path).read_text() if self._memo(path).exists() else None
 
     def _memo(self, path: str) -> Path:
         name = hashlib.sha256(os.fsencode(self._repository.root / path)).hexdigest()
-        return self._repository.local_dir / "landed" / name
+        return self._repository.local_dir / "details" / name
 
     def _expand(self, path: str) -> list[str]:
         root = self._repository.root

@@ -79,17 +79,19 @@ class Emission:
         except RunnerError as error:
             return self.park_locally(str(error))
         receipt = self._ledger.publish(submission, snapshot)
-        if receipt.where == "landed":
-            # The digest is safe, and nothing that goes wrong from here on may say otherwise.
-            with suppress(RunnerError, OSError):
-                landed = self.details.remember(receipt.entry.artifacts)
-                if receipt.commit and head.branch == self._ledger.branch.ref(snapshot):
-                    same = [path for path in landed if path not in self.details.redacted]
-                    fast_forward(self._repository, receipt.commit, same)
+        # The digest is saved, and nothing that goes wrong from here on may say otherwise.
+        with suppress(RunnerError, OSError):
+            self.details.remember()
+            if receipt.commit and head.branch == self._ledger.branch.ref(snapshot):
+                landed = {artifact["path"] for artifact in receipt.entry.artifacts}
+                same = landed.intersection(self.details.contents).difference(self.details.redacted)
+                fast_forward(self._repository, receipt.commit, sorted(same))
         return receipt
 
     def park_locally(self, why: str) -> Receipt:
-        return self._ledger.park_locally(self._submission(Head.of(self._repository), None), why)
+        receipt = self._ledger.park_locally(self._submission(Head.of(self._repository), None), why)
+        self.details.remember()
+        return receipt
 
     def _submission(self, head: Head, snapshot: Snapshot | None) -> Submission:
         entry, tip = self.entry, self._ledger.tip(snapshot) if snapshot else None

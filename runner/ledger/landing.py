@@ -5,6 +5,7 @@ its parcel's id, so a parcel that the tip already has is never added again.
 """
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -24,6 +25,7 @@ GIVEN_UP_SECONDS = 2 * LANDING_SECONDS
 
 _MOST_BAYS = 500  # In one push, whose command line names each.
 _QUEUE_SECONDS = 60
+_MOST_LOSSES_AT_ONE_TIP = 8
 
 
 class Landing:
@@ -50,18 +52,26 @@ class Landing:
         self, snapshot: Snapshot | None = None, only: Parcel | None = None, also: Sequence[RefUpdate] = ()
     ) -> str | None:
         """Try until no race is lost. Returns what the remote said, if it refused."""
+        lost_at: Counter[str | None] = Counter()
         while not self._deadline.ended:
             started = time.monotonic()
-            with suppress(Moved):
-                pushed = self._try(snapshot or self._remote.snapshot(), only, also)
-                if pushed and pushed.outcome == "refused":
-                    return pushed.message
-                if pushed and pushed.outcome == "done":
-                    return None
-                if pushed:
-                    snapshot = self._wait_for_turn(time.monotonic() - started)
-                    continue
-            snapshot = None
+            snapshot = snapshot or self._remote.snapshot()
+            try:
+                pushed = self._try(snapshot, only, also)
+            except Moved:
+                pushed = None
+            if pushed is None:
+                snapshot = None
+            elif pushed.outcome != "raced":
+                return pushed.message if pushed.outcome == "refused" else None
+            else:
+                lost_at[tip := snapshot.refs.get(self.ref)] += 1
+                if lost_at[tip] >= _MOST_LOSSES_AT_ONE_TIP:
+                    raise Failed(
+                        f"pushes to {self.ref} are called out of date, yet it does not move; check that the "
+                        "remote's fetch and push URLs lead to the same repository"
+                    )
+                snapshot = self._wait_for_turn(time.monotonic() - started)
         raise Failed(f"other writers kept changing {self.ref} for {LANDING_SECONDS:g} s")
 
     def waiting(self) -> list[Parcel]:

@@ -1,7 +1,6 @@
 """The ledger of one repository: checking that it can be written, writing it, and reading it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -97,11 +96,12 @@ class Ledger:
 
     def parked_entries(self, snapshot: Snapshot) -> list[Entry]:
         """Those that wait on the remote. Costs nothing when there are none."""
-        while True:
-            with suppress(Moved):
-                bays = self._parking.remote_bays(snapshot, Objects(self.remote.repository))
-                return [parcel.entry for bay in bays for parcel in bay.load.parcels]
-            snapshot = self.remote.snapshot()
+        objects = Objects(self.remote.repository)
+        try:
+            bays = list(self._parking.remote_bays(snapshot, objects))
+        except Moved:
+            bays = list(self._parking.remote_bays(self.remote.snapshot(), objects))
+        return [parcel.entry for bay in bays for parcel in bay.load.parcels]
 
     def parked_run_ids(self, snapshot: Snapshot) -> set[str]:
         return {entry.run_id for entry in self.parked_entries(snapshot) if entry.run_id}

@@ -182,3 +182,11 @@ def test_packs_that_pile_up_are_merged_in_the_background(origin, repo):
     while len(list(repo.path.glob(".git/objects/pack/*.pack"))) > 3 or (repo.path / ".git/gc.pid").exists():
         time.sleep(0.05)
     assert repo.git("cat-file", "-t", made[-1]) == "commit"
+
+
+def test_a_brief_outage_is_ridden_out(origin):
+    with GitHttp(origin) as server:
+        remote = remote_of(server.clone())
+        server.outages = 2
+        assert remote.push([RefUpdate(REF, None, commit(remote))]).outcome == "done"
+        assert server.outages == 0

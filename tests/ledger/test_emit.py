@@ -86,3 +86,14 @@ def test_a_checkout_that_cannot_be_caught_up_is_left_as_it_was(origin, repo):
     before = dirty.git("status", "--porcelain")
     assert emit(dirty, "new.md").status == "green"
     assert dirty.git("status", "--porcelain") == before
+
+
+def test_details_handed_in_while_the_remote_was_away_land_in_order(origin, repo):
+    away = origin.path.rename(origin.path.with_name("away"))
+    for text in ("first", "second"):
+        repo.write("latest.md", text)
+        emit(repo, "latest.md")
+    away.rename(origin.path)
+    ledger_of(repo).land()
+    assert [line["status"] for line in origin.lines()] == ["green", "green"]
+    assert origin.read("latest.md") == "second"

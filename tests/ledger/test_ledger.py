@@ -125,7 +125,7 @@ def test_another_writer_lands_outputs_and_notes_and_leaves_the_rest_to_their_wri
     within = submission("team/a", files={"reports/team/a/x.md": "x", "ledger/memory/team/note.md": "x"})
     beyond = submission("b", files={".github/workflows/x.yml": "x"})
     foreign_note = submission("team/c", files={"ledger/memory/other/note.md": "x"})
-    for run in (within, beyond, foreign_note):
+    for run in (within, beyond, foreign_note, submission("*", files={"reports/b/x.md": "x"})):
         park(ledger, run)
 
     assert ledger_of(origin.clone()).preflight() == []
@@ -267,3 +267,11 @@ def test_a_submission_survives_being_stored():
     run = submission(files={"a": "x"}, record={"v": 1}, ts=now().replace(microsecond=0))
     run = replace(run, set_aside=(FileChange("gone", None, "abc"), FileChange("run.sh", b"\xff", None, True)))
     assert from_bytes(to_bytes(run)) == run
+
+
+def test_a_push_url_that_leads_elsewhere_is_named_and_not_raced_for_ever(origin, repo, tmp_path):
+    origin.git("clone", "--bare", origin.path, tmp_path / "fork.git")
+    repo.push()
+    repo.git("config", "remote.origin.pushurl", tmp_path / "fork.git")
+    receipt = ledger_of(repo).publish(submission())
+    assert receipt.where != "landed" and "push URLs" in receipt.notes[0]

@@ -35,6 +35,7 @@ class GitHttp(ThreadingHTTPServer):
         self.pushes = 0
         # Called once, after the next push has taken effect. Its reply is then never sent.
         self.instead_of_next_reply = None
+        self.outages = 0  # That many requests are answered 503.
         self.answering = threading.Event()  # Clear it, and requests hang.
         self.answering.set()
 
@@ -64,6 +65,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.answering.wait()
         body, address = self._body(), urlsplit(self.path)
+        if self.server.outages:
+            self.server.outages -= 1
+            return self._reply(503, [], b"")
         authorization = self.headers["Authorization"]
         if authorization not in (basic(WRITE_TOKEN), basic(READ_TOKEN)):
             return self._reply(401, ['WWW-Authenticate: Basic realm="git"'], b"")

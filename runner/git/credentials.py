@@ -1,0 +1,29 @@
+"""The credentials that git's configuration holds, so that they can be kept out of sight."""
+
+import binascii
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from urllib.parse import unquote
+
+_USERINFO = re.compile(r"(https?://)([^/\s]+)@")
+_SHORTEST_TOKEN = 20
+
+
+def without_credentials(url: str) -> str:
+    return _USERINFO.sub(r"\1", url)
+
+
+def credentials_in(settings: Iterable[tuple[str, str]]) -> list[str]:
+    """Those in URLs and in extra HTTP headers."""
+    found = []
+    for key, value in settings:
+        for _, userinfo in _USERINFO.findall(f"{key} {value}"):
+            user, _, password = userinfo.partition(":")
+            # A token may stand in the place of the user's name.
+            found += [password, unquote(password), user if len(user) >= _SHORTEST_TOKEN else ""]
+        if key.endswith(".extraheader") and re.match(r"(?i)[\w-]*(?:auth|token|key|cookie)", value):
+            found.append(credential := value.split()[-1])
+            with suppress(ValueError):
+                found.append(binascii.a2b_base64(credential).decode().partition(":")[2])
+    return [secret for secret in dict.fromkeys(found) if secret and secret != "x-oauth-basic"]
