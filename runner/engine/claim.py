@@ -135,8 +135,7 @@ def _floors(project: Project, view: Transaction, states: Mapping[str, RoutineSta
     now, known = project.clock(), [state.counts_from for state in states.values() if state.counts_from]
     horizon = min(known) if len(known) == len(states) else None
     floors = enabled_since(project, [project.fleet.routines[name] for name in states], horizon)
-    # A commit dated in the future says nothing, and must not hold fires back.
-    floors |= {name: states[name].counts_from or now for name, floor in floors.items() if floor >= now}
+    floors = {name: min(floor, now) for name, floor in floors.items()}  # A committer's clock may be ahead.
     if horizon is None:
         reader = project.ledger.reader(view.snapshot)
         for name in (name for name, state in states.items() if state.counts_from is None):

@@ -63,17 +63,11 @@ class Held:
             self._authorised = min(self._authorised, spent_usd)  # First, as a failed push may still apply.
             self._renew(save)
 
-    def settle(
-        self,
-        submission: Submission,
-        *,
-        counts_to_trip: bool,
-        also: Callable[[Transaction], None] | None = None,
-    ) -> Receipt:
-        """Publish the result and release the lease. Raises Fenced if the lease is no longer ours."""
+    def settle(self, submission: Submission, *, counts_to_trip: bool) -> Receipt:
+        """Publish the result, stage its posts and release the lease. Raises Fenced if it is not ours."""
         self._over.set()
         result = Result(self._lease.holder, self._routine.fingerprint, counts_to_trip, submission)
-        return settle(self._project, self._routine, result, also)
+        return settle(self._project, self._routine, result)
 
     def keep_alive(self) -> None:
         period = self._project.config.lease_seconds / _RENEWALS_PER_LEASE

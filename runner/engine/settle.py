@@ -1,6 +1,6 @@
 """Ends a leased run: its line, its lease, its spend and its posts, in one fenced push."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from runner.engine.project import Project
 from runner.engine.roster import Roster, fire_of
 from runner.engine.transact import apply
 from runner.errors import Failed, RunnerError
-from runner.ledger.submission import Receipt, without_files
+from runner.ledger import refusal
+from runner.ledger.submission import Receipt, Submission
 from runner.routine.model import Routine
 from runner.state import tripping, unsettled
 from runner.state.store import Refused, Transaction
@@ -30,15 +31,13 @@ class Recovered(NamedTuple):
     messages: list[str]
 
 
-def settle(
-    project: Project, routine: Routine, result: Result, also: Callable[[Transaction], None] | None
-) -> Receipt:
+def settle(project: Project, routine: Routine, result: Result) -> Receipt:
     """The result is on this machine's disk until the remote has it."""
     patience = _OUTAGE_SECONDS_IN_CI if project.env.get("CI") else _OUTAGE_SECONDS
     outage = Deadline(min(patience, project.config.lease_seconds))
     with unsettled.keeping(project.repository.local_dir, result) as discard:
         try:
-            receipt = _publish(project, routine, result, also, outage)
+            receipt = _publish(project, routine, result, outage)
         except Fenced:
             discard()
             raise
@@ -46,7 +45,7 @@ def settle(
             entry = result.submission.entry
             note = f"{error}. The result is kept in this clone, and the next tick or run here publishes it"
             return Receipt(
-                entry, "parked locally", project.ledger.local_reader().layout.lines_path(entry), notes=(note,)
+                entry, "parked locally", project.ledger.local_layout().lines_path(entry), notes=(note,)
             )
         discard()
     return receipt
@@ -61,41 +60,39 @@ def publish_kept(project: Project, names: Collection[str] | None = None) -> Reco
             continue
         try:
             routine = project.fleet.routines.get(entry.routine)
-            recovered.receipts.append(_publish(project, routine, result, None, None))
+            recovered.receipts.append(_publish(project, routine, result, None))
             recovered.messages.append(f"{entry.routine}: published the kept result of run {entry.run_id}")
         except Fenced:
             recovered.messages.append(
-                f"{entry.routine}: dropped the kept result of run {entry.run_id}, whose lease has gone"
+                f"{entry.routine}: run {entry.run_id} was saved or taken over; its kept result is dropped"
             )
         discard()
     return recovered
 
 
-def _publish(
-    project: Project,
-    routine: Routine | None,
-    result: Result,
-    also: Callable[[Transaction], None] | None,
-    outage: Deadline | None,
-) -> Receipt:
-    name = result.submission.entry.routine
+def _publish(project: Project, routine: Routine | None, result: Result, outage: Deadline | None) -> Receipt:
     try:
-        turn, receipts = apply(project, lambda tx: _end(project, tx, routine, result, also), outage)
-    except Refused as refusal:
-        if not (result.submission.files or result.submission.set_aside):
+        turn, receipts = apply(project, lambda tx: _end(project, tx, routine, result), outage)
+    except Refused:
+        if (rest := _without_cargo(project, result.submission)) is None:
             raise
-        bare = result._replace(submission=without_files(result.submission, str(refusal)))
-        turn, receipts = apply(project, lambda tx: _end(project, tx, routine, bare, None), outage)
-    return replace(receipts[0], notes=(*receipts[0].notes, *announce(project, name, routine, turn)))
+        lighter = result._replace(submission=rest)
+        turn, receipts = apply(project, lambda tx: _end(project, tx, routine, lighter), outage)
+    said = announce(project, result.submission.entry.routine, routine, turn)
+    return replace(receipts[0], notes=(*receipts[0].notes, *said))
 
 
-def _end(
-    project: Project,
-    tx: Transaction,
-    routine: Routine | None,
-    result: Result,
-    also: Callable[[Transaction], None] | None,
-) -> tripping.Turn | None:
+def _without_cargo(project: Project, submission: Submission) -> Submission | None:
+    layout, folder = project.ledger.local_layout(), f"refused/{submission.entry.run_id}"
+    if not (files := refusal.cargo(submission, layout)):
+        return None
+    refusal.keep(project.repository.local_dir / folder, files)
+    return refusal.without(
+        submission, layout, list(files), f".git/routine-runner/{folder}/ in the writer's clone"
+    )
+
+
+def _end(project: Project, tx: Transaction, routine: Routine | None, result: Result) -> tripping.Turn | None:
     entry, limit = result.submission.entry, project.config.pause_after_failures
     with Roster(project, tx, entry.routine, routine) as roster:
         if (claim := roster.state.held_by(result.holder)) is None:
@@ -104,9 +101,7 @@ def _end(
         turn = tripping.count_result(
             roster.state, entry, result.fingerprint, failed=result.counts_to_trip, limit=limit, now=roster.now
         )
-    if also:
-        also(tx)
-    elif routine:
+    if routine:
         from runner.engine.deliver import stage
 
         response = (result.submission.record or {}).get("response")

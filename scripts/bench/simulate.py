@@ -1,5 +1,7 @@
 """A month of 50 routines on three failing machines. Exits 1 if a fire is lost or doubled, or a budget passed.
 
+It takes several minutes, nearly all of them in git.
+
 python -m scripts.bench.simulate [SEED]
 """
 

@@ -149,7 +149,7 @@ def test_a_kept_result_is_fenced_too(origin, pair, time):
     origin.hook("pre-receive", "exit 0")
     time.advance(minutes=11)
     second.tick()
-    assert "dropped the kept result" in first.tick().messages[0]
+    assert "its kept result is dropped" in first.tick().messages[0]
     assert [line["attempt"] for line in origin.lines()] == [2]
 
 
@@ -159,4 +159,5 @@ def test_files_that_the_remote_refuses_do_not_hold_back_the_line(origin, pair):
     result = pair[0].end(pair[0].admit("job", "one"), files=[PART])
     assert result.receipt.where == "landed"
     assert origin.lines()[0]["status"] != "green"
+    assert [file.read_bytes() for file in pair[0].clone.path.glob(".git/**/part.md")] == [PART.content]
     assert isinstance(pair[1].admit("job", "two"), Lease)
