@@ -16,6 +16,7 @@ from runner.ledger.landing import Landing
 from runner.ledger.layout import LEDGER_VARIABLE, Layout, name_problem, path_setting
 from runner.ledger.parcel import Load, Parcel
 from runner.ledger.parking import Parking
+from runner.ledger.refusal import screen
 from runner.ledger.rescue import Rescue
 from runner.ledger.submission import Receipt, Submission
 
@@ -85,6 +86,11 @@ class Ledger:
             Load([_parcel(each) for each in submissions], single_file=single_file)
         )
 
+    def screened(self, submission: Submission) -> Submission | None:
+        """For a refused `parking`: without the files at fault, which stay in this clone. None if none is."""
+        parcel = screen(_parcel(submission), self.local_layout(), self._parking)
+        return parcel.submission if parcel else None
+
     def land(self, own: Sequence[Submission] = (), snapshot: Snapshot | None = None) -> list[Receipt]:
         """Land all that is parked. `own` are those that the caller parked, and each gets a receipt."""
         if not own and snapshot and self._parking.is_empty(snapshot):
@@ -137,7 +143,7 @@ class Ledger:
     def _settle(self, landing: Landing, snapshot: Snapshot | None) -> list[str]:
         """Why something has not landed, if it has not."""
         problems: list[str] = []
-        rescue = Rescue(self.remote, self._parking, landing)
+        rescue = Rescue(self._parking, landing)
         try:
             if problem := self._land_all(landing, rescue, snapshot):
                 problems.append(problem)

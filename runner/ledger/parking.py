@@ -45,6 +45,15 @@ class Parking:
         """A ref that holds on to files which the ledger branch will not take."""
         return RefUpdate(f"{self._prefix}refused/{line_id}", None, bay.commit)
 
+    def keep_refused(self, line_id: str, files: Mapping[str, Blob]) -> str:
+        """Keep them in this clone, and say where."""
+        repository = self._remote.repository
+        folder = repository.local_dir / "refused" / line_id
+        for path, blob in files.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(blob.content)
+        return f".git/{folder.relative_to(repository.git_dir)}/ in the writer's clone"
+
     def park_locally(self, load: Load) -> None:
         name = _stamped(load.parcels[0].line_id)
         draft = self._folder / f".{name}"

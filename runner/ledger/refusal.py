@@ -2,15 +2,29 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from runner.git.commits import Blob, is_safe_path
 from runner.ledger.draft import name_some
 from runner.ledger.entry import dump_json
 from runner.ledger.layout import Layout
+from runner.ledger.parcel import Parcel
+from runner.ledger.parking import Parking
 from runner.ledger.submission import Submission
 
 _MOST_PROBES = 40
+
+
+def screen(parcel: Parcel, layout: Layout, parking: Parking) -> Parcel | None:
+    """The parcel without the files that the remote takes on no ref. None if no file is at fault."""
+
+    def accepts(trial: Mapping[str, Blob]) -> bool:
+        return parking.probe(trial).outcome == "done"
+
+    files = cargo(parcel.submission, layout)
+    if not (files and accepts({}) and (paths := _refused_among(files, accepts))):
+        return None
+    place = parking.keep_refused(parcel.line_id, {path: files[path] for path in paths})
+    return parcel._replace(submission=without(parcel.submission, layout, paths, place))
 
 
 def cargo(submission: Submission, layout: Layout) -> dict[str, Blob]:
@@ -24,7 +38,7 @@ def cargo(submission: Submission, layout: Layout) -> dict[str, Blob]:
     return found
 
 
-def refused_among(files: Mapping[str, Blob], accepts: Callable[[Mapping[str, Blob]], bool]) -> list[str]:
+def _refused_among(files: Mapping[str, Blob], accepts: Callable[[Mapping[str, Blob]], bool]) -> list[str]:
     """By halving. What passed is tried along with the rest, since a limit may be on the total."""
     passed: dict[str, Blob] = {}
     refused: list[str] = []
@@ -52,9 +66,3 @@ def without(submission: Submission, layout: Layout, paths: Sequence[str], kept_i
         tuple(c for c in submission.set_aside if layout.beside_record(entry, c.path) not in dropped),
         None if layout.record_path(entry) in dropped else submission.record,
     )
-
-
-def keep(folder: Path, files: Mapping[str, Blob]) -> None:
-    for path, blob in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(blob.content)

@@ -1,10 +1,8 @@
 """What a writer does when the remote says no, so that one entry or file never holds back the others."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from runner.git.commits import Blob
-from runner.git.remote import Remote
 from runner.ledger import refusal
 from runner.ledger.branch import moved_aside
 from runner.ledger.landing import Landing
@@ -18,9 +16,7 @@ _MOST_HOPELESS = 2
 
 
 class Rescue:
-    def __init__(self, remote: Remote, parking: Parking, landing: Landing) -> None:
-        self._git_dir = remote.repository.git_dir
-        self._refused_dir = remote.repository.local_dir / "refused"
+    def __init__(self, parking: Parking, landing: Landing) -> None:
         self._parking = parking
         self._landing = landing
         self._screened: dict[str, Parcel | None] = {}
@@ -62,7 +58,7 @@ class Rescue:
         # The line alone. Its files stay on a ref if the remote has them, and else in this clone.
         bays = [bay for bay in self._landing.bays if bay.commit and _holds(bay.load.parcels, parcel)]
         keeping = [self._parking.keeping(bay, parcel.line_id) for bay in bays[:1]]
-        place = keeping[0].ref if keeping else self._keep(parcel, files)
+        place = keeping[0].ref if keeping else self._parking.keep_refused(parcel.line_id, files)
         bare = parcel._replace(
             submission=refusal.without(parcel.submission, self._layout, list(files), place)
         )
@@ -78,23 +74,9 @@ class Rescue:
             yield parcel._replace(submission=moved_aside(parcel.submission, files, reason))
 
     def _screen(self, parcel: Parcel) -> Parcel | None:
-        """The parcel without the files that the remote takes on no ref. None if no file is at fault."""
         if parcel.line_id not in self._screened:
-            self._screened[parcel.line_id] = None
-            files = refusal.cargo(parcel.submission, self._layout)
-            if files and self._accepts({}) and (paths := refusal.refused_among(files, self._accepts)):
-                place = self._keep(parcel, {path: files[path] for path in paths})
-                rest = refusal.without(parcel.submission, self._layout, paths, place)
-                self._screened[parcel.line_id] = parcel._replace(submission=rest)
+            self._screened[parcel.line_id] = refusal.screen(parcel, self._layout, self._parking)
         return self._screened[parcel.line_id]
-
-    def _accepts(self, files: Mapping[str, Blob]) -> bool:
-        return self._parking.probe(files).outcome == "done"
-
-    def _keep(self, parcel: Parcel, files: Mapping[str, Blob]) -> str:
-        folder = self._refused_dir / parcel.line_id
-        refusal.keep(folder, files)
-        return f".git/{folder.relative_to(self._git_dir)}/ in the writer's clone"
 
 
 def _holds(parcels: Sequence[Parcel], parcel: Parcel) -> bool:

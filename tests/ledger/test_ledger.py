@@ -275,3 +275,14 @@ def test_a_push_url_that_leads_elsewhere_is_named_and_not_raced_for_ever(origin,
     repo.git("config", "remote.origin.pushurl", tmp_path / "fork.git")
     receipt = ledger_of(repo).publish(submission())
     assert receipt.where != "landed" and "push URLs" in receipt.notes[0]
+
+
+def test_screening_leaves_out_only_what_the_remote_refuses(origin, ledger):
+    origin.hook("pre-receive", REFUSE_CONTENT.format(ref=""))
+    assert ledger.screened(submission(files={"a.md": "fine"})) is None
+    rest = ledger.screened(submission(files={"a.md": "fine"}, record={"response": "FORBIDDEN"}))
+    assert ([change.path for change in rest.files], rest.record, rest.entry.status) == (
+        ["a.md"],
+        None,
+        "amber",
+    )
