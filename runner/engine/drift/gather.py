@@ -1,6 +1,6 @@
 """Collecting what the drift decision needs, and no more history than that."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -33,7 +33,7 @@ def check(
         return _check_checkout(project, now)
     if not snapshot and not project.snapshot:
         published = project.on_remote()
-        project, snapshot = published if _declares_routines(published) else project, published.snapshot
+        project, snapshot = published if declares_routines(published) else project, published.snapshot
     snapshot = snapshot or project.remote.snapshot()
     report = _judge(project, project.ledger.reader(snapshot, now), _states(project, snapshot), now)
     return report._replace(notes=(*report.notes, *_parked_notes(project, snapshot, report)))
@@ -58,7 +58,7 @@ def _parked_notes(project: Project, snapshot: Snapshot, report: Report) -> list[
     ]
 
 
-def _declares_routines(project: Project) -> bool:
+def declares_routines(project: Project) -> bool:
     return project.config.present or any(project.fleet)
 
 
@@ -80,12 +80,23 @@ def _states(project: Project, snapshot: Snapshot) -> Mapping[str, "RoutineState"
 
 
 def _judge(project: Project, reader: Reader, states: Mapping[str, "RoutineState"], now: datetime) -> Report:
-    if reason := _unconfigured(project):
-        return Report(blind=(reason,))
+    reason = _unconfigured(project)
+    return Report(blind=(reason,)) if reason else survey(project, reader, states, now)[0]
+
+
+def survey(
+    project: Project,
+    reader: Reader,
+    states: Mapping[str, "RoutineState"],
+    now: datetime,
+    wanted: Callable[[str], bool] = lambda name: True,
+) -> tuple[Report, list[Subject]]:
+    """The report on the wanted routines, and in the same order what each was judged by."""
     grace = timedelta(minutes=project.config.grace_minutes)
     subjects = [
         subject._replace(state=states.get(subject.name), entries=_read(reader, subject, now, grace))
         for subject in _subjects(project)
+        if wanted(subject.name)
     ]
     damage = reader.damage
     fatal = {line.routine: line for line in damage if line.last}
@@ -97,7 +108,7 @@ def _judge(project: Project, reader: Reader, states: Mapping[str, "RoutineState"
     passed = [str(line) for line in damage if not (line.last and line.routine in (None, *results))]
     if len(passed) > _MOST_NOTES:
         passed[_MOST_NOTES:] = [f"and {len(passed) - _MOST_NOTES:,} more lines were passed over"]
-    return Report(tuple(results.values()), blind, tuple(passed))
+    return Report(tuple(results.values()), blind, tuple(passed)), subjects
 
 
 def _subjects(project: Project) -> list[Subject]:

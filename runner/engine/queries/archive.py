@@ -1,0 +1,94 @@
+"""The fleet, its ledger and its state at one moment, as far as the asker may see them."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from runner.engine.drift.gather import declares_routines
+from runner.engine.project import Project
+from runner.errors import RunnerError
+from runner.git.files import CommitFiles, DiskFiles, Files, Objects
+from runner.git.remote import Snapshot
+from runner.ledger.entry import Entry
+from runner.ledger.reader import Reader
+from runner.routine.problems import did_you_mean
+from runner.state.fleet import RoutineState, read_states
+from runner.state.outbox import Letter, read_letters
+
+Visible = Callable[[str], bool]
+
+
+def workspace_of(name: str) -> str | None:
+    return name.rpartition("/")[0] or None
+
+
+def in_workspace(workspace: str | None) -> Visible:
+    """None stands for the routines that are in no workspace."""
+    return lambda name: workspace_of(name) == workspace
+
+
+class Archive:
+    """Parts load on first use. With no snapshot it reads the checkout, which has no pauses or leases."""
+
+    def __init__(self, project: Project, snapshot: Snapshot | None, visible: Visible | None = None) -> None:
+        self.project, self.snapshot = project, snapshot
+        self.now = project.clock()
+        self.is_whole = visible is None
+        self.sees: Visible = visible or (lambda name: True)
+
+    @classmethod
+    def open(cls, project: Project, *, local: bool = False, visible: Visible | None = None) -> "Archive":
+        """The remote as it is now. The checkout's routines stand in until the remote has any."""
+        if local:
+            branch = project.storage.ledger_branch
+            if branch and project.repository.current_branch() != f"refs/heads/{branch}":
+                raise RunnerError(f"the ledger is on the branch {branch}, not here; leave out --local")
+            return cls(project, None, visible)
+        published = project.on_remote()
+        return cls(published if declares_routines(published) else project, published.snapshot, visible)
+
+    @cached_property
+    def reader(self) -> Reader:
+        ledger = self.project.ledger
+        return ledger.reader(self.snapshot, self.now) if self.snapshot else ledger.local_reader(self.now)
+
+    @cached_property
+    def files(self) -> Files:
+        """Those of the branch that runs publish to."""
+        repository = self.project.repository
+        if not self.snapshot:
+            return DiskFiles(repository.root)
+        return CommitFiles(Objects(repository), self.project.ledger.tip(self.snapshot))
+
+    @cached_property
+    def reported(self) -> list[str]:
+        """The names with lines in the ledger, those of deleted routines among them."""
+        return list(filter(self.sees, self.reader.routines()))
+
+    @cached_property
+    def parked(self) -> list[Entry]:
+        """Lines that are safe on the remote and have yet to land."""
+        entries = self.project.ledger.parked_entries(self.snapshot) if self.snapshot else []
+        return [entry for entry in entries if self.sees(entry.routine)]
+
+    @cached_property
+    def states(self) -> Mapping[str, RoutineState]:
+        states = read_states(self.project.store.view(self.snapshot)) if self.snapshot else {}
+        return {name: state for name, state in states.items() if self.sees(name)}
+
+    @cached_property
+    def letters(self) -> list[Letter]:
+        letters = read_letters(self.project.store.view(self.snapshot)) if self.snapshot else []
+        return [
+            letter for letter in letters if self.is_whole or (letter.is_run and self.sees(letter.subject))
+        ]
+
+    def check_name(self, name: str) -> None:
+        """Raises RunnerError unless it names a routine, or the history of one."""
+        if self.sees(name) and next(self.reader.newest_first(name), None):
+            return
+        fleet, listed = self.project.fleet, (entry.name for entry in self.project.config.listed)
+        declared = filter(self.sees, (*fleet.routines, *fleet.broken, *listed))
+        known = [*declared, *self.reported, *(entry.routine for entry in self.parked)]
+        if name not in known:
+            hint = did_you_mean(name, known)
+            raise RunnerError(f"there is no routine named {name}{hint}; `routine status` shows them all")

@@ -1,0 +1,197 @@
+"""What the fleet has spent, against its caps, and what it is likely to have spent by the month's end."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from runner.engine.drift.findings import is_report
+from runner.engine.queries.archive import Archive
+from runner.ledger.entry import Entry
+from runner.routine.model import Routine
+from runner.schedule.timer import Timer
+from runner.state.caps import FLEET, Cap, Spend, caps_on
+
+RECENT = timedelta(days=30)
+_SHORTEST_TREND = timedelta(days=7)  # One busy day is not taken for every day.
+_DAY = timedelta(days=1)
+
+
+@dataclass
+class RoutineCost:
+    name: str
+    runs: int = 0
+    tokens: int = 0
+    today_usd: float = 0.0
+    month_usd: float = 0.0
+    fires_left: int = 0
+    forecast_usd: float = 0.0
+    estimated: bool = False  # It has no recent run to go by, so its fires count at their full budget.
+
+
+class CapUse(NamedTuple):
+    cap: Cap
+    spent_usd: float
+    reserved_usd: float  # By runs that are under way.
+    forecast_usd: float | None  # Of a monthly cap.
+
+    @property
+    def share(self) -> float:
+        return self.spent_usd / self.cap.usd if self.cap.usd else 1.0
+
+    @property
+    def will_be_reached(self) -> bool:
+        return (self.forecast_usd or 0.0) > self.cap.usd
+
+    def to_json(self) -> dict[str, Any]:
+        cap = {"workspace": self.cap.scope or None, "period": self.cap.period, "cap_usd": self.cap.usd}
+        return _rounded(cap | {name: getattr(self, name) for name in self._fields[1:]})
+
+
+class Costs(NamedTuple):
+    """Days and months are UTC's, as the caps count them."""
+
+    month: date  # Its first day.
+    is_current: bool
+    routines: list[RoutineCost]  # Dearest first.
+    days: Mapping[date, float]  # The last 30, or each of a past month.
+    models: Mapping[str, float]
+    caps: list[CapUse]
+
+    @property
+    def today_usd(self) -> float:
+        return sum(routine.today_usd for routine in self.routines)
+
+    @property
+    def month_usd(self) -> float:
+        return sum(routine.month_usd for routine in self.routines)
+
+    @property
+    def forecast_usd(self) -> float:
+        return sum(routine.forecast_usd for routine in self.routines)
+
+    def totals(self) -> dict[str, Any]:
+        figures = {name: getattr(self, name) for name in ("today_usd", "month_usd", "forecast_usd")}
+        caps = [use.to_json() for use in self.caps]
+        return {"month": f"{self.month:%Y-%m}", **_rounded(figures), "caps": caps}
+
+    def to_json(self) -> dict[str, Any]:
+        return self.totals() | {
+            "routines": [_rounded(asdict(routine)) for routine in self.routines],
+            "models": _rounded(self.models),
+            "days": _rounded({day.isoformat(): usd for day, usd in self.days.items()}),
+        }
+
+
+@dataclass
+class _Habit:
+    """One routine's recent runs, as far as they tell what is to come."""
+
+    first: datetime
+    runs: int = 0
+    runs_usd: float = 0.0
+    unscheduled_usd: float = 0.0
+
+
+def costs(archive: Archive, month: date | None = None) -> Costs:
+    """This month so far, or the past month that holds that date."""
+    now, today = archive.now, archive.now.astimezone(UTC).date()
+    first = (month or today).replace(day=1)
+    start, end = _midnight(first), _midnight((first + timedelta(days=31)).replace(day=1))
+    is_current = start <= now < end
+    shown_from = _midnight(today) + _DAY - RECENT if is_current else start
+    days = {(shown_from + n * _DAY).date(): 0.0 for n in range((RECENT if is_current else end - start).days)}
+    rows: dict[str, RoutineCost] = {}
+    habits: dict[str, _Habit] = {}
+    models: dict[str, float] = defaultdict(float)
+    for entry in _charged(archive, min(start, shown_from)):
+        usd, day = entry.cost_usd or 0.0, entry.ts.date()
+        _learn(habits, entry)
+        if day in days:
+            days[day] += usd
+        if start <= entry.ts < end:
+            _add(rows.setdefault(entry.routine, RoutineCost(entry.routine)), entry, today=day >= today)
+            models[entry.model or "unknown"] += usd
+    if is_current:
+        for routine in _firing(archive):
+            row = rows.setdefault(routine.name, RoutineCost(routine.name))
+            _forecast(row, routine, habits.get(routine.name), now, end)
+    ranked = sorted(rows.values(), key=lambda row: (-row.month_usd, -row.forecast_usd, row.name))
+    paid = {model: models[model] for model in sorted(models, key=lambda m: -models[m]) if models[model]}
+    caps = list(_cap_uses(archive, ranked)) if is_current else []
+    return Costs(first, is_current, [row for row in ranked if row.runs or row.forecast_usd], days, paid, caps)
+
+
+def _charged(archive: Archive, since: datetime) -> Iterator[Entry]:
+    parked = {run.run_id: run for run in archive.parked if run.run_id and run.cost_usd}
+    yield from (run for run in parked.values() if run.ts >= since)
+    yield from (r for r in archive.reader.since(since) if r.run_id not in parked and archive.sees(r.routine))
+
+
+def _add(row: RoutineCost, entry: Entry, *, today: bool) -> None:
+    usd = entry.cost_usd or 0.0
+    row.runs += is_report(entry) or usd > 0
+    row.tokens += sum((entry.tokens or {}).values())
+    row.today_usd += usd if today else 0.0
+    row.month_usd += usd
+    row.forecast_usd += usd
+
+
+def _learn(habits: dict[str, _Habit], entry: Entry) -> None:
+    if not is_report(entry):
+        return
+    habit, usd = habits.setdefault(entry.routine, _Habit(entry.ts)), entry.cost_usd or 0.0
+    habit.first = min(habit.first, entry.ts)
+    habit.runs += 1
+    habit.runs_usd += usd
+    habit.unscheduled_usd += usd if entry.trigger not in (None, "schedule", "manual") else 0.0
+
+
+def _firing(archive: Archive) -> Iterator[Routine]:
+    for name, routine in archive.project.fleet.routines.items():
+        state = archive.states.get(name)
+        stopped = state and (state.paused or state.is_tripped(routine.fingerprint))
+        if archive.sees(name) and routine.enabled and not stopped:
+            yield routine
+
+
+def _forecast(row: RoutineCost, routine: Routine, habit: _Habit | None, now: datetime, end: datetime) -> None:
+    """Each fire left costs what its recent runs did, and events go on at their recent rate."""
+    budget = routine.budget.max_cost_usd
+    row.fires_left = _count_fires(routine.timer, now, end) if routine.timer else 0
+    row.estimated = bool(not habit and budget and row.fires_left)
+    row.forecast_usd += row.fires_left * (min(habit.runs_usd / habit.runs, budget) if habit else budget)
+    if habit:
+        row.forecast_usd += habit.unscheduled_usd * ((end - now) / max(now - habit.first, _SHORTEST_TREND))
+
+
+@lru_cache(maxsize=1024)
+def _count_fires(timer: Timer, after: datetime, before: datetime) -> int:
+    return sum(fire < before for fire in timer.between(after, before))
+
+
+def _cap_uses(archive: Archive, rows: Iterable[RoutineCost]) -> Iterator[CapUse]:
+    """The caps that the asker's routines are under. One who sees only a part is not told the fleet's."""
+    config, spend, ahead, held = archive.project.config, Spend(""), Spend(""), Spend("")
+    for row in rows:
+        spend.charge(row.name, row.today_usd)
+        spend.charge(row.name, row.month_usd - row.today_usd, today=False)
+        ahead.charge(row.name, row.forecast_usd)
+    for name, state in archive.states.items():
+        held.charge(name, sum(lease.ceiling_usd for lease in state.leases))
+    names = (f"{scope}/" for scope in (FLEET, *config.workspaces))
+    for cap in dict.fromkeys(cap for name in names for cap in caps_on(name, config)):
+        if archive.is_whole or (cap.scope and archive.sees(f"{cap.scope}/")):
+            spent = (spend.daily if cap.period == "daily" else spend.monthly).get(cap.scope, 0.0)
+            forecast = ahead.monthly.get(cap.scope, 0.0) if cap.period == "monthly" else None
+            yield CapUse(cap, spent, held.monthly.get(cap.scope, 0.0), forecast)
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), UTC)
+
+
+def _rounded(figures: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: round(value, 9) if isinstance(value, float) else value for name, value in figures.items()}

@@ -1,0 +1,182 @@
+"""The whole fleet at a glance: what needs a person, and how each routine stands."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from runner.clock import iso
+from runner.engine.drift.decide import Subject
+from runner.engine.drift.findings import is_report
+from runner.engine.drift.gather import survey
+from runner.engine.drift.report import Result
+from runner.engine.queries.archive import Archive, workspace_of
+from runner.engine.queries.cost import Costs, costs
+from runner.ledger.entry import Entry
+from runner.routine.model import Routine
+from runner.state.caps import dollars
+
+Level = Literal["red", "amber"]
+
+# Worst first. Those up to "red" make the fleet fail.
+HEALTH = (
+    *("blind", "misconfigured", "stuck", "silent", "tripped", "red"),
+    *("amber", "running", "green", "new", "pending", "paused", "disabled"),
+)
+RECENT_RUNS = 10
+_NEARLY_SPENT = 0.9
+_NOT_A_RESULT = ("skipped", "coalesced", "replaced", "missed", "dispatched")
+
+
+class Concern(NamedTuple):
+    """Something that needs a person."""
+
+    level: Level
+    kind: str
+    routine: str | None  # None: it is about the fleet.
+    detail: str
+    run_id: str | None = None  # The run that shows the cause.
+
+
+class Standing(NamedTuple):
+    """How one routine stands."""
+
+    name: str
+    routine: Routine | None  # None: it runs elsewhere, or its file is broken.
+    drift: Result
+    last: Entry | None  # Its newest result. A skipped fire is none.
+    recent: Sequence[Entry]  # Newest first.
+    next_fire: datetime | None
+    running: int
+    queued: int
+
+    @property
+    def health(self) -> str:
+        """One of HEALTH."""
+        if self.drift.state != "ok":
+            return self.drift.state
+        status = self.last.status if self.last else "new"
+        return "running" if self.running and status in ("green", "new") else status
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self.drift.to_json(),
+            "health": self.health,
+            "workspace": workspace_of(self.name),
+            "next": self.next_fire and iso(self.next_fire),
+            "running": self.running,
+            "queued": self.queued,
+            "last": self.last and self.last.to_json(),
+            "recent": [entry.status for entry in self.recent],
+        }
+
+
+class Overview(NamedTuple):
+    now: datetime
+    concerns: list[Concern]  # Red first.
+    routines: list[Standing]  # Worst first.
+    costs: Costs
+    notes: Sequence[str]
+
+    @property
+    def ok(self) -> bool:
+        return not any(concern.level == "red" for concern in self.concerns)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "now": iso(self.now),
+            "attention": [concern._asdict() for concern in self.concerns],
+            "routines": [standing.to_json() for standing in self.routines],
+            "cost": self.costs.totals(),
+            "notes": list(self.notes),
+        }
+
+
+def overview(archive: Archive) -> Overview:
+    project, spend = archive.project, costs(archive)
+    declared = [*project.fleet.routines, *project.fleet.broken, *(one.name for one in project.config.listed)]
+    # With nothing declared, the routines are whatever reports with routine-digest.
+    others = [] if declared else archive.reported
+    report, subjects = survey(project, archive.reader, archive.states, archive.now, archive.sees)
+    standings = [_standing(*pair, archive.now) for pair in zip(subjects, report.results, strict=True)]
+    standings += [_unwatched(archive, name) for name in others]
+    standings.sort(key=lambda one: (HEALTH.index(one.health), one.name))
+    concerns = [concern for standing in standings for concern in _concerns(standing)]
+    concerns += [*_posts(archive), *_parked(archive), *_caps(spend)]
+    if archive.is_whole:
+        concerns[:0] = [Concern("red", "blind", None, reason) for reason in report.blind]
+    concerns.sort(key=lambda concern: concern.level != "red")
+    return Overview(archive.now, concerns, standings, spend, report.notes if archive.is_whole else ())
+
+
+def _standing(subject: Subject, drift: Result, now: datetime) -> Standing:
+    state, entries = subject.state, subject.entries
+    will_fire = subject.timer and drift.state not in ("disabled", "paused", "tripped", "misconfigured")
+    return Standing(
+        subject.name,
+        subject.routine,
+        drift,
+        last=next((entry for entry in entries if entry.outcome not in _NOT_A_RESULT), None),
+        recent=entries[:RECENT_RUNS],
+        next_fire=subject.timer.next_after(now) if subject.timer and will_fire else None,
+        running=len(state.live_leases(now)) if state else 0,
+        queued=len(state.queue) if state else 0,
+    )
+
+
+def _unwatched(archive: Archive, name: str) -> Standing:
+    entries = archive.reader.recent([name], RECENT_RUNS)[name]
+    last = next(filter(is_report, entries), None)
+    drift = Result(
+        name, "ok", "drift does not watch it; list it under routines", last.status if last else None
+    )
+    return _standing(Subject(name, entries=entries), drift, archive.now)
+
+
+def _concerns(standing: Standing) -> Iterator[Concern]:
+    name, drift, last = standing.name, standing.drift, standing.last
+    run_id = last.run_id if last else None
+    findings = {finding.kind: finding.detail for finding in drift.findings}
+    streak = findings.pop("red_streak", None)
+    if drift.failing:
+        yield Concern("red", drift.state, name, drift.detail, run_id if drift.state == "tripped" else None)
+    elif drift.state == "ok" and last and last.status != "green":
+        yield Concern(last.status, last.status, name, streak or _cause(last), run_id)
+    for finding in drift.findings:
+        if finding.kind in ("hollow", "cost_jump"):
+            yield Concern("amber", finding.kind, name, finding.detail, run_id)
+        elif finding.kind == "missed" and not (last and last.outcome == "lost"):
+            yield Concern("amber", finding.kind, name, finding.detail)
+
+
+def _cause(entry: Entry) -> str:
+    if entry.notes:
+        return entry.notes[0]
+    return "; ".join(entry.bullets[: 1 if is_report(entry) else 2]) or f"its last run was {entry.status}"
+
+
+def _posts(archive: Archive) -> Iterator[Concern]:
+    for letter in archive.letters:
+        routine, run_id = (letter.subject, letter.id) if letter.is_run else (None, None)
+        for channel, post in letter.labelled.items():
+            if post.error:
+                detail = f"the post to {channel} is {post.standing}: {post.error}"
+                yield Concern("amber", "post", routine, detail, run_id)
+
+
+def _parked(archive: Archive) -> Iterator[Concern]:
+    advice = "`routine-digest preflight` lands it, or says why it cannot"
+    for entry in {entry.routine: entry for entry in archive.parked}.values():
+        detail = f"a {entry.status} line is parked, and not in the ledger; {advice}"
+        yield Concern(
+            "red" if entry.status == "red" else "amber", "parked", entry.routine, detail, entry.run_id
+        )
+
+
+def _caps(spend: Costs) -> Iterator[Concern]:
+    for use in spend.caps:
+        if use.share >= _NEARLY_SPENT:
+            yield Concern("amber", "budget", None, f"{dollars(use.spent_usd)} is spent of {use.cap}")
+        elif use.forecast_usd and use.will_be_reached:
+            detail = f"the month is heading for ${use.forecast_usd:,.2f}, and {use.cap} will stop runs first"
+            yield Concern("amber", "budget", None, detail)
