@@ -9,6 +9,9 @@ from runner.clock import POLL_SECONDS, Deadline
 
 T = TypeVar("T")
 
+# Two threads that load pydantic's lazy modules at once can each meet the other's half-made ones.
+HEAVY_IMPORT = threading.Lock()
+
 
 def start(work: Callable[[], T]) -> Future[T]:
     """On a daemon thread: a pool's threads would keep the process alive while the work hangs."""

@@ -1,7 +1,6 @@
 """Runs the tool calls of a session and its sub-agents, and keeps their log."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
@@ -14,7 +13,7 @@ from runner.agent.model import Block
 from runner.agent.sizes import clip
 from runner.agent.tools.tool import Tool, ToolDenied, ToolFailed
 
-_URL = re.compile(r"https?://[^\s<>\"'`]+")
+_SHOWN_BYTES = 200_000
 _SIDE_BY_SIDE = 8
 _GRACE_SECONDS = 2.0  # Tools watch the deadline too; this lets them clean up.
 
@@ -40,7 +39,7 @@ class CallLog:
         self.calls: list[Call] = []
         self.notes: list[Noted] = []
         self.turn = 0
-        self.urls: set[str] = set()  # Those that the agent was shown, rather than made up.
+        self.shown: list[str] = []  # Text in which WebFetch looks for a URL.
 
     @property
     def left(self) -> int:
@@ -48,7 +47,7 @@ class CallLog:
 
     def seen(self, text: str) -> None:
         if "WebFetch" in self._job.routine.tools:
-            self.urls.update(_URL.findall(text))
+            self.shown.append(text)
 
     def run(self, blocks: Sequence[Block], tools: Mapping[str, Tool]) -> list[Outcome]:
         """In order, but neighbours that only read run side by side."""
@@ -72,7 +71,7 @@ class CallLog:
         redact, arguments = self._job.redactor.text, block["input"]
         outcome = outcome._replace(text=redact(outcome.text))
         if outcome.ok:
-            self.seen(outcome.text)
+            self.seen(clip(outcome.text, _SHOWN_BYTES))
         path = arguments.get("file_path", arguments.get("path"))
         shown = _line(redact(path), 300) if isinstance(path, str) else None
         call = Call(_line(redact(block["name"]), 200), shown, outcome.ok, outcome.denied)

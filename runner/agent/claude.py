@@ -2,7 +2,7 @@
 
 import gc
 import math
-import threading
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner.agent import background, providers
+from runner.agent.caching import cached_fields
 from runner.agent.identity import identity_token
 from runner.agent.model import UNBILLED, ContextFull, Model, ModelError, Reply, Request, Usage
 from runner.agent.providers import credential_names, credential_problems, setting
@@ -25,17 +26,16 @@ if TYPE_CHECKING:
 __all__ = ["connect", "credential_names", "credential_problems", "warm"]
 
 _SILENCE_SECONDS = 300.0  # A live stream sends pings.
-_CACHED = {"type": "ephemeral"}
 _GATEWAY_GAVE_UP = (499, 504, 524)  # The model behind it may have answered, and billed.
 _TOO_LONG = ("prompt is too long", "input is too long", "context limit", "context size", "context length")
 _LASTING_STREAM_ERRORS = ("invalid_request_error", "billing_error", "permission_error", "validationException")
+_READ_BY_CLIENTS = ("ANTHROPIC_", "AWS_", "GOOGLE_")
 _REMEDIES = {
     401: "check the key",
     402: "check the account's billing",
     403: "check what the key may use",
     404: "check `model`",
 }
-_loading = threading.Lock()
 
 
 def warm() -> None:
@@ -51,7 +51,7 @@ def connect(env: Mapping[str, str], record: Path | None = None, redactor: Redact
 
 
 def _load() -> None:
-    with _loading:
+    with background.HEAVY_IMPORT:
         _import_once()
 
 
@@ -131,20 +131,16 @@ class Claude:
                 if deadline.ended:
                     return None
                 flight.builder.add(event)
-        return flight.builder.reply()
+        reply, kind = flight.builder.reply(), events.response.headers.get("content-type", "no content type")
+        if reply is None and "event-stream" not in kind:
+            raise ModelError(f"The API answered with {kind}, not a stream; check its base URL", usage=None)
+        return reply
 
     def _body(self, request: Request) -> dict[str, Any]:
         body = {"model": self._model_id(request), "max_tokens": request.max_tokens, "stream": True}
         body.update(_prompt(request))
-        if request.purpose != "agent":
-            return body
-        body["system"] = [{"type": "text", "text": request.system, "cache_control": _CACHED}]
-        *earlier, last = request.messages
-        if self._provider == "anthropic":
-            body["cache_control"] = _CACHED
-        elif last["role"] == "user":  # A marker on the last block works on every platform.
-            content = [*last["content"][:-1], {**last["content"][-1], "cache_control": _CACHED}]
-            body["messages"] = [*earlier, {**last, "content": content}]
+        if request.purpose == "agent":  # No other request is sent again.
+            body.update(cached_fields(request, automatic=self._provider == "anthropic"))
         return body
 
     def _model_id(self, request: Request) -> str:
@@ -167,6 +163,10 @@ def _prompt(request: Request) -> dict[str, Any]:
 def _client(provider: providers.Provider, env: Mapping[str, str]) -> Any:
     import anthropic
 
+    # The SDK and the cloud libraries read the process's environment too, and take "" for a value.
+    for name in [name for name in os.environ if name.startswith(_READ_BY_CLIENTS)]:
+        if not setting(os.environ, name):
+            os.environ.pop(name, None)
     # The SDK's retries would be neither budgeted nor bound by the deadline.
     common: dict[str, Any] = {"max_retries": 0, "timeout": anthropic.Timeout(_SILENCE_SECONDS, connect=10)}
     if provider == "anthropic":

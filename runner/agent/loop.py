@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from runner.agent.ask import ask, check_time, reason
-from runner.agent.budget import USEFUL_REPLY, OverBudget
+from runner.agent.budget import USEFUL_REPLY, Meter, OverBudget
 from runner.agent.calls import CallLog, Outcome, call_tool, described, result_blocks
 from runner.agent.conversation import Conversation
 from runner.agent.job import Ended, Job, Step, StepKind
-from runner.agent.model import Block, ContextFull, ModelError, Reply, Usage
+from runner.agent.model import ContextFull, ModelError, Reply, Usage
 from runner.agent.tools.finish import Finish
 from runner.agent.tools.tool import Tool
 
@@ -22,7 +22,7 @@ _CONTEXT_NOTICE, _CONTEXT_FULL = 0.7, 0.85
 _CUT_OFF = "Your reply reached its token limit and was cut off. Go on in smaller steps."
 _MALFORMED = "Your last reply did not match a tool's schema and was dropped. Try again."
 _ASK_FOR_FINISH = "You stopped without calling Finish. Do any work that is left, then call it."
-_UNSEEN_FAILURE = "Another call in this reply failed. Read its result, then call Finish again."
+_UNSEEN_FAILURE = Outcome("Another call in this reply failed. Read why, then call Finish again.", ok=False)
 
 
 class Loop:
@@ -83,8 +83,7 @@ class Loop:
 
     def _restart(self) -> None:
         self._step("restart", "The context filled; going on from the instruction and the checkpoint")
-        self._told.discard("context")
-        self._told.discard("limit")
+        self._told -= {"context", "limit"}
         calls = described(
             self._log.notes[self._first_note :], min(_EARLIER_CALLS_BYTES, self._result_bytes // 2)
         )
@@ -98,8 +97,7 @@ class Loop:
         try:
             reply = ask(job, request, self._log.turn + bool(self._finish), all_in=was_cut)
         except OverBudget:
-            spent = f"${job.meter.spent_usd:.4f} is spent, and the next request might not fit in the rest"
-            raise Ended("cost", f"Reached the budget of ${job.meter.cap_usd:g}: {spent}") from None
+            raise Ended("cost", _out_of_money(job.meter)) from None
         except ModelError as error:
             if not isinstance(error, ContextFull) or self._conversation.fresh:
                 raise Ended("api_error", reason(job, error)) from error
@@ -142,27 +140,25 @@ class Loop:
 
     def _answer(self, reply: Reply) -> bool:
         calls = reply.calls
-        cut = reply.content[-1] if reply.stop_reason == "max_tokens" else None
-        whole = [call for call in calls if call is not cut]
-        work = [call for call in whole if not (self._finish and call["name"] == "Finish")]
-        outcomes = dict(zip(map(id, work), self._log.run(work, self._tools), strict=True))
+        was_cut = reply.stop_reason == "max_tokens" and reply.content[-1] is calls[-1]
+        outcomes = {len(calls) - 1: Outcome(_CUT_OFF, ok=False)} if was_cut else {}
+        whole = range(len(calls) - was_cut)
+        claims = [index for index in whole if self._finish and calls[index]["name"] == "Finish"]
+        work = [index for index in whole if index not in claims]
+        outcomes.update(zip(work, self._log.run([calls[index] for index in work], self._tools), strict=True))
         check_time(self._job)
-        all_went_well = len(whole) == len(calls) and all(outcome.ok for outcome in outcomes.values())
-        for call in whole:
-            if id(call) not in outcomes and self._finishes(call, all_went_well, outcomes):
+        all_went_well = all(outcome.ok for outcome in outcomes.values())
+        for index in claims:
+            outcomes[index] = call_tool(calls[index], self._tools) if all_went_well else _UNSEEN_FAILURE
+            self._job.on_step(Step("finish", self._log.turn, ok=outcomes[index].ok))
+            if outcomes[index].ok:
                 return True
-        ordered = [outcomes.get(id(call), Outcome(_CUT_OFF, ok=False)) for call in calls]
         if self._context_share() > _CONTEXT_FULL and "context" in self._told:
             self._restart()
         else:
+            ordered = [outcomes[index] for index in range(len(calls))]
             self._conversation.add(result_blocks(calls, ordered, self._result_room(), self._result_bytes))
         return False
-
-    def _finishes(self, call: Block, all_went_well: bool, outcomes: dict[int, Outcome]) -> bool:
-        outcome = call_tool(call, self._tools) if all_went_well else Outcome(_UNSEEN_FAILURE, ok=False)
-        outcomes[id(call)] = outcome
-        self._job.on_step(Step("finish", self._log.turn, ok=outcome.ok))
-        return outcome.ok
 
     def _result_room(self) -> int:
         """Results take at most half of what the budget can still carry, so that one cannot end the run."""
@@ -208,6 +204,14 @@ class Loop:
 
     def _step(self, kind: StepKind, note: str | None) -> None:
         self._job.on_step(Step(kind, self._log.turn, note=note))
+
+
+def _out_of_money(meter: Meter) -> str:
+    unknown = f" (${meter.assumed_usd:.4f} of it for replies with no known bill)" if meter.assumed_usd else ""
+    return (
+        f"Reached the budget of ${meter.cap_usd:g}: ${meter.spent_usd:.4f} is spent{unknown},"
+        " and the next request might not fit in the rest"
+    )
 
 
 def _sendable(job: Job, text: str) -> str:

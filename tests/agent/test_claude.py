@@ -10,7 +10,18 @@ from runner.agent.stream import ReplyBuilder
 from runner.clock import Deadline
 from runner.errors import RunnerError
 from tests.agent.sessions import SECRET, play, run_with
-from tests.support.messages_api import Answer, Failure, MessagesApi, cut, error, finish, hang, overloaded, use
+from tests.support.messages_api import (
+    Answer,
+    Failure,
+    Handler,
+    MessagesApi,
+    cut,
+    error,
+    finish,
+    hang,
+    overloaded,
+    use,
+)
 
 
 @pytest.mark.parametrize(
@@ -111,6 +122,17 @@ def test_no_request_is_sent_that_was_not_authorised():
 def test_a_reply_that_makes_no_sense_is_an_ending():
     run = play([Answer(({"type": "tool_use", "name": None, "input": {}},))])
     assert run.ending == "api_error" and "cannot be read" in run.detail
+
+
+def test_an_address_that_is_not_the_api_is_named_and_not_retried():
+    class Website(Handler):
+        def stream(self, message, fault):
+            self.send_json(200, {"hello": "world"})
+
+    api = MessagesApi([finish()])
+    api.handler = lambda: Website
+    run = play(api)
+    assert "check its base URL" in run.detail and len(api.requests) == 1
 
 
 def test_a_server_that_reports_no_usage_is_charged_the_worst_case():

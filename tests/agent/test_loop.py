@@ -35,6 +35,12 @@ def test_each_turn_reads_the_last_from_the_cache():
     assert run.meter.tokens["cache_write"] == run.api.count(run.api.turns[-1])
 
 
+def test_a_turn_of_many_calls_does_not_lose_the_cache():
+    many = sum([use("Echo")] * 14, use("Echo"))
+    run = play([use("Echo", text="x", times=8000), many, finish()], compliance=None)
+    assert run.meter.tokens["cache_write"] == run.api.count(run.api.turns[-1])
+
+
 @pytest.mark.parametrize(
     ("bad", "named"),
     [

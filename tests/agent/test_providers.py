@@ -22,6 +22,7 @@ def bedrock(api, _):
         "AWS_REGION": "eu-west-1",
         "AWS_ACCESS_KEY_ID": AWS_KEY_ID,
         "AWS_SECRET_ACCESS_KEY": DUMMY_KEY,
+        "AWS_PROFILE": "",
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_BEARER_TOKEN_BEDROCK": "",  # As a workflow passes a secret that is not set.
     }
@@ -54,6 +55,7 @@ def foundry(api, _):
         "CLAUDE_CODE_USE_FOUNDRY": "1",
         "ANTHROPIC_FOUNDRY_BASE_URL": f"{api.url}/anthropic",
         "ANTHROPIC_FOUNDRY_API_KEY": DUMMY_KEY,
+        "ANTHROPIC_FOUNDRY_RESOURCE": "",
     }
 
 

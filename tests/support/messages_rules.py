@@ -64,6 +64,8 @@ def _check_turns(messages):
     waiting = []
     for index, message in enumerate(messages):
         content = blocks(message["content"])
+        if message["role"] == "system":  # It may carry settings and no content.
+            continue
         if not content or any(block["type"] == "text" and not block["text"].strip() for block in content):
             raise Refused(f"messages.{index}: content must be non-empty")
         if content[-1]["type"] == "thinking":
@@ -110,7 +112,7 @@ class Billing:
         prompt = prompt_blocks(body)
         digest = hashlib.sha256(body["model"].encode())
         total = TOOL_PREAMBLE_TOKENS * bool(body.get("tools"))
-        prefixes, read, cached = [], 0, 0
+        prefixes, written, read, cached = [], [], 0, 0
         for index, block in enumerate(prompt):
             digest.update(canonical(block).encode())
             total += self.tokens(block)
@@ -119,8 +121,9 @@ class Billing:
             if marked and total >= SHORTEST_CACHED_TOKENS:
                 hits = [size for key, size in prefixes[-CACHE_LOOKBACK_BLOCKS:] if key in self._cached]
                 read, cached = max([read, *hits]), total
-                if self._caches:
-                    self._cached.add(digest.digest())
+                written.append(digest.digest())
+        if self._caches:
+            self._cached.update(written)
         return {
             "input_tokens": total - cached,
             "cache_read_input_tokens": read,

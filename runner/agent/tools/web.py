@@ -4,6 +4,7 @@ Each call is a small request of its own that uses the provider's tool once. Decl
 conversation, those tools would need their reserve on every turn, and their results could not be clipped.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -19,14 +20,15 @@ from runner.agent.tools.define import Arguments, define
 from runner.agent.tools.tool import Tool, ToolDenied, ToolFailed
 from runner.events.templates import untrusted
 
-_RESULT_TOKENS = 10_000
+_PAGE_TOKENS = 10_000
+_RESULT_TOKENS = 15_000  # The reserve. Search results and PDFs have no limit that we can set.
 _PAUSES = 3
 _SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 1}
 _FETCH = {
     "type": "web_fetch_20250910",
     "name": "web_fetch",
     "max_uses": 1,
-    "max_content_tokens": _RESULT_TOKENS,
+    "max_content_tokens": _PAGE_TOKENS,
 }
 _SYSTEM = (
     "Use your tool once. Report the relevant facts briefly and exactly, with their dates and URLs, adding"
@@ -62,8 +64,10 @@ def _search(job: Job, log: CallLog, arguments: Arguments) -> str:
 
 def _fetch(job: Job, log: CallLog, arguments: Arguments) -> str:
     url = arguments["url"].strip()
-    # The provider has this rule too, so that a URL cannot be built to carry data out; but it sees only ours.
-    if not url or not any(seen.startswith(url.rstrip("/")) for seen in [*log.urls]):
+    # The provider refuses a URL that the model made up, but here it would see each one as given by us.
+    address = re.sub(r"(?i)^https?://", "", url).rstrip("/")
+    whole = re.compile(rf"(?<![\w-]){re.escape(address)}(?![\w-])")
+    if not address or not any(whole.search(text) for text in [*log.shown] if address in text):
         raise ToolDenied("Only a URL that the instruction or a tool result gave can be fetched.")
     return _look_up(
         job, log, _FETCH, f"Fetch {url} and then: {arguments.get('prompt') or 'give its content'}"

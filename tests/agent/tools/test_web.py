@@ -1,6 +1,6 @@
 import pytest
 
-from tests.agent.sessions import SECRET, last_said, play
+from tests.agent.sessions import SECRET, briefing, last_said, play
 from tests.support.messages_api import Answer, error, finish, results, say, use
 
 GRANTS = ["WebSearch", "WebFetch"]
@@ -36,6 +36,16 @@ def test_only_a_url_that_was_shown_can_be_fetched():
     run = play([shown, SEARCH, searched(), made_up, shown, fetched, finish()], grants=GRANTS)
     assert [call.denied for call in run.calls] == [True, False, True, False]
     assert "Page text" in last_said(run.api.turns[-1])
+
+
+@pytest.mark.parametrize(
+    ("url", "denied"),
+    [("https://example.org/news/", False), ("https://example.or", True), ("https://", True)],
+)
+def test_an_address_in_the_instruction_can_be_fetched_however_it_was_written(url, denied):
+    given = briefing(instruction="Read example.org/news, daily.")
+    run = play([use("WebFetch", url=url), finish()], grants=GRANTS, briefing=given)
+    assert run.calls[0].denied == denied
 
 
 def test_a_paused_search_is_resumed():
