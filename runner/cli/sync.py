@@ -6,6 +6,7 @@ import click
 
 from runner.cli.output import json_option, print_json, say
 from runner.engine.project import Project
+from runner.github.setup import record_install
 from runner.github.sync import Sync, apply, compare
 
 
@@ -14,14 +15,19 @@ from runner.github.sync import Sync, apply, compare
 @json_option
 def command(check: bool, as_json: bool) -> int:
     """Write a GitHub Actions workflow for each routine, the watchdog and the pull-request check."""
-    project = Project.local()
+    project, paths = Project.local(), []
+    if not (check or project.config.install):
+        paths = record_install(project)
+        project = Project.local()
     sync = compare(project)
     if not check:
         apply(project.repository.root, sync.changes)
     stale = check and bool(sync.changes)
     if as_json:
-        print_json(to_json(sync) | {"ok": not (sync.failed or stale)})
+        print_json(to_json(sync) | {"ok": not (sync.failed or stale), "files": paths})
     else:
+        for path in paths:
+            say(f"wrote {path}")
         say_changes(sync, applied=not check)
         if stale:
             say("The workflows are out of date; run `routine sync` and commit them.")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from runner import process
 from runner.clock import Deadline
-from runner.errors import RunnerError
+from runner.errors import Failed, RunnerError
 from runner.github.wheel import build_wheel
 
 HOME = ".github/routine-runner"
@@ -44,14 +44,12 @@ def this_version(distribution: Distribution, env: Mapping[str, str]) -> Install:
 def requirement(source: str | None, extras: Iterable[str] = ()) -> str:
     """What to hand to pip."""
     if not source:
-        raise RunnerError(
-            "routines.config.json does not say how workflows install the runner; run `routine init`"
-        )
+        raise Failed("routines.config.json does not say how workflows install the runner; run `routine init`")
     wanted = f"[{listed}]" if (listed := ",".join(sorted(extras))) else ""
     if _PATH.fullmatch(source):
         return f"{source}{wanted}"
-    if _URL.fullmatch(source):
-        return f"routine-runner{wanted} @ {source}"
+    if _URL.fullmatch(url := source.removeprefix("routine-runner @ ")):
+        return f"routine-runner{wanted} @ {url}"
     raise RunnerError(
         "routines.config.json: `install` must be a ./path, or a URL with no password such as "
         "git+https://HOST/OWNER/routine-runner@COMMIT; `routine init --upgrade` writes one"

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from runner.ledger.entry import Entry
-from runner.routine.config import Config
+from runner.routine.config import Config, Workspace
 from runner.routine.model import Routine
 from runner.schedule.timer import Timer
 
@@ -79,7 +79,7 @@ def _fires(timer: Timer, now: datetime) -> tuple[list[datetime], int]:
 
 
 def _caps(routine: Routine, config: Config) -> list[float]:
-    holders = [config, *filter(None, [config.workspaces.get(routine.workspace or "")])]
+    holders = (config, config.workspaces.get(routine.workspace or "", Workspace()))
     monthly = [holder.monthly_usd for holder in holders if holder.monthly_usd]
     return monthly + [holder.daily_usd * MONTH.days for holder in holders if holder.daily_usd]
 

@@ -14,6 +14,7 @@ from runner.ledger.digest import markdown_text
 from runner.routine.config import CONFIG_FILE
 
 Rows = list[tuple[str, str]]
+_NO_FIRES = "none"
 
 
 def as_json(plan: Plan) -> dict[str, Any]:
@@ -73,7 +74,7 @@ def _rows(change: Change) -> Rows:
     for label in before | after:
         old, new = before.get(label), after.get(label)
         if old is None or old == new:
-            rows.append((label, after[label]))
+            rows += [(label, new)] if new and new != _NO_FIRES else []
         else:
             rows += [(f"{label}, before", old), *([(f"{label}, after", new)] if new else [])]
     for word, reach in (("new", change.gains), ("dropped", change.loses)):
@@ -90,7 +91,7 @@ def _figures(outlook: Outlook | None) -> dict[str, str]:
     guess = "likely cost unknown" if likely is None else f"likely ${likely:,.2f}"
     return {
         "fires": outlook.when,
-        "next": ", ".join(map(iso, outlook.next)) or "none",
+        "next": ", ".join(map(iso, outlook.next)) or _NO_FIRES,
         "monthly cost": f"{most}, {guess} ({outlook.likely_basis})" if outlook.likely_basis else "$0.00",
     }
 

@@ -34,10 +34,10 @@ def set_up(project: Project, *, upgrade: bool = False) -> list[str]:
     root, config = project.repository.root, project.config
     touched = []
     if upgrade or not config.install:
-        touched += _record_install(project)
-    if not config.install and DASHBOARD not in {*project.fleet.routines, *project.fleet.broken}:
+        touched += record_install(project)
+    if guidance := _add_contract(root, config):  # Only the first time: a deleted routine stays deleted.
         touched += _add_dashboard(project)
-    return touched + _add_contract(root, config)
+    return touched + guidance
 
 
 def create(root: Path, new: Scaffold) -> None:
@@ -66,7 +66,8 @@ def with_setting(text: str, key: str, value: str) -> str:
     raise RunnerError(f"cannot edit {CONFIG_FILE}; put {pair} in it yourself")
 
 
-def _record_install(project: Project) -> list[str]:
+def record_install(project: Project) -> list[str]:
+    """Make workflows install the running version. Returns the paths that it wrote or removed."""
     root, config = project.repository.root, project.config
     install = this_version(distribution("routine-runner"), project.env)
     text = project.tree.read([CONFIG_FILE]).get(CONFIG_FILE, b"").decode()
@@ -96,7 +97,7 @@ def _record_install(project: Project) -> list[str]:
 def _add_dashboard(project: Project) -> list[str]:
     try:
         new = scaffold(project.tree, project.config, DASHBOARD, DASHBOARD)
-    except RunnerError:  # Its file name is taken.
+    except RunnerError:  # The name is taken.
         return []
     create(project.repository.root, new)
     return [new.path]

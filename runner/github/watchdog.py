@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from runner.delivery.failure import ServiceError
 from runner.engine import alerts, drift, heartbeat
 from runner.engine.options import RunOptions
 from runner.engine.postman import send_due
@@ -15,6 +16,7 @@ from runner.github.sync import compare
 from runner.state.outbox import routines_with_posts_due
 
 _BLIND = "watchdog/blind"
+_MOST_ALERTS = 20  # In one run, so that a fleet-wide fault floods no channel. The rest follow later.
 
 
 @dataclass
@@ -72,9 +74,13 @@ def _start_jobs(project: Project, names: Iterable[str], watched: Watched) -> Non
         try:
             github_of(project).dispatch_workflow(file_name(name), branch, {"tick": "true"})
             watched.dispatched.append(name)
-        except RunnerError as error:
-            remedy = "If its workflow is missing, run `routine sync` and push"
-            watched.refused[name] = f"{name} is waiting, and its job could not be started: {error}. {remedy}."
+        except ServiceError as error:
+            text = f"{name} is waiting, and its job could not be started: {error}."
+            if error.fate == "permanent":
+                watched.refused[name] = f"{text} If its workflow is missing, run `routine sync` and push."
+            else:  # An outage or a rate limit. If it lasts, drift will say so.
+                watched.warnings.append(f"{text} It, and any after it, are left for the next watchdog run.")
+                return
 
 
 def _incidents(watched: Watched) -> dict[str, str]:
@@ -88,15 +94,13 @@ def _incidents(watched: Watched) -> dict[str, str]:
 
 def _tell(project: Project, incidents: Mapping[str, str], watched: Watched) -> None:
     already = set(alerts.open_incidents(project))
-    for incident in sorted(incidents.keys() - already):
+    for incident in sorted(incidents.keys() - already)[:_MOST_ALERTS]:
         watched.messages += alerts.alert(project, incident, incidents[incident])
-    for incident in sorted(already - incidents.keys()):
-        kind, _, rest = incident.partition("/")
-        name, _, state = rest.rpartition("/")
-        if kind in ("drift", "watchdog"):
-            watched.messages += alerts.recovered(
-                project, incident, f"{name or 'The watchdog'} is no longer {state}."
-            )
+    over = [one for one in sorted(already - incidents.keys()) if one.startswith(("drift/", "watchdog/"))]
+    for incident in over[:_MOST_ALERTS]:
+        name, _, state = incident.partition("/")[2].rpartition("/")
+        text = f"{name or 'The watchdog'} is no longer {state}."
+        watched.messages += alerts.recovered(project, incident, text)
 
 
 def _stale_workflows(project: Project) -> list[str]:

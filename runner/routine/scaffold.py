@@ -51,6 +51,8 @@ def new_routine_path(tree: Tree, config: Config, name: str) -> str:
         raise RunnerError(f"{name!r} cannot name a routine: NAME or WORKSPACE/NAME {slug['errorMessage']}")
     if is_documentation(f"{name}.md"):
         raise RunnerError(f"{name}.md would be taken for documentation; choose another name")
+    if (holder := config.storage.names.current(name)) != name:
+        raise RunnerError(f"{name} was moved to {holder}, which keeps its history; choose another name")
     path, fleet = f"{config.routines_dir}/{name}.md", load_fleet(tree, config)
     taken = [*fleet.routines, *fleet.broken, *(file.path for file in tree.files(config.routines_dir))]
     if clash := next((one for one in taken if one.casefold() in (name.casefold(), path.casefold())), None):

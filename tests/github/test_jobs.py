@@ -9,7 +9,7 @@ from runner.clock import iso
 from tests.support.git_http import WRITE_TOKEN
 from tests.support.messages_api import MessagesApi, finish, use
 from tests.support.repos import BULLETS, DUMMY_KEY, GREEN_COMMAND
-from tests.support.service import Service, failing
+from tests.support.service import Service, failing, limited
 
 WATCHDOG, CHECK = "routines-watchdog.yml", "routines-check.yml"
 RED_COMMAND = GREEN_COMMAND.replace("green", "red")
@@ -101,6 +101,31 @@ def test_the_watchdog_says_when_a_due_routine_has_no_workflow(repo, actions):
     assert "could not be started" in alert and "routine sync" in alert
 
 
+def test_a_rate_limit_leaves_jobs_for_the_next_watchdog_run_and_alerts_nobody(repo, actions):
+    daily_that_was_due(repo, 2, command=GREEN_COMMAND)
+    actions.api.faults = [limited(60)]
+
+    job = actions.run(WATCHDOG, "schedule")
+
+    assert (job.returncode, len(actions.api.requests)) == (0, 1)
+    assert "left for the next watchdog run" in job.summary
+
+
+def test_a_cancelled_job_saves_a_red_line(origin, repo, actions):
+    # The command stands in for GitHub, which sends SIGINT to the step's first process.
+    repo.add_routine(
+        "slow", command='kill -INT "$(cat "$STEP_PID_FILE")"; sleep 100', secrets=["STEP_PID_FILE"]
+    )
+    publish(repo)
+    actions.secrets["STEP_PID_FILE"] = str(origin.path.parent / "job-1/temp/pid")
+
+    job = actions.run("routine-slow.yml", "workflow_dispatch")
+
+    (line,) = origin.lines()
+    assert (job.returncode, line["status"]) == (1, "red") and line["duration_s"] < 100
+    assert "SIGINT" in job.summary
+
+
 def test_a_blind_watchdog_fails_and_withholds_the_heartbeat(origin, repo, actions):
     change_config(repo, heartbeatUrlEnv="HEARTBEAT_URL")
     publish(repo)
@@ -135,7 +160,7 @@ def test_the_watchdog_starts_jobs_for_an_unsent_post_and_a_queued_fire(origin, r
 
 
 def test_a_manual_fire_gets_its_text_as_data_and_a_re_run_repeats_nothing(origin, repo, actions):
-    keep_text = 'mkdir -p reports/job && cp "$ROUTINE_TEXT_FILE" reports/job/text'
+    keep_text = 'mkdir -p reports/job && cp "$ROUTINE_TEXT_FILE" reports/job/text && env > reports/job/env'
     repo.add_routine("job", enabled=False, command=f"{keep_text} && {GREEN_COMMAND}")
     publish(repo)
     text = '$(echo shell) `echo word` "; ${{ github.token }}\n::error::not a command'
@@ -146,6 +171,7 @@ def test_a_manual_fire_gets_its_text_as_data_and_a_re_run_repeats_nothing(origin
     assert (first.returncode, re_run.returncode) == (0, 0), first.log + re_run.log
     assert [(line["trigger"], line["occurrence"]) for line in origin.lines()] == [("manual", "github-7")]
     assert origin.read("reports/job/text") == text
+    assert not any(word in origin.read("reports/job/env") for word in ("GITHUB_TOKEN", "Authorization"))
     assert BULLETS[0] in re_run.summary and "Nothing was started" in re_run.summary
 
 

@@ -38,7 +38,7 @@ def test_init_gives_a_valid_watched_fleet_and_ends_with_the_secrets(origin, repo
 
 def test_init_again_changes_nothing_whatever_was_edited(repo):
     repo.routine("init", expect=0)
-    repo.add_routine("home-dashboard", schedule="@weekly")
+    (repo.path / "routines/home-dashboard.md").unlink()
     before = snapshot(repo)
 
     done = repo.routine("init", expect=0)
@@ -70,7 +70,7 @@ def test_upgrade_replaces_the_recorded_version_everywhere(repo):
     old = repo.write(".github/routine-runner/routine_runner-0.0.1-0abc-py3-none-any.whl", "old")
     repo.configure(install=f"./{old.relative_to(repo.path)}")
     repo.routine("init", expect=0)
-    assert old.exists()
+    assert old.exists() and (repo.path / "routines/home-dashboard.md").exists()
 
     repo.routine("init", "--upgrade", expect=0)
 

@@ -306,3 +306,14 @@ def test_a_workflow_in_the_way_is_an_error_unless_it_does_the_job(repo):
     file.write_text(compared(repo).workflows[".github/workflows/routine-job.yml"].partition("\n")[2])
     sync = compared(repo)
     assert (sync.changes, sync.problems) == ([], [])
+
+
+def test_sync_records_how_to_install_where_the_config_does_not_say(repo):
+    repo.configure(graceMinutes=60)
+    repo.add_routine("job")
+    assert "routine init" in repo.routine("sync", "--check", expect=1).stderr
+
+    repo.routine("sync", expect=0)
+
+    assert (repo.path / install_step(generated(repo)[1])["env"]["REQUIREMENT"]).is_file()
+    assert compared(repo).changes == []

@@ -20,6 +20,15 @@ from tests.support.github_api import TOKEN, GitHubApi
 from tests.support.repos import Clone
 
 EXPRESSION = re.compile(r"\$\{\{ *(.*?) *\}\}")
+# Notes the step's process id, and undoes any ignoring of signals that the tests inherited.
+_START_STEP = """
+import os, signal, sys
+for number in (signal.SIGINT, signal.SIGPIPE):
+    signal.signal(number, signal.SIG_DFL)
+with open(f"{sys.argv[1]}/pid", "w") as file:
+    file.write(str(os.getpid()))
+os.execvp("bash", ["bash", "-e", f"{sys.argv[1]}/step.sh"])
+"""
 
 
 def parse_workflow(text):
@@ -152,7 +161,7 @@ class Actions(ExitStack):
             elif not code and _holds(step.get("if"), values):
                 env = {name: self._evaluate(value, values) for name, value in step.get("env", {}).items()}
                 (temp / "step.sh").write_text(self._evaluate(step["run"], values))
-                done = machine.run("bash", "-e", temp / "step.sh", env=env)
+                done = machine.run(sys.executable, "-ISc", _START_STEP, temp, env=env)
                 log, code = log + done.stdout + done.stderr, done.returncode
                 if "REQUIREMENT" in env and not code:
                     installed = True
