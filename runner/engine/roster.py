@@ -167,6 +167,10 @@ class Roster:
     def _make_way(self, newcomer: Claim) -> Ending | None:
         assert self.routine
         arrival = overlap.on_arrival(self.routine.overlap, self.state, self.now, self.turn)
+        budget, owed = self.routine.budget.max_cost_usd, sum(old.charged_usd for old in arrival.replaces)
+        short = caps.shortfall(self.project, self.tx, self.name, budget + owed) if arrival.replaces else None
+        if short and short.final:  # Stop no run for one that could not start.
+            return endings.over_cap(short._replace(spent_usd=short.spent_usd + owed), budget)
         for claim in arrival.replaces:
             self.close(claim, endings.replaced(newcomer))
         if arrival.ahead is None:

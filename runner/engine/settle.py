@@ -10,8 +10,7 @@ from runner.engine.project import Project
 from runner.engine.roster import Roster, fire_of
 from runner.engine.transact import apply
 from runner.errors import Failed, RunnerError
-from runner.ledger import refusal
-from runner.ledger.submission import Receipt, Submission
+from runner.ledger.submission import Receipt
 from runner.routine.model import Routine
 from runner.state import tripping, unsettled
 from runner.state.store import Refused, Transaction
@@ -74,22 +73,12 @@ def _publish(project: Project, routine: Routine | None, result: Result, outage: 
     try:
         turn, receipts = apply(project, lambda tx: _end(project, tx, routine, result), outage)
     except Refused:
-        if (rest := _without_cargo(project, result.submission)) is None:
+        if (rest := project.ledger.screened(result.submission)) is None:
             raise
         lighter = result._replace(submission=rest)
         turn, receipts = apply(project, lambda tx: _end(project, tx, routine, lighter), outage)
     said = announce(project, result.submission.entry.routine, routine, turn)
     return replace(receipts[0], notes=(*receipts[0].notes, *said))
-
-
-def _without_cargo(project: Project, submission: Submission) -> Submission | None:
-    layout, folder = project.ledger.local_layout(), f"refused/{submission.entry.run_id}"
-    if not (files := refusal.cargo(submission, layout)):
-        return None
-    refusal.keep(project.repository.local_dir / folder, files)
-    return refusal.without(
-        submission, layout, list(files), f".git/routine-runner/{folder}/ in the writer's clone"
-    )
 
 
 def _end(project: Project, tx: Transaction, routine: Routine | None, result: Result) -> tripping.Turn | None:
@@ -101,6 +90,8 @@ def _end(project: Project, tx: Transaction, routine: Routine | None, result: Res
         turn = tripping.count_result(
             roster.state, entry, result.fingerprint, failed=result.counts_to_trip, limit=limit, now=roster.now
         )
+        if turn == "tripped" and claim.trigger != "manual":
+            roster.sweep()
     if routine:
         from runner.engine.deliver import stage
 

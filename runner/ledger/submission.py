@@ -1,7 +1,7 @@
 """What a writer hands to the ledger, and what it is told back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from runner.ledger.entry import Entry
@@ -36,9 +36,3 @@ class Receipt:
     commit: str | None = None
     notes: tuple[str, ...] = ()  # For the user: why it has not landed, or what was set aside.
     digest_path: str | None = None  # Once it has landed.
-
-
-def without_files(submission: Submission, why: str) -> Submission:
-    """The line alone, for when the remote will not take what came with it."""
-    entry = replace(submission.entry, artifacts=())
-    return Submission(entry.lowered("the remote refused its files", f"Its files were not saved: {why}"))

@@ -87,6 +87,14 @@ def test_a_tick_of_one_routine_leaves_the_others_alone(origin, repo):
     assert [line["routine"] for line in origin.lines()] == ["team/job"]
 
 
+def test_a_routine_that_never_does_its_job_trips_and_the_rest_of_its_queue_is_skipped(origin, repo):
+    repo.add_routine("job", schedule="@hourly", catch_up="all", expect=["reports/job/*.md"], **SCRIPT)
+    push_at(repo, hours_ago(20))
+    assert "routine resume job" in repo.routine("tick", expect=1).stdout
+    ended = [outcome for _, outcome in outcomes(origin)]
+    assert (ended[:3], set(ended[3:]), len(ended) >= 20) == (["failed"] * 3, {"skipped"}, True)
+
+
 def test_a_live_run_keeps_its_lease_beyond_the_leases_length(origin, repo, stage):
     repo.configure(leaseSeconds=2)
     add_due(repo, "job", **stage.fields)

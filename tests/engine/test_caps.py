@@ -73,11 +73,15 @@ def test_a_run_waits_for_reservations_and_is_refused_only_for_real_spend(fleet, 
     assert machine.admit("c", "1").outcome == "rejected"
 
 
-def test_a_replaced_run_is_charged_all_that_it_may_have_spent(origin, fleet):
-    machine = fleet("job", settings={"budget": {"dailyUsd": 3}}, overlap="replace")
-    machine.hold(machine.admit("job", "old")).authorise(1.5)
-    assert machine.admit("job", "new").outcome == "rejected"
+def test_a_replaced_run_is_charged_in_full_and_is_spared_if_the_new_one_cannot_start(origin, fleet):
+    machine = fleet("job", settings={"budget": {"dailyUsd": 4}}, overlap="replace")
+    machine.hold(machine.admit("job", "first")).authorise(1.5)
+    second = machine.admit("job", "second")
     assert origin.lines("job")[0]["cost_usd"] >= 1.5
+    machine.hold(second).authorise(0.5)
+    assert machine.admit("job", "third").outcome == "rejected"
+    machine.end(second)
+    assert outcomes(origin) == [("first", "replaced"), ("third", "rejected"), ("second", "completed")]
 
 
 def test_a_script_costs_nothing_and_runs_with_the_cap_used_up(fleet):
