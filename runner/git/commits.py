@@ -14,7 +14,7 @@ FALLBACK_IDENTITY = "routine-runner <routine-runner@localhost>"
 SIGNING_SECONDS = 60.0
 
 # Every spelling that some file system takes for ".git".
-_GIT_DIRECTORY = re.compile(r"(?:\.git|git~1)[. ]*(?::.*)?", re.IGNORECASE)
+_GIT_DIRECTORY = re.compile(r"(?:\.git|git~1)[. ]*(?::.*)?")
 _IGNORED_BY_HFS = dict.fromkeys(
     [*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF]
 )
@@ -49,7 +49,7 @@ def is_safe_path(path: str) -> bool:
     return not any(
         part in ("", ".", "..")
         or len(os.fsencode(part)) > 255
-        or _GIT_DIRECTORY.fullmatch(part.translate(_IGNORED_BY_HFS))
+        or _GIT_DIRECTORY.fullmatch(part.lower().translate(_IGNORED_BY_HFS))
         for part in parts
     )
 

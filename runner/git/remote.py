@@ -21,15 +21,17 @@ NETWORK_SECONDS = 60.0
 TIMEOUT_VARIABLE = "ROUTINE_GIT_TIMEOUT"
 REMOTE_VARIABLE = "ROUTINE_GIT_REMOTE"
 
+_MOST_REMEMBERED = 20_000
 _READ_PAUSES = (0.0, 0.5, 2.0)
 _RETRY_PAUSES = (0.0, 0.1, 0.3, 0.9, 2.0)
 _FETCH = "-c fetch.writeCommitGraph=false fetch --quiet --no-tags --no-prune --no-write-fetch-head"
 _FETCH += " --no-recurse-submodules --no-auto-gc --refmap= --stdin"
 _PUSH = "push --porcelain --no-follow-tags --recurse-submodules=no --no-verify"
-_STALE = re.compile(r"\(stale info\)|cannot lock ref .*(?:but expected|reference already exists)")
-_BUSY = re.compile(r"cannot lock ref|failed to (?:lock|update ref)|\.lock'|transaction failed")
-_ANSWERED = re.compile(r"\[(?:remote )?rejected\]|error: 40[134]\b|Authentication failed|does not support")
-_HICCUP = re.compile(r"error: (?:429|50[0234])\b|Internal Server|Connection reset|Empty reply|not our ref")
+# Patterns for what git says of a failure. They are compiled only when there is one.
+_STALE = r"\(stale info\)|cannot lock ref .*(?:but expected|reference already exists)"
+_BUSY = r"cannot lock ref|failed to (?:lock|update ref)|\.lock'|transaction failed"
+_ANSWERED = r"\[(?:remote )?rejected\]|error: 40[134]\b|Authentication failed|does not support"
+_HICCUP = r"error: (?:429|50[0234])\b|Internal Server|Connection reset|Empty reply|not our ref"
 
 
 class Unreachable(RunnerError):
@@ -101,7 +103,7 @@ class Remote:
         for pause in _READ_PAUSES:
             time.sleep(pause)
             done = self._call("ls-remote", "--symref", self.name)
-            if not done.returncode or not _HICCUP.search(self._words(done)):
+            if not done.returncode or not re.search(_HICCUP, self._words(done)):
                 break
         if done.returncode:
             raise self._unreachable(done)
@@ -127,7 +129,11 @@ class Remote:
                 if (tip := latest.refs.get(branch or "")) in wanted:
                     upkeep.pin(self.repository, label, str(tip))
             upkeep.tidy(self.repository)
-        self._here = frozenset(wanted | self._here if len(self._here) < 20_000 else wanted)
+        self.note_here(wanted)
+
+    def note_here(self, commits: set[str]) -> None:
+        """These are known to be whole in this clone, so `fetch` need not look."""
+        self._here = frozenset(commits | self._here if len(self._here) < _MOST_REMEMBERED else commits)
 
     def deepen(self, commit: str, depth: int) -> None:
         """In a shallow clone, bring that many more commits of the history behind this one."""
@@ -136,6 +142,9 @@ class Remote:
             done = self._call(*_FETCH.split(), f"--deepen={depth}", self.name, stdin=_rows([commit]))
             if not done.returncode:
                 return
+            if done.stopped:
+                # Git gives up at once on a lock that is another's, so this is the killed fetch's own.
+                (self.repository.git_dir / "shallow.lock").unlink(missing_ok=True)
             if b"shallow.lock" not in done.stderr and b"shallow file has changed" not in done.stderr:
                 break
         raise self._unreachable(done)
@@ -149,9 +158,9 @@ class Remote:
             if not done.returncode:
                 return self._pushed(updates)
             said = self._words(done)
-            if _STALE.search(said) and not lost:
+            if re.search(_STALE, said) and not lost:
                 return Pushed("raced", said)
-            lost += not _ANSWERED.search(said)
+            lost += not re.search(_ANSWERED, said)
             refs = self.snapshot().refs
             if lost and self._happened(updates, refs):
                 return self._pushed(updates)
@@ -160,10 +169,10 @@ class Remote:
             if done.stopped:
                 raise self._unreachable(done)
             # The same push is safe to send again: its ids and its conditions are the same.
-            may_pass = _BUSY.search(said) or _HICCUP.search(said)
-            if not may_pass and (_ANSWERED.search(said) or lost > 1):
+            may_pass = re.search(_BUSY, said) or re.search(_HICCUP, said)
+            if not may_pass and (re.search(_ANSWERED, said) or lost > 1):
                 break
-        if _HICCUP.search(said):
+        if re.search(_HICCUP, said):
             raise self._unreachable(done)
         return Pushed("refused", said)
 

@@ -73,6 +73,7 @@ class Emission:
 
     def publish(self) -> Receipt:
         head = Head.of(self._repository)
+        self._ledger.remote.note_here({head.commit} if head.commit else set())
         try:
             snapshot = self._ledger.remote.snapshot()
             submission = self._submission(head, snapshot)

@@ -32,9 +32,9 @@ done; exit 1
 """
 
 
-def history() -> Iterator[tuple[str, Blob]]:
-    """It ends with this month full, and the digest's last page nearly so: the dearest case."""
-    end = (now().replace(day=28) + timedelta(days=4)).replace(day=1, hour=0) - timedelta(hours=1)
+def history(fullness: float) -> Iterator[tuple[str, Blob]]:
+    """An emit rewrites this month's file and the digest's last page, so how full they are matters."""
+    end = now().replace(day=1, hour=0) + timedelta(days=28 * fullness)
     hours: dict[str, list[str]] = {}
     for back in reversed(range(HOURS)):
         instant = end - timedelta(hours=back)
@@ -47,7 +47,7 @@ def history() -> Iterator[tuple[str, Blob]]:
             Entry(end - timedelta(minutes=n), f"r{n % ROUTINES}", "green", (*BULLETS,)) for n in range(2700)
         )
         page = b"".join(digest.section(entry, amends=False) for entry in entries)[
-            : digest.PAGE_BYTES - 10_000
+            : int(digest.PAGE_BYTES * fullness)
         ]
         for number in range(1, len(stamps) * ROUTINES // 2700 + 2):
             yield (
@@ -56,9 +56,9 @@ def history() -> Iterator[tuple[str, Blob]]:
             )
 
 
-def add_history(origin: Origin) -> Clone:
+def add_history(origin: Origin, fullness: float) -> Clone:
     seed = origin.first_clone
-    commit = NewCommit(seed.git("rev-parse", "HEAD"), "History", dict(history()))
+    commit = NewCommit(seed.git("rev-parse", "HEAD"), "History", dict(history(fullness)))
     [made] = write_commits(remote_of(seed).repository, [commit])
     seed.git("push", "--quiet", "origin", f"{made}:refs/heads/main")
     return origin.clone()
@@ -69,20 +69,27 @@ def timed(clone: Clone, argv: Sequence[str]) -> Callable[[], Cost]:
 
 
 def one_emit() -> None:
-    with scratch_origin() as plain, scratch_origin() as new, scratch_origin() as old:
+    emit = emit_command(routine="r0")
+    with (
+        scratch_origin() as plain,
+        scratch_origin() as new,
+        scratch_origin() as half,
+        scratch_origin() as full,
+    ):
         costs = medians(
             {
                 "git": timed(plain.first_clone, ["sh", "-c", BARE_GIT]),
-                "new": timed(new.first_clone, emit_command(routine="r0")),
-                "old": timed(add_history(old), emit_command(routine="r0")),
+                "new": timed(new.first_clone, emit),
+                "half": timed(add_history(half, 0.5), emit),
+                "nearly": timed(add_history(full, 0.97), emit),
             },
             rounds=15,
         )
-    for field, unit in (("seconds", "ms"), ("cpu_seconds", "ms of CPU")):
-        git, small, large = (1000 * getattr(costs[name], field) for name in ("git", "new", "old"))
-        is_wall = field == "seconds"
-        report("one emit, against add, commit and push", small, git, unit, at_most=5 if is_wall else None)
-        report("with a million lines, against none", large, small, unit, at_most=1.2 if is_wall else None)
+    ms = {name: 1000 * cost.seconds for name, cost in costs.items()}
+    report("one emit, against add, commit and push", ms["new"], ms["git"], "ms", at_most=5)
+    for how in ("half", "nearly"):
+        what = f"with a million lines (this month's files {how} full), against none"
+        report(what, ms[how], ms["new"], "ms", at_most=1.2)
 
 
 def crowd(argv: Sequence[str], count_lines: Callable[[Origin], int]) -> float:

@@ -190,3 +190,18 @@ def test_a_brief_outage_is_ridden_out(origin):
         server.outages = 2
         assert remote.push([RefUpdate(REF, None, commit(remote))]).outcome == "done"
         assert server.outages == 0
+
+
+def test_deepening_that_is_killed_at_its_deadline_leaves_no_lock(origin, repo):
+    repo.push()
+    repo.push()
+    shallow = origin.clone("--depth=1")
+    head, settings = shallow.git("rev-parse", "HEAD"), origin.path.parent / "home/.gitconfig"
+    origin.git("config", "--file", settings, "uploadpack.packObjectsHook", "sleep 600;")
+    with pytest.raises(Unreachable, match="no answer"):
+        remote_of(shallow, ROUTINE_GIT_TIMEOUT="1").deepen(head, 1)
+    assert not list(shallow.path.glob(".git/*.lock"))
+
+    origin.git("config", "--file", settings, "--unset", "uploadpack.packObjectsHook")
+    remote_of(shallow).deepen(head, 1)
+    assert shallow.git("rev-list", "--count", "HEAD") == "2"
