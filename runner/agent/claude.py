@@ -169,6 +169,8 @@ def _client(provider: providers.Provider, env: Mapping[str, str]) -> Any:
             os.environ.pop(name, None)
     # The SDK's retries would be neither budgeted nor bound by the deadline.
     common: dict[str, Any] = {"max_retries": 0, "timeout": anthropic.Timeout(_SILENCE_SECONDS, connect=10)}
+    # A kept connection that the server has just closed looks like a lost reply, and is charged as one.
+    common["default_headers"] = {"Connection": "close"}
     if provider == "anthropic":
         return anthropic.Anthropic(base_url=setting(env, "ANTHROPIC_BASE_URL"), **_access(env), **common)
     common["base_url"] = setting(env, f"ANTHROPIC_{provider.upper()}_BASE_URL")

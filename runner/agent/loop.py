@@ -73,21 +73,16 @@ class Loop:
         conversation = Conversation(job.routine.model, system, list(self._tools.values()), opening)
         request = conversation.request(USEFUL_REPLY)
         tight = job.meter.worst_case(request) > job.meter.left_usd / 2
-        if (
-            tight
-            and request.input_bound > _WORTH_COUNTING
-            and (tokens := job.model.count(request, job.deadline))
-        ):
+        worth_counting = tight and request.input_bound > _WORTH_COUNTING
+        if worth_counting and (tokens := job.model.count(request, job.deadline)):
             conversation.use_estimate(tokens)
         return conversation
 
     def _restart(self) -> None:
         self._step("restart", "The context filled; going on from the instruction and the checkpoint")
         self._told -= {"context", "limit"}
-        calls = described(
-            self._log.notes[self._first_note :], min(_EARLIER_CALLS_BYTES, self._result_bytes // 2)
-        )
-        self._conversation = self._begin(calls)
+        room = min(_EARLIER_CALLS_BYTES, self._result_bytes // 2)
+        self._conversation = self._begin(described(self._log.notes[self._first_note :], room))
 
     def _ask(self) -> Reply | None:
         job, started = self._job, time.monotonic()

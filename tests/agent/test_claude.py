@@ -135,6 +135,22 @@ def test_an_address_that_is_not_the_api_is_named_and_not_retried():
     assert "check its base URL" in run.detail and len(api.requests) == 1
 
 
+def test_a_server_that_drops_kept_connections_costs_no_more():
+    class Forgetful(Handler):
+        used = False
+
+        def serve(self, body, size):
+            if self.used:
+                raise ConnectionResetError
+            self.used = True
+            super().serve(body, size)
+
+    api = MessagesApi([use("Echo"), finish()])
+    api.handler = lambda: Forgetful
+    run = play(api)
+    assert (run.ending, run.meter.assumed_usd) == ("finished", 0)
+
+
 def test_a_server_that_reports_no_usage_is_charged_the_worst_case():
     silent = dict.fromkeys(["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"], 0)
     run = play([finish().but(usage=silent)], compliance=None)

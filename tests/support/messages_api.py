@@ -303,9 +303,8 @@ class Handler(BaseHTTPRequestHandler):
             sent = [sent[0], {"type": "error", "error": problem}]
         data = b"".join(map(self.frame, sent))
         self.start(200, {"content-type": self.stream_type, "transfer-encoding": "chunked"})
-        self.close_connection = fault in ("hang", "cut")
-        self.wfile.write(
-            b"%x\r\n%s\r\n%s" % (len(data), data, b"" if self.close_connection else b"0\r\n\r\n")
-        )
+        broken = fault in ("hang", "cut")
+        self.close_connection |= broken
+        self.wfile.write(b"%x\r\n%s\r\n%s" % (len(data), data, b"" if broken else b"0\r\n\r\n"))
         if fault == "hang":
             self.server.api.closing.wait()
