@@ -1,4 +1,4 @@
-"""The two JSON Schemas, which alone define the fields, their limits and their defaults.
+"""The JSON Schemas, which alone define the fields, their limits and their defaults.
 
 Beside the standard keywords they use `errorMessage` (what a refused value must be), `x-commas` (a
 text with commas stands for a list), `x-secret` (never echo the value), `x-field` (the field that a rule
@@ -30,6 +30,11 @@ def config_schema() -> Schema:
         "x-renamed": routine["x-renamed"],
     }
     return schema
+
+
+@cache
+def widgets_schema() -> Schema:
+    return _load("widgets.schema.json")
 
 
 def defaults_of(schema: Schema) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import islice
 
 from runner.engine.drift.gather import declares_routines
 from runner.engine.project import Project
@@ -9,12 +10,15 @@ from runner.errors import RunnerError
 from runner.git.files import CommitFiles, DiskFiles, Files, Objects
 from runner.git.remote import Snapshot
 from runner.ledger.entry import Entry
+from runner.ledger.layout import Layout
 from runner.ledger.reader import Reader
 from runner.routine.problems import did_you_mean
 from runner.state.fleet import RoutineState, read_states
 from runner.state.outbox import Letter, read_letters
 
 Visible = Callable[[str], bool]
+
+_MOST_NOTES = 5
 
 
 def workspace_of(name: str) -> str | None:
@@ -45,6 +49,17 @@ class Archive:
             return cls(project, None, visible)
         published = project.on_remote()
         return cls(published if declares_routines(published) else project, published.snapshot, visible)
+
+    @classmethod
+    def last_fetched(cls, project: Project) -> "Archive":
+        """The newest ledger that this clone holds, without asking the remote."""
+        branch = project.storage.ledger_branch
+        pin = f"refs/routine-runner/tips/{'followed' if branch else 'default'}"
+        tips = (pin, f"refs/remotes/{project.remote.name}/{branch or 'HEAD'}", "HEAD")
+        commit = project.repository.text("rev-list", "-1", "--ignore-missing", *tips, "--").strip()
+        archive, files = cls(project, None), CommitFiles(Objects(project.repository), commit or None)
+        archive.reader = Reader(files, Layout.of(files, project.storage.ledger_dir, project.env), archive.now)
+        return archive
 
     @cached_property
     def reader(self) -> Reader:
@@ -81,6 +96,13 @@ class Archive:
         return [
             letter for letter in letters if self.is_whole or (letter.is_run and self.sees(letter.subject))
         ]
+
+    def damage(self) -> list[str]:
+        """The first few lines that reads so far have passed over."""
+        lines = (
+            line for line in self.reader.damage if self.is_whole or (line.routine and self.sees(line.routine))
+        )
+        return list(map(str, islice(lines, _MOST_NOTES)))
 
     def check_name(self, name: str) -> None:
         """Raises RunnerError unless it names a routine, or the history of one."""

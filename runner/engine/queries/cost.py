@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from runner.engine.drift.findings import is_report
 from runner.engine.queries.archive import Archive
+from runner.engine.queries.wording import money
+from runner.errors import RunnerError
 from runner.ledger.entry import Entry
 from runner.routine.model import Routine
 from runner.schedule.timer import Timer
@@ -16,6 +18,7 @@ from runner.state.caps import FLEET, Cap, Spend, caps_on
 
 RECENT = timedelta(days=30)
 _SHORTEST_TREND = timedelta(days=7)  # One busy day is not taken for every day.
+_NEARLY_SPENT = 0.9
 _DAY = timedelta(days=1)
 
 
@@ -42,6 +45,14 @@ class CapUse(NamedTuple):
         return self.spent_usd / self.cap.usd if self.cap.usd else 1.0
 
     @property
+    def label(self) -> str:
+        return f"{self.cap.scope or 'fleet'}, {self.cap.period}"
+
+    @property
+    def is_nearly_spent(self) -> bool:
+        return self.share >= _NEARLY_SPENT
+
+    @property
     def will_be_reached(self) -> bool:
         return (self.forecast_usd or 0.0) > self.cap.usd
 
@@ -56,7 +67,7 @@ class Costs(NamedTuple):
     month: date  # Its first day.
     is_current: bool
     routines: list[RoutineCost]  # Dearest first.
-    days: Mapping[date, float]  # The last 30, or each of a past month.
+    days: Mapping[date, float]  # The month's so far. This month reaches back at least 30.
     models: Mapping[str, float]
     caps: list[CapUse]
 
@@ -71,6 +82,13 @@ class Costs(NamedTuple):
     @property
     def forecast_usd(self) -> float:
         return sum(routine.forecast_usd for routine in self.routines)
+
+    @property
+    def headline(self) -> str:
+        if not self.is_current:
+            return f"Spent {money(self.month_usd)} in {self.month:%B %Y}."
+        spent = f"Spent {money(self.today_usd)} today and {money(self.month_usd)} in {self.month:%B}"
+        return f"{spent}, heading for {money(self.forecast_usd)}."
 
     def totals(self) -> dict[str, Any]:
         figures = {name: getattr(self, name) for name in ("today_usd", "month_usd", "forecast_usd")}
@@ -99,14 +117,17 @@ def costs(archive: Archive, month: date | None = None) -> Costs:
     """This month so far, or the past month that holds that date."""
     now, today = archive.now, archive.now.astimezone(UTC).date()
     first = (month or today).replace(day=1)
+    if first > today:
+        raise RunnerError(f"{first:%Y-%m} has not begun; name this month or an earlier one")
     start, end = _midnight(first), _midnight((first + timedelta(days=31)).replace(day=1))
     is_current = start <= now < end
-    shown_from = _midnight(today) + _DAY - RECENT if is_current else start
-    days = {(shown_from + n * _DAY).date(): 0.0 for n in range((RECENT if is_current else end - start).days)}
+    until = min(end, _midnight(today) + _DAY)
+    since = min(start, until - RECENT) if is_current else start
+    days = {(since + n * _DAY).date(): 0.0 for n in range((until - since).days)}
     rows: dict[str, RoutineCost] = {}
     habits: dict[str, _Habit] = {}
     models: dict[str, float] = defaultdict(float)
-    for entry in _charged(archive, min(start, shown_from)):
+    for entry in _charged(archive, since):
         usd, day = entry.cost_usd or 0.0, entry.ts.date()
         _learn(habits, entry)
         if day in days:

@@ -11,7 +11,8 @@ from runner.engine.drift.gather import survey
 from runner.engine.drift.report import Result
 from runner.engine.queries.archive import Archive, workspace_of
 from runner.engine.queries.cost import Costs, costs
-from runner.ledger.entry import Entry
+from runner.engine.queries.wording import counted
+from runner.ledger.entry import STATUSES, Entry
 from runner.routine.model import Routine
 from runner.state.caps import dollars
 
@@ -23,7 +24,6 @@ HEALTH = (
     *("amber", "running", "green", "new", "pending", "paused", "disabled"),
 )
 RECENT_RUNS = 10
-_NEARLY_SPENT = 0.9
 _NOT_A_RESULT = ("skipped", "coalesced", "replaced", "missed", "dispatched")
 
 
@@ -35,6 +35,10 @@ class Concern(NamedTuple):
     routine: str | None  # None: it is about the fleet.
     detail: str
     run_id: str | None = None  # The run that shows the cause.
+
+    @property
+    def label(self) -> str:
+        return self.kind.replace("_", " ")
 
 
 class Standing(NamedTuple):
@@ -56,6 +60,17 @@ class Standing(NamedTuple):
             return self.drift.state
         status = self.last.status if self.last else "new"
         return "running" if self.running and status in ("green", "new") else status
+
+    @property
+    def tone(self) -> str:
+        """A status, "busy" or "quiet"."""
+        if self.drift.failing:
+            return "red"
+        return "busy" if self.health == "running" else self.health if self.health in STATUSES else "quiet"
+
+    @property
+    def is_resting(self) -> bool:
+        return self.drift.state in ("paused", "disabled", "pending")
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -80,6 +95,20 @@ class Overview(NamedTuple):
     @property
     def ok(self) -> bool:
         return not any(concern.level == "red" for concern in self.concerns)
+
+    @property
+    def headline(self) -> str:
+        names = {standing.name for standing in self.routines}
+        fleet, troubled = counted(len(names), "routine"), len(names & {one.routine for one in self.concerns})
+        if troubled:
+            return f"{troubled:,} of {fleet} need{'s' * (troubled == 1)} attention"
+        if self.concerns:
+            return "The fleet needs attention"
+        return (
+            f"Nothing needs attention in {fleet}"
+            if names
+            else "No routines yet: `routine new NAME` makes one"
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -175,7 +204,7 @@ def _parked(archive: Archive) -> Iterator[Concern]:
 
 def _caps(spend: Costs) -> Iterator[Concern]:
     for use in spend.caps:
-        if use.share >= _NEARLY_SPENT:
+        if use.is_nearly_spent:
             yield Concern("amber", "budget", None, f"{dollars(use.spent_usd)} is spent of {use.cap}")
         elif use.forecast_usd and use.will_be_reached:
             detail = f"the month is heading for ${use.forecast_usd:,.2f}, and {use.cap} will stop runs first"

@@ -1,122 +1,19 @@
-"""The newest runs, and one run whole."""
+"""Finding runs: the newest, or one by its id."""
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import reduce
 from itertools import count, islice, takewhile
-from typing import Any, NamedTuple
 
-from runner.clock import iso
 from runner.engine.queries.archive import Archive
+from runner.engine.queries.run import Run as Run
+from runner.engine.queries.run import Unfinished as Unfinished
 from runner.errors import RunnerError
 from runner.ledger.entry import Entry, Status, Unreadable, month_of_run
-from runner.state.fleet import Claim
 
 USUAL_COUNT = 50
 _ALWAYS = datetime.min.replace(tzinfo=UTC)
-
-
-class Step(NamedTuple):
-    """One row of a run's timeline."""
-
-    at_s: float | None
-    what: str  # A tool's name, or the kind of step.
-    detail: str
-    ending: str | None  # "denied" or "failed".
-    cost_usd: float | None  # Spent so far.
-
-
-class Run(NamedTuple):
-    """A run that has ended. Records are files that anyone may edit, so each part is read with care."""
-
-    entry: Entry
-    record: Mapping[str, Any]  # Empty if it left none.
-    parked: bool = False
-    record_problem: str | None = None
-
-    @property
-    def response(self) -> str | None:
-        return _text(self.record.get("response"))
-
-    @property
-    def reasons(self) -> list[str]:
-        """Why the status is lower than was claimed."""
-        posts = [f"The post to {channel} is {how}" for channel, how in self.troubled_posts.items()]
-        return list(dict.fromkeys([*_texts(self.record.get("reasons")), *self.entry.notes, *posts]))
-
-    @property
-    def troubled_posts(self) -> dict[str, str]:
-        posts = {channel: _part(post) for channel, post in (self.entry.delivery or {}).items()}
-        return {channel: f"{p.get('state')}: {p['error']}" for channel, p in posts.items() if p.get("error")}
-
-    @property
-    def why(self) -> list[str]:
-        """The reasons for the status, whether or not anything lowered it."""
-        claimed, entry = self.claimed, self.entry
-        if reasons := self.reasons:
-            return reasons
-        if claimed:
-            who = "agent" if entry.model else "command"
-            return [f"The {who} reported {claimed[0]}, and no check lowered it"]
-        if entry.outcome is None:
-            return [f"It was reported as {entry.status} from outside, and the runner did not check it"]
-        return list(entry.bullets[:1] if entry.outcome in ("idle", "completed") else entry.bullets[1:2])
-
-    @property
-    def claimed(self) -> tuple[str, list[str]] | None:
-        """The status and bullets that the agent or the command gave."""
-        claim = _part(self.record.get("claimed"))
-        return (status, _texts(claim.get("bullets"))) if (status := _text(claim.get("status"))) else None
-
-    @property
-    def classifier(self) -> tuple[str, str] | None:
-        """Its verdict and its reason."""
-        review = _part(self.record.get("classifier"))
-        verdict = _text(review.get("verdict"))
-        return (verdict.replace("_", " "), _text(review.get("reason")) or "") if verdict else None
-
-    @property
-    def discarded(self) -> list[str]:
-        return _texts(self.record.get("discarded"))
-
-    @property
-    def timeline(self) -> list[Step]:
-        steps = self.record.get("timeline")
-        return [_step(_part(step)) for step in steps] if isinstance(steps, list) else []
-
-    def to_json(self) -> dict[str, Any]:
-        parts = {key: self.record.get(key) for key in ("response", "claimed", "classifier")}
-        return {
-            **self.entry.to_json(),
-            "state": "parked" if self.parked else "saved",
-            **parts,
-            "reasons": self.why,
-            "timeline": self.record.get("timeline") or [],
-            "discarded": self.discarded,
-            "record_problem": self.record_problem,
-        }
-
-
-class Unfinished(NamedTuple):
-    """A run that has been accepted, and has no line yet."""
-
-    routine: str
-    claim: Claim
-    state: str  # "running", "queued", or "stuck" once its runner is gone.
-
-    def to_json(self) -> dict[str, Any]:
-        claim = self.claim
-        return {
-            "routine": self.routine,
-            "run_id": claim.run_id,
-            "state": self.state,
-            "occurrence": claim.occurrence,
-            "trigger": claim.trigger,
-            "attempt": claim.attempt,
-            "claimed_at": iso(claim.claimed_at),
-            "started_at": claim.started_at and iso(claim.started_at),
-        }
 
 
 def list_runs(
@@ -185,26 +82,3 @@ def whole_run(archive: Archive, entry: Entry) -> Run:
         return Run(entry, archive.reader.record(entry) or {})
     except Unreadable as fault:
         return Run(entry, {}, record_problem=str(fault))
-
-
-def _step(step: Mapping[str, Any]) -> Step:
-    ending = "denied" if step.get("denied") else "failed" if step.get("ok") is False else None
-    what = _text(step.get("tool")) or _text(step.get("kind")) or "step"
-    detail = ": ".join(_texts([step.get("path"), step.get("note")]))
-    return Step(_figure(step.get("at_s")), what, detail, ending, _figure(step.get("cost_usd")))
-
-
-def _part(value: Any) -> Mapping[str, Any]:
-    return value if isinstance(value, Mapping) else {}
-
-
-def _text(value: Any) -> str | None:
-    return value if isinstance(value, str) and value else None
-
-
-def _texts(value: Any) -> list[str]:
-    return [item for item in value if _text(item)] if isinstance(value, Sequence) and not _text(value) else []
-
-
-def _figure(value: Any) -> float | None:
-    return value if type(value) in (int, float) and 0 <= value < 1e12 else None

@@ -1,0 +1,72 @@
+"""`routine show`: one run whole."""
+
+from collections.abc import Iterable, Iterator
+from textwrap import indent
+
+import click
+
+from runner.cli.completion import run_ids
+from runner.cli.output import json_option, print_json, printable
+from runner.cli.status import local_option
+from runner.cli.table import Cell, paint, print_painted, table
+from runner.engine.project import Project
+from runner.engine.queries.archive import Archive
+from runner.engine.queries.run import Run, Step
+from runner.engine.queries.runs import find_run
+from runner.engine.queries.wording import duration, facts_of, money
+
+
+@click.command("show")
+@click.argument("run_id", shell_complete=run_ids)
+@local_option
+@json_option
+def command(run_id: str, local: bool, as_json: bool) -> int:
+    """Show one run: why it has its status, its response, the classifier's verdict and its timeline.
+
+    A routine's name in place of RUN_ID shows its newest run.
+    """
+    run = find_run(Archive.open(Project.local(), local=local), run_id)
+    if as_json:
+        print_json({"ok": True, **run.to_json()})
+    elif isinstance(run, Run):
+        print_painted(*_lines(run))
+    else:
+        title = f"{paint(run.state.upper(), run.tone)}  {paint(run.routine, 'strong')}"
+        print_painted(f"{title}  {paint(run.claim.run_id, 'quiet')}", f"  {paint(run.progress)}")
+    return 0
+
+
+def _lines(run: Run) -> Iterator[str]:
+    entry, claimed = run.entry, run.overruled_claim
+    title = f"{paint(entry.status.upper(), entry.status)}  {paint(entry.routine, 'strong')}"
+    yield f"{title}  {paint(entry.run_id or '', 'quiet')}".rstrip()
+    yield from (f"  - {paint(bullet)}" for bullet in entry.bullets)
+    yield from (f"  ! {paint(caveat)}" for caveat in run.caveats)
+    yield from _section(f"Why it is {entry.status}", map(paint, run.why))
+    if claimed:
+        yield from _section(f"It claimed {claimed[0]}", (f"- {paint(bullet)}" for bullet in claimed[1]))
+    if run.classifier:
+        yield from _section("Classifier", [paint(": ".join(filter(None, run.classifier)))])
+    if run.response:
+        yield from _section("Response", printable(run.response).strip("\n").split("\n"))
+    if run.timeline:
+        headings = ("AT", "SPENT", "STEP", "DETAIL")
+        yield from _section("Timeline", table(headings, map(_step, run.timeline), {"AT", "SPENT"}, margin=2))
+    yield from _section("Files", map(paint, run.files))
+    yield from _section("Discarded", map(paint, run.discarded))
+    facts = [*facts_of(entry), *([("Link", entry.link)] if entry.link else [])]
+    yield from _section("Details", (f"{label:14} {paint(value)}" for label, value in facts))
+
+
+def _section(title: str, lines: Iterable[str]) -> list[str]:
+    body = [indent(line, "  ") for line in lines]
+    return ["", paint(title, "strong"), *body] if body else []
+
+
+def _step(step: Step) -> list[str | Cell]:
+    return [
+        "" if step.at_s is None else duration(step.at_s),
+        money(step.cost_usd) if step.cost_usd else "",
+        Cell(f"{step.what} ({step.ending})", "red") if step.ending else step.what,
+        step.detail,
+    ]
