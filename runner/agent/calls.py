@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from runner.agent import background
+from runner import background
 from runner.agent.ask import check_time
 from runner.agent.job import Call, Ended, Job, Step
 from runner.agent.model import Block

@@ -10,7 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runner.agent import background, providers
+from runner import background
+from runner.agent import providers
 from runner.agent.caching import cached_fields
 from runner.agent.identity import identity_token
 from runner.agent.model import UNBILLED, ContextFull, Model, ModelError, Reply, Request, Usage

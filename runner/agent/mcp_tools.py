@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from runner import background
 from runner.agent import mcp_config
 from runner.agent.tools.tool import Tool, ToolFailed
 from runner.clock import Deadline
@@ -59,7 +60,8 @@ def open_mcp_tools(
         return [], [*problems, "MCP servers need the `mcp` extra: pip install 'routine-runner[mcp]'"]
     if not servers:
         return [], problems
-    from runner.agent import mcp_client
+    with background.HEAVY_IMPORT:
+        from runner.agent import mcp_client
 
     scratch = Path(
         stack.enter_context(tempfile.TemporaryDirectory(prefix="routine-mcp-", ignore_cleanup_errors=True))
