@@ -1,6 +1,6 @@
 """Since when each routine has been enabled with its present schedule, by the repository's history."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -22,6 +22,7 @@ class _Trail:
     """One routine, followed back through its versions."""
 
     routine: Routine
+    names: list[str]  # All that it has had.
     since: datetime
     sound: bool = True  # Whether the version reached so far could run.
 
@@ -33,9 +34,10 @@ def enabled_since(
 
     History older than `horizon` is not read: a routine unchanged since then is given `horizon`.
     """
-    trails = {routine.path: _Trail(routine, project.clock()) for routine in routines}
+    names = project.storage.names
+    trails = {one.path: _Trail(one, names.every(one.name), project.clock()) for one in routines}
     pending, objects, config = dict(trails), Objects(project.repository), project.config
-    with closing(_changes(project, objects, list(trails), horizon)) as changes:
+    with closing(_changes(project, objects, trails, horizon)) as changes:
         while pending and (change := next(changes, None)):
             blobs = {path: blob for path, blob in change.before.items() if path in pending}
             if CONFIG_FILE in change.before and change.parent:
@@ -43,23 +45,29 @@ def enabled_since(
                 if _timing(newer) != _timing(config):
                     blobs = _blobs(objects, change.parent, pending)
             for path, blob in blobs.items():
-                if not _step_back(pending[path], change.time, objects.read(blob) if blob else None, config):
-                    del pending[path]
+                trail = pending.pop(path)
+                path, older = (
+                    (path, objects.read(blob)) if blob else _moved_from(trail, change, objects, config)
+                )
+                if _step_back(trail, change.time, path, older, config):
+                    pending[path] = trail
     for trail in pending.values():
         trail.since = horizon if horizon and trail.sound else trail.since
     return {trail.routine.name: trail.since for trail in trails.values()}
 
 
 def _changes(
-    project: Project, objects: Objects, paths: list[str], horizon: datetime | None
+    project: Project, objects: Objects, trails: Mapping[str, _Trail], horizon: datetime | None
 ) -> Generator[Revision, None, None]:
+    paths, folder = list(trails), project.config.routines_dir
+    former = [f"{folder}/{name}.md" for trail in trails.values() for name in trail.names[:-1]]
     if isinstance(project.tree, CommitTree):
         tip: str | None = project.tree.commit
     else:  # Edits in the checkout count as made now.
         tip = project.repository.resolve("HEAD")
-        yield Revision("", project.clock(), tip, _blobs(objects, tip, [CONFIG_FILE, *paths]))
+        yield Revision("", project.clock(), tip, _blobs(objects, tip, [CONFIG_FILE, *paths, *former]))
     if tip:
-        watched = paths if len(paths) <= _MOST_PATHS_NAMED else [project.config.routines_dir]
+        watched = paths if len(paths) <= _MOST_PATHS_NAMED and not former else [folder]
         yield from revisions(project.remote, tip, [CONFIG_FILE, *watched], horizon)
 
 
@@ -68,22 +76,34 @@ def _blobs(objects: Objects, commit: str | None, paths: Iterable[str]) -> dict[s
     return {path: node.id if (node := files.node(path)) and node.is_file else None for path in paths}
 
 
-def _step_back(trail: _Trail, changed_at: datetime, older: bytes | None, config: Config) -> bool:
+def _moved_from(
+    trail: _Trail, change: Revision, objects: Objects, config: Config
+) -> tuple[str, bytes | None]:
+    """Its path and content before the change that made its file, if that was a move."""
+    for path, blob in change.before.items() if trail.names[1:] else ():
+        if blob and path.lower().endswith(".md"):
+            content = objects.read(blob)
+            if parse_routine(path, content, config).name in trail.names:
+                return path, content
+    return "", None
+
+
+def _step_back(trail: _Trail, changed_at: datetime, path: str, older: bytes | None, config: Config) -> bool:
     """Pass one change. False if the routine fired differently, or not at all, before it."""
     if trail.sound:
         trail.since = changed_at
     if older is None:
         return False
-    parsed = parse_routine(trail.routine.path, older, config)
+    parsed = parse_routine(path, older, config)
     if parsed.routine is None or parsed.report.errors:
         trail.sound = False
         return True
     trail.sound = True
-    return _identity(parsed.routine) == _identity(trail.routine)
+    return parsed.name in trail.names and _firing(parsed.routine) == _firing(trail.routine)
 
 
-def _identity(routine: Routine) -> tuple[str, bool, str | None]:
-    return routine.name, routine.enabled, routine.timer.key if routine.timer else None
+def _firing(routine: Routine) -> tuple[bool, str | None]:
+    return routine.enabled, routine.timer.key if routine.timer else None
 
 
 def _timing(config: Config) -> list[object]:

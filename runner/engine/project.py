@@ -38,7 +38,7 @@ class Project:
     def local(cls, start: Path | None = None, env: Mapping[str, str] = os.environ) -> "Project":
         """The project as the user's checkout has it, edits included."""
         repository = Repository.find(start or Path.cwd(), env)
-        return cls(Remote(repository), WorkTree(repository.root), env)
+        return cls(Remote(repository), WorkTree(repository.root), dict(env))
 
     def on_remote(self) -> "Project":
         """The project as the remote's default branch has it now."""
@@ -98,7 +98,9 @@ class Project:
 
     @cached_property
     def redactor(self) -> Redactor:
-        declared = [*self.config.secret_names()]
+        from runner.agent.providers import credential_names
+
+        declared = [*self.config.secret_names(), *credential_names(self.env)]
         for routine in self.fleet.routines.values():
             declared += [*routine.secrets, routine.routine_token_env_key or ""]
         redactor = Redactor.for_environment(self.env, declared)
@@ -107,5 +109,5 @@ class Project:
         return redactor
 
     def _outputs_of(self, name: str) -> Sequence[str]:
-        routine = self.fleet.routines.get(name)
+        routine = self.fleet.routines.get(self.storage.names.current(name))
         return routine.outputs if routine else (f"reports/{name}/**",)

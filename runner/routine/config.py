@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from runner.clock import parse_instant
 from runner.errors import RunnerError
 from runner.git.tree import Tree
+from runner.names import Names
 from runner.routine.channels import CHANNEL_TYPES
 from runner.routine.conform import conform, slip_for
 from runner.routine.jsonfile import read_json_object
@@ -16,12 +17,14 @@ from runner.routine.problems import Report, Unreadable
 from runner.routine.schemas import config_schema, defaults_of, model_id
 
 CONFIG_FILE = "routines.config.json"
+_STORAGE_KEYS = ("ledger", "statePrefix", "formerNames")
 
 
 class Storage(NamedTuple):
     ledger_dir: str
     ledger_branch: str | None  # None: the remote's default branch.
     state_prefix: str  # Ends in "/".
+    names: Names = Names()
 
 
 class Workspace(NamedTuple):
@@ -108,6 +111,7 @@ def check_config(tree: Tree, path: str = CONFIG_FILE) -> tuple[Config, Report]:
     listed = tuple(_listed(entry, index, report) for index, entry in enumerate(entries))
     config = _build(_settings(data, report), content is not None, listed)
     _check_default_timer(config.defaults, report)
+    _check_former_names(config.storage.names, report)
     if posixpath.commonpath(folders := (config.routines_dir, config.storage.ledger_dir)) in folders:
         where = ("routinesDir",) if "routinesDir" in data else ("ledger", "dir")
         report.error(where, "routinesDir and ledger.dir overlap; give each a folder of its own")
@@ -121,7 +125,7 @@ def read_storage(tree: Tree) -> Storage:
     fields = config_schema()["properties"]
     # A misspelt key counts as the one that was meant, or results would quietly go elsewhere.
     meant = {key: key if key in fields else slip_for(key, tuple(fields)) for key in data}
-    settings = _settings({key: data[key] for key in data if meant[key] in ("ledger", "statePrefix")}, report)
+    settings = _settings({key: data[key] for key in data if meant[key] in _STORAGE_KEYS}, report)
     _refuse_errors(report)
     return _storage(settings)
 
@@ -150,18 +154,29 @@ def _check_default_timer(defaults: Mapping[str, Any], report: Report) -> None:
         read_timing(defaults, report, ("defaults",))
 
 
+def _check_former_names(names: Names, report: Report) -> None:
+    """Two routines with a name in common would share their leases and their history."""
+    holders: dict[str, str] = {}
+    for present, former in names.former.items():
+        for name in (*former, present):
+            if (holder := holders.setdefault(name, present)) != present:
+                message = f"formerNames gives {name} to both {holder} and {present}; keep it under one"
+                report.error(("formerNames", present), message)
+
+
 def _storage(settings: Mapping[str, Any]) -> Storage:
     ledger, prefix = settings["ledger"], settings["statePrefix"].rstrip("/") + "/"
     refs = prefix if prefix.startswith("refs/") else f"refs/heads/{prefix}"
-    return Storage(posixpath.normpath(ledger["dir"]), ledger["branch"], refs)
+    names = Names(settings["formerNames"] or {})
+    return Storage(posixpath.normpath(ledger["dir"]), ledger["branch"], refs, names)
 
 
 def _build(settings: Mapping[str, Any], present: bool, listed: tuple[Listed, ...]) -> Config:
-    trust = settings["trust"]
+    trust, storage = settings["trust"], _storage(settings)
     return Config(
         present=present,
         routines_dir=posixpath.normpath(settings["routinesDir"]),
-        storage=_storage(settings),
+        storage=storage,
         defaults=settings["defaults"],
         min_interval_minutes=int(settings["minIntervalMinutes"]),
         grace_minutes=int(settings["graceMinutes"]),
@@ -182,7 +197,7 @@ def _build(settings: Mapping[str, Any], present: bool, listed: tuple[Listed, ...
         alerts=settings["alerts"],
         install=settings["install"],
         actions=settings["actions"],
-        listed=listed,
+        listed=tuple(one._replace(name=storage.names.current(one.name)) for one in listed),
     )
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from runner.errors import RunnerError
 from runner.git.tree import Tree, TreeFile
+from runner.names import workspace_of
 from runner.routine.config import Config
 from runner.routine.model import Routine
 from runner.routine.parse import TOO_LARGE, Parsed, name_from_path, parse_routine
@@ -78,12 +79,13 @@ def parse_files(tree: Tree, files: Sequence[TreeFile], config: Config) -> list[P
 
 
 def escalation_target(routine: Routine, config: Config, names: Container[str]) -> str | None:
-    """The routine among `names` that `escalates_to` means. A channel comes first, then its own workspace."""
+    """The routine among `names` that `escalates_to` means, if it is in the same workspace and no channel."""
     target = routine.escalates_to
     if not target or target in config.channel_names():
         return None
     candidates = (f"{routine.workspace}/{target}", target) if routine.workspace else (target,)
-    return next((name for name in candidates if name in names), None)
+    present = map(config.storage.names.current, candidates)
+    return next((name for name in present if name in names and workspace_of(name) == routine.workspace), None)
 
 
 def _refusal(file: TreeFile) -> str | None:

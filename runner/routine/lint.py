@@ -90,8 +90,10 @@ def _references(routine: Routine, config: Config, defined: Defined) -> Iterator[
         yield ("trigger", "connector"), f"{message}; add it to connectors in {CONFIG_FILE}"
     target = routine.escalates_to
     if target and target not in channels and not escalation_target(routine, config, defined.routines):
-        message = f"escalates_to: {target} is neither a channel nor a routine, so `delivery` is told instead"
-        yield ("escalates_to",), f"{message}; name one that exists"
+        elsewhere = config.storage.names.current(target) in defined.routines
+        fault = "is in another workspace" if elsewhere else "is neither a channel nor a routine"
+        message = f"escalates_to: {target} {fault}, so `delivery` is told instead"
+        yield ("escalates_to",), f"{message}; name a channel, or a routine of the same workspace"
 
 
 def _missing_tools(routine: Routine) -> Iterator[tuple[int, str]]:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -70,12 +70,19 @@ def _read(parsed: Parsed, document: Document, fingerprint: str, config: Config) 
         if rule["x-field"] not in faulty and not holds(rule, given):
             report.error((rule["x-field"],), rule["errorMessage"])
     parsed.name = _name(parsed.name, given.get("name"), report)
-    if "escalates_to" not in own and given.get("escalates_to") == parsed.name:
+    names = config.storage.names.every(parsed.name)
+    if names[-1] != parsed.name:
+        remedy = f"choose another name, or take it out of formerNames in {CONFIG_FILE}"
+        report.error(("name",), f"{parsed.name} was moved to {names[-1]}, which keeps its history; {remedy}")
+    if "escalates_to" not in own and given.get("escalates_to") in names:
         del given["escalates_to"]  # The routine that all others escalate to by default.
     fields = _DEFAULTS | given
     fields["timezone"], fields["timer"] = read_timing(given, report)
     _check_floor(fields["timer"], config.min_interval_minutes, report)
     routine = _build(parsed.name, report.path, fingerprint, document.body, fields)
+    if former := names[:-1]:  # Its instruction may still name the old folder.
+        earlier = [one.replace("<name>", name) for name in former for one in fields["outputs"] or ()]
+        routine = replace(routine, outputs=_unique([*routine.outputs, *earlier]))
     _check_reach(routine, config, report)
     _check_trigger(routine.trigger, report)
     if "command" not in faulty:
