@@ -1,0 +1,164 @@
+"""Turns spooled events into jobs: translates, filters, and keeps each routine's backlog within its limit."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from runner.clock import Deadline
+from runner.engine.alerts import alert, recovered
+from runner.engine.fire import Fire
+from runner.engine.line_up import turn_away
+from runner.engine.project import Project
+from runner.events.filters import first_failing
+from runner.routine.model import Routine
+from runner.server.spool import FIRE_SOURCE, Event, Job
+from runner.server.station import Station, explain
+from runner.server.translate import open_translator
+from runner.state.endings import QUEUE_FULL
+from runner.state.fleet import MOST_QUEUED
+
+_BATCH = 200
+_TURN_SECONDS = 2  # For one source, so that a slow translator does not hold up the others.
+_LOOK_SECONDS = 1  # `routine events --replay` writes to the spool from another process.
+_LINGER_SECONDS = 0.1  # In a burst, so that events share one look at the remote and one write.
+_PRUNE_SECONDS = 60
+_OVERFLOW_TOLD_SECONDS = 3600
+
+Routed = tuple[Job, str | None]
+
+
+def jobs_for(
+    event: Event, payloads: Sequence[Any], listeners: Sequence[Routine], own: bool
+) -> Iterator[Routed]:
+    """`own`: the payloads are a translator's, and not the event's body."""
+    if not payloads:
+        yield Job(event.id, outcome="filtered", reason="the translator gave no event"), None
+    for number, payload in enumerate(payloads, 1):
+        occurrence = event.key if number == 1 else f"{event.key}.{number}"
+        for routine in listeners:
+            job = Job(event.id, routine.name, occurrence)
+            if failing := first_failing(routine.trigger.filters if routine.trigger else (), payload):
+                yield job._replace(outcome="filtered", reason=f"it does not pass {failing}"), None
+            else:
+                yield job, json.dumps(payload) if own else None
+
+
+class Router:
+    def __init__(self, station: Station) -> None:
+        self._station, self._spool = station, station.spool
+        self._translating: dict[str, bool] = {}  # Whether each connector's translator last worked.
+        self._overflow_told: dict[str, Deadline] = {}
+
+    def work(self) -> None:
+        station, prune = self._station, Deadline(0)
+        while not station.closing.ended:
+            station.event_arrived.clear()
+            rest = station.settings.poll_seconds
+            with station.surviving("following the default branch"):
+                sources = self._spool.unrouted_counts()
+                project = station.refresh(0 if sources else station.settings.poll_seconds)
+                for source in sources:
+                    with station.surviving(f"routing events from {source}"):
+                        self.route(project, source)
+                        rest = 0
+                if prune.ended and not self._spool.prune(project.clock()):
+                    prune = Deadline(_PRUNE_SECONDS)
+                rest = rest if sources else _LOOK_SECONDS if prune.remaining() else 0
+            if rest == _LOOK_SECONDS:
+                station.event_arrived.wait(rest)
+            else:
+                station.closing.sleep(rest or _LINGER_SECONDS)
+
+    def route(self, project: Project, source: str) -> None:
+        """One batch of a source's events."""
+        events = self._spool.unrouted(source, _BATCH)
+        listeners = [
+            r for r in project.fleet.routines.values() if r.trigger and r.trigger.connector == source
+        ]
+        connector = project.config.connectors.get(source)
+        if source.startswith(FIRE_SOURCE):
+            name = source.removeprefix(FIRE_SOURCE)
+            self._store(project, source, [(Job(e.id, name, e.key, "fire"), None) for e in events])
+        elif not (listeners and connector):
+            self._store(project, source, [(_unheard(project, event), None) for event in events])
+        elif script := connector.get("translator"):
+            self._translate(project, events, listeners, script)
+        else:
+            is_github = connector["scheme"] == "github"
+            self._store(project, source, [j for e in events for j in self._plain(e, listeners, is_github)])
+
+    def _plain(self, event: Event, listeners: Sequence[Routine], is_github: bool) -> list[Routed]:
+        try:
+            payload = json.loads(self._spool.body(event.id))
+        except (ValueError, RecursionError):
+            return [(_failed(event, "its body is not JSON, and its connector has no translator"), None)]
+        if is_github and isinstance(payload, dict) and payload.keys() >= {"zen", "hook_id"}:
+            return [(Job(event.id, outcome="filtered", reason="it is GitHub's test of the webhook"), None)]
+        return list(jobs_for(event, [payload], listeners, own=False))
+
+    def _translate(
+        self, project: Project, events: Sequence[Event], listeners: Sequence[Routine], script: str
+    ) -> None:
+        closing, turn = self._station.closing, Deadline(_TURN_SECONDS)
+        translate: Callable[[bytes], list[Any]] | None = None
+        with ExitStack() as stack:
+            for event in events:
+                body, fault = self._spool.body(event.id), None
+                try:
+                    translate = translate or stack.enter_context(
+                        open_translator(project, listeners[0], script, closing)
+                    )
+                    routed = list(jobs_for(event, translate(body), listeners, own=True))
+                except Exception as error:
+                    if closing.ended:
+                        return  # It was cut short, and is tried again at the next start.
+                    fault = explain(error)
+                    routed = [(_failed(event, fault), None)]
+                self._store(project, event.source, routed)
+                self._watch_translator(project, event.source, works=not fault)
+                if turn.ended:
+                    return
+
+    def _watch_translator(self, project: Project, source: str, works: bool) -> None:
+        """Its events reach no routine, so no ledger line tells of them. Its words may quote a payload."""
+        if self._translating.get(source) != works:
+            self._translating[source] = works
+            news = "works again" if works else "is failing; `routine events` says why, and replays an event"
+            tell = recovered if works else alert
+            for message in tell(project, f"translator/{source}", f"The translator of {source} {news}."):
+                self._station.log("notice", message=message)
+
+    def _store(self, project: Project, source: str, routed: list[Routed]) -> None:
+        backlog, refused = Counter(self._spool.pending_counts()), {}
+        for at, (job, _) in enumerate(routed):
+            backlog[job.routine] += not job.outcome
+            if not job.outcome and backlog[job.routine] > MOST_QUEUED:
+                routed[at] = job._replace(outcome="rejected", status="red", reason=QUEUE_FULL.why), None
+                refused[job.routine] = job
+        self._spool.route(source, routed)
+        if any(not job.outcome for job, _ in routed):
+            self._station.jobs_ready.set()
+        for job, _ in routed:
+            self._station.tell(job)
+        for job in refused.values():
+            self._tell_overflow(project, job)
+
+    def _tell_overflow(self, project: Project, job: Job) -> None:
+        """One red line an hour stands for them all: a line and a post for each would be a second flood."""
+        routine = project.fleet.routines.get(job.routine)
+        if routine and self._overflow_told.get(job.routine, Deadline(0)).ended:
+            turn_away(project, routine, Fire(job.routine, job.occurrence, job.kind), QUEUE_FULL)
+            self._overflow_told[job.routine] = Deadline(_OVERFLOW_TOLD_SECONDS)
+
+
+def _failed(event: Event, reason: str) -> Job:
+    return Job(event.id, outcome="failed", status="red", reason=reason)
+
+
+def _unheard(project: Project, event: Event) -> Job:
+    reason = f"no routine has {event.source} as its trigger"
+    if broken := ", ".join(sorted(project.fleet.broken)[:3]):
+        return _failed(event, f"{reason}, unless it is one whose file is not valid: {broken}")
+    return Job(event.id, outcome="filtered", reason=reason)

@@ -1,0 +1,230 @@
+"""Events on this machine's disk: each is here before it is acknowledged, with what became of it."""
+
+import json
+import secrets
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from runner.engine.fire import Fire, TriggerKind
+from runner.errors import RunnerError
+from runner.git.repository import Repository
+
+VERSION = 1
+FIRE_SOURCE = "/fire/"  # Then a routine's name. No connector's name holds a slash.
+KEPT_FOR = timedelta(days=7)
+MOST_KEPT = 100_000
+MOST_KEPT_BYTES = 2**30
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS events (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, source TEXT NOT NULL, key TEXT NOT NULL, label TEXT,
+    received_at REAL NOT NULL, digest TEXT NOT NULL, body BLOB NOT NULL, UNIQUE (key, source)
+);
+CREATE INDEX IF NOT EXISTS events_by_digest ON events (digest);
+CREATE TABLE IF NOT EXISTS unrouted (source TEXT, event INTEGER, PRIMARY KEY (source, event)) WITHOUT ROWID;
+CREATE TRIGGER IF NOT EXISTS arrival AFTER INSERT ON events
+    BEGIN INSERT INTO unrouted VALUES (new.source, new.id); END;
+CREATE TABLE IF NOT EXISTS jobs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, event INTEGER NOT NULL REFERENCES events ON DELETE CASCADE,
+    routine TEXT, occurrence TEXT, kind TEXT, outcome TEXT, status TEXT, reason TEXT, run_id TEXT,
+    payload TEXT
+);
+CREATE INDEX IF NOT EXISTS jobs_by_event ON jobs (event);
+CREATE INDEX IF NOT EXISTS jobs_pending ON jobs (routine, id) WHERE outcome IS NULL;
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+_JOB = "event, routine, occurrence, kind, outcome, status, reason, run_id, id"
+_EVENT = "id, source, key, label, received_at"
+
+
+class SpoolError(RunnerError):
+    """The spool cannot be read or written."""
+
+
+class Arrival(NamedTuple):
+    source: str  # A connector's name, or FIRE_SOURCE and a routine's.
+    key: str  # The occurrence. A source's second event with the same key is a repeat.
+    body: bytes
+    digest: str  # Of the body.
+    label: str | None = None  # The sender's own name for the delivery. For display only.
+    same_body_repeats_for: float = 0  # Seconds. For a sender that gives no id.
+
+
+class Event(NamedTuple):
+    id: int
+    source: str
+    key: str
+    label: str | None
+    received_at: float
+
+
+class Job(NamedTuple):
+    """What an event means for one routine, or for none. It is pending until it has an outcome."""
+
+    event: int
+    routine: str = ""
+    occurrence: str = ""
+    kind: TriggerKind = "event"
+    outcome: str | None = None  # The ledger's word, or "filtered" or "duplicate".
+    status: str | None = None
+    reason: str | None = None
+    run_id: str | None = None
+    id: int = 0
+
+
+def spool_path(repository: Repository) -> Path:
+    return repository.local_dir / "spool.sqlite"
+
+
+class Spool:
+    """Safe between threads and processes. Every change is synced to disk before its call returns."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.Lock()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)  # SQLite gives its journal the same mode.
+        self._db = sqlite3.connect(path, timeout=30, check_same_thread=False)
+        with self._using() as db:
+            if (version := db.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
+                raise SpoolError(f"{path} was written by a newer routine-runner; upgrade this one")
+            for setting in ("auto_vacuum=2", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+                db.execute(f"PRAGMA {setting}")
+            if not version:
+                db.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def add(self, arrival: Arrival, now: datetime) -> tuple[int, bool]:
+        """The event's id, and whether it is new."""
+        source, key, body, digest, label, window = arrival
+        at = now.timestamp()
+        with self._using() as db:
+            if window:
+                same = "SELECT id FROM events WHERE digest = ? AND +source = ? AND received_at > ?"
+                known = db.execute(same, (digest, source, at - window)).fetchone()
+            else:
+                known = db.execute(
+                    "SELECT id FROM events WHERE key = ? AND source = ?", (key, source)
+                ).fetchone()
+            if known:
+                return known[0], False
+            row = (source, key, label, at, digest, body)
+            return db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0, True
+
+    def replay(self, event: int, now: datetime) -> int:
+        """Add the event again, as a new occurrence."""
+        if not (rows := self._rows("SELECT source, body, digest FROM events WHERE id = ?", event)):
+            raise RunnerError(f"the spool has no event {event}; `routine events` lists those that it has")
+        source, body, digest = rows[0]
+        key = f"replay-{secrets.token_hex(12)}"
+        return self.add(Arrival(source, key, body, digest, f"replay of {event}"), now)[0]
+
+    def find(self, key: str) -> list[Event]:
+        return [Event(*row) for row in self._rows(f"SELECT {_EVENT} FROM events WHERE key = ?", key)]
+
+    def body(self, event: int) -> bytes:
+        return bytes(self._rows("SELECT body FROM events WHERE id = ?", event)[0][0])
+
+    def recent(self, count: int) -> list[Event]:
+        return [
+            Event(*row) for row in self._rows(f"SELECT {_EVENT} FROM events ORDER BY id DESC LIMIT ?", count)
+        ]
+
+    def jobs_of(self, event: int) -> list[Job]:
+        """Empty until the event has been routed."""
+        return [
+            Job(*row) for row in self._rows(f"SELECT {_JOB} FROM jobs WHERE event = ? ORDER BY id", event)
+        ]
+
+    def unrouted_counts(self) -> dict[str, int]:
+        return dict(self._rows("SELECT source, count(*) FROM unrouted GROUP BY source"))
+
+    def unrouted(self, source: str, count: int) -> list[Event]:
+        oldest = "SELECT event FROM unrouted WHERE source = ? ORDER BY event LIMIT ?"
+        rows = self._rows(f"SELECT {_EVENT} FROM events WHERE id IN ({oldest}) ORDER BY id", source, count)
+        return [Event(*row) for row in rows]
+
+    def route(self, source: str, jobs: Sequence[tuple[Job, str | None]]) -> None:
+        """Store all the jobs of some events. Each comes with its payload, if that is not the event's body."""
+        with self._using() as db:
+            rows = [(*job[:-1], payload) for job, payload in jobs]
+            db.executemany("INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            events = {(source, job.event) for job, _ in jobs}
+            db.executemany("DELETE FROM unrouted WHERE source = ? AND event = ?", events)
+
+    def pending_counts(self) -> dict[str, int]:
+        """By routine."""
+        return dict(self._rows("SELECT routine, count(*) FROM jobs WHERE outcome IS NULL GROUP BY routine"))
+
+    def pending(self, routine: str, count: int) -> list[Job]:
+        """The oldest first."""
+        query = f"SELECT {_JOB} FROM jobs WHERE outcome IS NULL AND routine = ? ORDER BY id LIMIT ?"
+        return [Job(*row) for row in self._rows(query, routine, count)]
+
+    def rename(self, routine: str, name: str) -> None:
+        with self._using() as db:
+            db.execute("UPDATE jobs SET routine = ? WHERE outcome IS NULL AND routine = ?", (name, routine))
+
+    def fire_of(self, job: Job) -> Fire:
+        """With its text or payload, which is read only now."""
+        if job.kind == "fire":
+            return Fire(job.routine, job.occurrence, "fire", text=self.body(job.event).decode())
+        payload = self._rows("SELECT payload FROM jobs WHERE id = ?", job.id)[0][0] or self.body(job.event)
+        return Fire(job.routine, job.occurrence, "event", payload=json.loads(payload))
+
+    def update(self, jobs: Iterable[Job]) -> None:
+        """Store how they stand. An outcome ends a job for good."""
+        change = "SET outcome = ?, status = ?, reason = ?, run_id = ?, payload = iif(?, NULL, payload)"
+        rows = [(job.outcome, job.status, job.reason, job.run_id, bool(job.outcome), job.id) for job in jobs]
+        with self._using() as db:
+            db.executemany(f"UPDATE jobs {change} WHERE id = ? AND outcome IS NULL", rows)
+
+    def prune(self, now: datetime, most: int = MOST_KEPT, most_bytes: int = MOST_KEPT_BYTES) -> int:
+        """Drop a batch of ended events that are old, or past the limits. Returns how many."""
+        with self._using() as db:
+            pages, free, size = (
+                db.execute(f"PRAGMA {name}").fetchone()[0]
+                for name in ("page_count", "freelist_count", "page_size")
+            )
+            limits: Mapping[str, Any] = {
+                "full": (pages - free) * size > most_bytes,
+                "before": (now - KEPT_FOR).timestamp(),
+                "most": most,
+            }
+            dropped = db.execute(_PRUNE, limits).rowcount
+            db.executescript("PRAGMA incremental_vacuum")
+            return dropped
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self._using() as db:
+            return db.execute(query, values).fetchall()
+
+    @contextmanager
+    def _using(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock, self._db:
+                yield self._db
+        except sqlite3.Error as error:
+            raise SpoolError(f"{self.path}: {error}; check the disk, or move a damaged file away") from error
+
+
+_PRUNE = """
+DELETE FROM events WHERE id IN (
+    SELECT id FROM (
+        SELECT id, received_at FROM events
+        WHERE EXISTS (SELECT 1 FROM jobs WHERE event = events.id)
+            AND NOT EXISTS (SELECT 1 FROM jobs WHERE event = events.id AND outcome IS NULL)
+        ORDER BY id LIMIT 100
+    ) WHERE :full OR received_at < :before OR id <= (SELECT max(id) FROM events) - :most
+)
+"""

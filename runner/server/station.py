@@ -1,0 +1,152 @@
+"""What the server's parts share."""
+
+import json
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from runner.clock import Deadline, iso
+from runner.engine.admit import Settled, Waiting
+from runner.engine.options import RunResult
+from runner.engine.project import Project
+from runner.errors import RunnerError
+from runner.server.spool import Job, Spool
+
+_SAME_PROBLEM_SECONDS = 300
+_MOST_PROBLEMS = 1000
+
+
+class Settings(NamedTuple):
+    host: str = "127.0.0.1"
+    port: int = 8080
+    jobs: int | None = None  # None: the config's maxConcurrentRuns.
+    poll_seconds: float = 10
+    rate: int = 6000  # Requests a minute, for each connector and each routine's /fire.
+    drain_seconds: float = 60
+
+
+class Station:
+    """Every method is safe to call from any thread."""
+
+    def __init__(
+        self, project: Project, spool: Spool, settings: Settings, write: Callable[[str], None]
+    ) -> None:
+        self.spool, self.settings = spool, settings
+        self.event_arrived = threading.Event()
+        self.jobs_ready = threading.Event()  # Set when the spool gets jobs, and on closing.
+        self.closing = Deadline()  # Once it ends, start nothing more.
+        self.abort = Deadline()  # Once it ends, runs must stop and record that.
+        self.counts: Counter[tuple[str, tuple[tuple[str, str], ...]]] = Counter()
+        self.gauges: dict[str, float] = {}
+        self._write = write
+        self._lock = threading.Lock()
+        self._told: dict[str, float] = {}
+        self._read_at = 0.0
+        self.following = True  # Whether the last look at the remote worked.
+        self.project = project  # As the default branch last had it with a valid config.
+        self.refresh()
+
+    def refresh(self, max_age_seconds: float = 0) -> Project:
+        """The project as the default branch has it now. Raises RunnerError if that cannot be read."""
+        started = time.monotonic()
+        if started - self._read_at < max_age_seconds:
+            return self.project
+        try:
+            fresh = self.project.on_remote()
+            _ = (
+                fresh.redactor,
+                fresh.storage,
+            )  # Loads the config and the routines here, so that no request has to.
+        except RunnerError:
+            self.following = False
+            raise
+        with self._lock:
+            if started > self._read_at:
+                self.project, self._read_at, self.following = fresh, started, True
+        return fresh
+
+    def log(self, event: str, level: str = "info", **facts: object) -> None:
+        """One JSON line. Never give it a payload, a fire's text or a header."""
+        known = {name: value for name, value in facts.items() if value is not None}
+        line = {"ts": iso(self.project.clock(), "milliseconds"), "level": level, "event": event, **known}
+        with suppress(OSError):  # A closed log is no reason to drop events.
+            self._write(json.dumps(self.project.redactor.json(line)))
+
+    def problem(self, message: str) -> None:
+        """Log it, but not again and again."""
+        now = time.monotonic()
+        with self._lock:
+            if message in self._told and now - self._told[message] < _SAME_PROBLEM_SECONDS:
+                return
+            if len(self._told) >= _MOST_PROBLEMS:
+                self._told.clear()
+            self._told[message] = now
+        self.log("problem", "error", message=message)
+
+    @contextmanager
+    def surviving(self, doing: str) -> Iterator[None]:
+        """A fault in one step is logged, and the server goes on."""
+        try:
+            yield
+        except Exception as error:
+            self.problem(f"{doing}: {explain(error)}")
+
+    def count(self, metric: str, **labels: str) -> None:
+        with self._lock:
+            self.counts[metric, tuple(labels.items())] += 1
+
+    def pending(self, count: int) -> dict[str, list[Job]]:
+        """Each routine's oldest pending jobs, under the name that it has now."""
+        for name in self.spool.pending_counts():
+            if (current := self.project.storage.names.current(name)) != name:
+                self.spool.rename(name, current)
+        return {name: self.spool.pending(name, count) for name in self.spool.pending_counts()}
+
+    def record(self, job: Job, result: RunResult | Waiting | Settled) -> None:
+        """Note in the spool what the engine answered for a job. Waiting leaves it pending."""
+        self.save([self.answered(job, result)])
+
+    def answered(self, job: Job, result: RunResult | Waiting | Settled) -> Job:
+        if isinstance(result, Waiting):
+            return job._replace(run_id=result.run_id, reason=f"waiting for {result.reason}")
+        entry = result.entry
+        if isinstance(result, RunResult) and not (
+            result.receipt and result.receipt.where != "parked locally"
+        ):
+            # Another attempt may yet need the payload.
+            return job._replace(reason="waiting for its result to reach the remote")
+        if isinstance(result, Settled) and entry is None:
+            # Its own run may have ended without this server hearing of it.
+            if job.run_id and job.run_id == result.run_id:
+                project = self.refresh()
+                assert project.snapshot
+                entry = project.ledger.reader(project.snapshot).find_occurrence(job.routine, job.occurrence)
+            if entry is None:
+                return job._replace(outcome=result.outcome, reason=result.reason, run_id=result.run_id)
+        assert entry
+        reason = None if entry.status == "green" else "; ".join(entry.bullets[:2])
+        return job._replace(outcome=entry.outcome, status=entry.status, reason=reason, run_id=entry.run_id)
+
+    def save(self, jobs: list[Job]) -> None:
+        self.spool.update(jobs)
+        for job in jobs:
+            self.tell(job)
+
+    def tell(self, job: Job) -> None:
+        """Log and count a job that has ended."""
+        if job.outcome:
+            self.count("jobs", routine=job.routine, outcome=job.outcome)
+            facts = {"routine": job.routine or None, "reason": job.reason, "run_id": job.run_id}
+            level = "error" if job.status == "red" else "info"
+            self.log("job", level, id=job.event, outcome=job.outcome, **facts)
+
+
+# Ticks, and takes the spool's pending jobs to their ends. It returns once the station is closing.
+Crew = Callable[[Station], None]
+
+
+def explain(error: Exception) -> str:
+    return str(error) if isinstance(error, RunnerError) else repr(error)

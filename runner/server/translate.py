@@ -1,0 +1,77 @@
+"""Runs a connector's translator: the body goes to its stdin, and it prints zero or more events."""
+
+import json
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from runner.agent import sandbox
+from runner.clock import Deadline
+from runner.engine.checkout import check_out
+from runner.engine.fire import LARGEST_PAYLOAD
+from runner.engine.project import Project
+from runner.engine.source import find_source
+from runner.errors import RunnerError
+from runner.routine.model import Routine
+
+SECONDS = 30
+MOST_EVENTS = 100
+
+_SPACE = re.compile(r"\s*")
+
+
+@contextmanager
+def open_translator(
+    project: Project, listener: Routine, script: str, stop: Deadline
+) -> Iterator[Callable[[bytes], list[Any]]]:
+    """In a checkout of the default branch, isolated, with no secrets and no network."""
+    if problem := sandbox.problem():
+        raise RunnerError(
+            f"a translator needs the sandbox, but {problem.rpartition(', or set ')[0] or problem}"
+        )
+    repository = project.repository
+    with (
+        check_out(find_source(project, listener, project.snapshot), ()) as checkout,
+        sandbox.Sandbox(
+            checkout.root,
+            env=project.env,
+            secrets=(),
+            network=False,
+            isolated=True,
+            hidden=[repository.root, repository.git_dir],
+        ) as shell,
+    ):
+        command = shlex.quote(f"./{script}") if project.tree.read([script]) else script
+
+        def translate(body: bytes) -> list[Any]:
+            done = shell.run(command, Deadline(SECONDS, stop), body, output_limit=LARGEST_PAYLOAD + 2)
+            if done.stopped:
+                raise RunnerError(f"the translator did not end within {SECONDS} seconds")
+            if done.returncode:
+                said = project.redactor.text(done.stderr.decode(errors="replace")).strip().rpartition("\n")[2]
+                remedy = "; commit it as executable, with a #! line" if done.returncode == 126 else ""
+                raise RunnerError(f"the translator exited {done.returncode}: {said[:300]}{remedy}")
+            return read_events(done.stdout)
+
+        yield translate
+
+
+def read_events(output: bytes) -> list[Any]:
+    """JSON objects, one after another or in a list."""
+    if len(output) > LARGEST_PAYLOAD:
+        raise RunnerError("the translator printed more than 5 MB")
+    events: list[Any] = []
+    try:
+        text, at, decoder = output.decode("utf-8-sig"), 0, json.JSONDecoder()
+        while (space := _SPACE.match(text, at)) and space.end() < len(text) and len(events) <= MOST_EVENTS:
+            value, at = decoder.raw_decode(text, space.end())
+            events += value if isinstance(value, list) else [value]
+    except (ValueError, RecursionError) as error:
+        raise RunnerError(f"the translator did not print JSON ({error}); send remarks to stderr") from None
+    if len(events) > MOST_EVENTS:
+        raise RunnerError(f"the translator printed more than {MOST_EVENTS} events for one delivery")
+    if not all(isinstance(event, dict) for event in events):
+        raise RunnerError("the translator printed something other than JSON objects")
+    return events
