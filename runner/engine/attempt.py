@@ -12,13 +12,13 @@ from runner.agent.session import Claim, Job, run_session
 from runner.agent.tools.memory import Memory
 from runner.clock import Deadline
 from runner.engine import outputs, preflight, recall, scripts
-from runner.engine.admit import Lease
 from runner.engine.findings import Findings, session_fault
 from runner.engine.hold import Held
 from runner.engine.journal import Journal
 from runner.engine.options import RunOptions
 from runner.engine.project import Project
 from runner.engine.source import find_source
+from runner.engine.trust import Clearance
 from runner.engine.verdict import Fault
 from runner.engine.workbench import Workbench, open_workbench
 from runner.errors import RunnerError
@@ -27,16 +27,17 @@ from runner.ledger.entry import Entry
 from runner.ledger.reader import Reader
 from runner.ledger.submission import FileChange
 from runner.process import Finished
-from runner.routine.model import Routine
+from runner.trust.spec import Rejected
 
 
 class Attempt:
     """`held` is None in a dry run."""
 
     def __init__(
-        self, project: Project, routine: Routine, lease: Lease, held: Held | None, options: RunOptions
+        self, project: Project, clearance: Clearance, held: Held | None, options: RunOptions
     ) -> None:
-        self.project, self.routine, self.lease = project, routine, lease
+        routine, lease = clearance.routine, clearance.lease
+        self.project, self.routine, self.lease, self.clearance = project, routine, lease, clearance
         self._held, self._options = held, options
         self._deadline = Deadline(routine.budget.max_runtime_minutes * 60 - lease.elapsed_s, options.stop)
         self.meter = Meter(
@@ -49,7 +50,10 @@ class Attempt:
     def work(self) -> None:
         """Fill in `findings`. Whatever goes wrong becomes a fault there, so the run still leaves a line."""
         with self.faults_recorded(), ExitStack() as stack:
+            self.clearance.require()
             bench, reader = self._prepare(stack)
+            if self._held:
+                self.clearance.take_up(self.project)
             with self.faults_recorded():
                 self._do_the_job(bench, reader)
             if not self.findings.idle:
@@ -59,6 +63,8 @@ class Attempt:
     def faults_recorded(self) -> Iterator[None]:
         try:
             yield
+        except Rejected as rejection:
+            self._fail(f"The trust spec was rejected: {rejection}")
         except preflight.PreflightRed as red:
             self.findings.not_started = tuple(red.problems)
             self._fail(f"Preflight failed: {'; '.join(red.problems)}")
@@ -78,6 +84,8 @@ class Attempt:
                 problems += preflight.problems_saving(project, routine, snapshot)
                 if project.ledger.parked_entries(snapshot):
                     snapshot = self._snapshot()  # They have just been landed.
+            elif snapshot and not self._options.rehearse:
+                problems += preflight.problems_affording(project, routine, snapshot)
             source = find_source(project, routine, snapshot)
             self.findings.source = source.commit
             memory = Memory(source.published, project.ledger.memory_dir, routine, project.clock())
@@ -105,6 +113,7 @@ class Attempt:
         routine, findings = self.routine, self.findings
         last_good = recall.last_good_run(reader, routine.name)
         variables = scripts.variables(self.lease.fire, self.lease.run_id, last_good, bench.checkout.folder)
+        variables |= self.clearance.variables(bench.checkout.folder)
         news = None
         # A checkpoint shows that the gate had news; asking it again could drop the work half done.
         if routine.gate and not self.lease.checkpoint:
@@ -154,7 +163,7 @@ class Attempt:
             guidance=recall.guidance(bench.source.tree),
             gate_output=news,
             fire_text=fire.text,
-            scope=None,
+            scope=self.clearance.spec.scope if self.clearance.spec else None,
             checkpoint_marker=self.lease.checkpoint.marker if self.lease.checkpoint else None,
             history=recall.earlier_exchanges(reader, routine.name) if same_chat else (),
         )

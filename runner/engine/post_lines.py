@@ -57,7 +57,8 @@ class Lines:
         return self._project.ledger.reader(self._tx.snapshot)
 
     def _entry(self, letter: Letter) -> Entry | None:
-        return next((e for e in self._reader.newest_first(letter.subject) if e.run_id == letter.id), None)
+        run = next((e for e in self._reader.newest_first(letter.subject) if e.run_id == letter.id), None)
+        return None if run and run.outcome == "dispatched" else run  # Its result is still to land.
 
     def _link(self, entry: Entry) -> str | None:
         project, layout = self._project, self._reader.layout

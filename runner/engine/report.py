@@ -46,7 +46,7 @@ def _entry(attempt: Attempt, verdict: Verdict) -> Entry:
         link=findings.link,
         detail=made[0] if made and verdict.status != "red" else None,
         run_id=lease.run_id,
-        outcome=outcome,
+        outcome="rejected" if attempt.clearance.rejection else outcome,
         occurrence=lease.fire.occurrence,
         trigger=lease.fire.trigger,
         failure_kind=verdict.failure_kind,
@@ -58,6 +58,7 @@ def _entry(attempt: Attempt, verdict: Verdict) -> Entry:
         cost_usd=round(attempt.meter.spent_usd, 9),
         tool_calls=attempt.tool_calls if findings.session else None,
         source=findings.source,
+        trust=attempt.clearance.audit(attempt.project, verdict.status),
     )
 
 

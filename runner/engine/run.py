@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.agent import claude
-from runner.engine import audience, deliver
+from runner.engine import audience, deliver, trust
 from runner.engine.admit import Lease
 from runner.engine.alerts import alert, recovered
 from runner.engine.attempt import Attempt
@@ -28,7 +28,7 @@ def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -
     warm_up(routine, options)
     routine = audience.addressed(routine, lease.fire.payload)
     with hold(project, routine, lease, options.stop) as held:
-        attempt = Attempt(project, routine, lease, held, options)
+        attempt = Attempt(project, trust.clear(project, routine, lease), held, options)
         attempt.work()
         with attempt.faults_recorded():
             _follow_up(attempt)
@@ -52,7 +52,7 @@ def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions)
     """The same work and verdict, with no lease, and nothing saved or posted."""
     now = project.clock()
     lease = Lease(new_run_id(now), fire, 1, now, holder="", ceiling_usd=routine.budget.max_cost_usd)
-    attempt = Attempt(project, routine, lease, None, options)
+    attempt = Attempt(project, trust.clear(project, routine, lease), None, options)
     attempt.work()
     return _result(attempt, submission_of(attempt, verdict_of(attempt)))
 

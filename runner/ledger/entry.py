@@ -63,6 +63,7 @@ class Entry:
     artifacts: tuple[Mapping[str, str], ...] = ()  # path, blob
     source: str | None = None
     delivery: Mapping[str, Any] | None = None
+    trust: Mapping[str, Any] | None = None  # state, issuer, nonce_sha256, reason
     notes: tuple[str, ...] = ()  # Why the ledger lowered the status.
 
     def to_json(self) -> dict[str, Any]:
@@ -206,5 +207,6 @@ _OPTIONAL: dict[str, Callable[[Any], Any]] = {
     "artifacts": _artifacts,
     "source": _text,
     "delivery": _mapping,
+    "trust": _mapping,
     "notes": _texts,
 }

@@ -1,0 +1,34 @@
+"""`routine sign`"""
+
+import json
+from datetime import timedelta
+from typing import BinaryIO
+
+import click
+
+from runner.cli.output import json_option
+from runner.engine.fire import LONGEST_TEXT
+from runner.engine.project import Project
+from runner.engine.signing import sign_file
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"), default="-")
+@click.option("--issuer", help="Sets issued_by.linear_user_id.")
+@click.option(
+    "--minutes",
+    type=click.IntRange(1, 525_600),
+    default=30,
+    show_default=True,
+    help="How long it is valid, if it has no expires_at.",
+)
+@json_option
+def command(file: BinaryIO, issuer: str | None, minutes: int, as_json: bool) -> None:
+    """Sign the trust spec in FILE, or on stdin, and print it between its sentinels.
+
+    Adds a nonce and an expiry where the spec has none.
+    """
+    content = file.read(4 * LONGEST_TEXT + 1)
+    text = sign_file(Project.local(), file.name, content, issuer, timedelta(minutes=minutes))
+    # Not through `say`: masking or spelling out one character would break the signature.
+    click.echo(json.dumps({"text": text}) if as_json else text)
