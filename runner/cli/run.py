@@ -1,5 +1,6 @@
 """`routine run`"""
 
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -15,6 +16,7 @@ from runner.engine.preflight import PreflightRed
 from runner.engine.project import Project
 from runner.engine.run import alert_unsaved, dry_run, warm_up
 from runner.errors import RunnerError
+from runner.git.checkout import fast_forward
 from runner.git.remote import Unreachable
 from runner.process import stop_on_signals
 from runner.routine.model import Routine
@@ -58,8 +60,18 @@ def command(
         except (Unreachable, Refused) as error:
             return _show_unwritable(project, routine, error, as_json)
     if isinstance(result, RunResult):
+        _catch_up(project, result)
         return _show(result, [] if dry else _drift_notes(project), dry, as_json)
     return _show_not_run(routine.name, result, as_json)
+
+
+def _catch_up(project: Project, result: RunResult) -> None:
+    """Bring the run's files into the user's checkout, if it is on their branch and git can do so safely."""
+    repository, snapshot = project.repository, project.remote.latest
+    commit = result.receipt.commit if result.receipt else None
+    if commit and snapshot and repository.current_branch() == project.ledger.branch.ref(snapshot):
+        with suppress(RunnerError, OSError):
+            fast_forward(repository, commit)
 
 
 def _show(result: RunResult, drift_notes: list[str], dry: bool, as_json: bool) -> int:

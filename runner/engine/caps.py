@@ -55,7 +55,7 @@ def _counted(project: Project, tx: Transaction, today: date) -> Spend:
     landed = project.ledger.reader(tx.snapshot, project.clock()).since(month)
     for entry in chain((entry for entry in landed if entry.run_id not in parked), parked.values()):
         if entry.cost_usd and entry.ts >= month:
-            spend.charge(entry.routine, entry.cost_usd, today=entry.ts >= midnight)
+            spend.charge(entry.ran_as or entry.routine, entry.cost_usd, today=entry.ts >= midnight)
     for name, state in read_states(tx).items():
         spend.reserved |= {lease.run_id: (name, lease.ceiling_usd) for lease in state.leases}
     return spend

@@ -1,6 +1,7 @@
 """Reading the ledger: only the months that are asked for, with amendments folded in."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property, reduce
 from itertools import islice, takewhile
@@ -8,11 +9,15 @@ from typing import Any, NamedTuple
 
 from runner.git.files import Files
 from runner.ledger.entry import Entry, Unreadable, check_version, dump_json, load_json, month_of, month_of_run
-from runner.ledger.layout import Layout
+from runner.ledger.layout import Layout, folder_name
 from runner.ledger.month import Month
-from runner.ledger.shelves import Folders, Shelf, SingleFile
+from runner.ledger.shelves import Folders, Renamed, Shelf, SingleFile
+from runner.names import Names
 
 CLOCK_SKEW = timedelta(minutes=10)
+
+_Order = tuple[str, bool, int]
+_FIRST: _Order = ("", False, 0)
 
 
 class Damage(NamedTuple):
@@ -31,12 +36,13 @@ class Damage(NamedTuple):
 class Reader:
     """Reads of one commit take one git process in all."""
 
-    def __init__(self, files: Files, layout: Layout, now: datetime) -> None:
+    def __init__(self, files: Files, layout: Layout, now: datetime, names: Names | None = None) -> None:
         self.layout = layout
+        self._names = names or Names()
         self._files = files
         self._latest = now + CLOCK_SKEW
         self._faults: dict[tuple[str, str, int], str] = {}
-        self._last_sound: dict[str, tuple[str, int]] = {}
+        self._last_sound: dict[str, _Order] = {}
 
     def routines(self) -> list[str]:
         return self._shelf.routines()
@@ -60,7 +66,7 @@ class Reader:
             if needle in b"".join(self._shelf.page(name, month).lines):
                 months = (self._month(name, later) for later in self._shelf.months(name) if later >= month)
                 if lines := [entry for each in months for entry in each.lines_of(run_id)]:
-                    return reduce(Entry.amended, lines)
+                    return self._folded(lines)
         return None
 
     def find_occurrence(self, name: str, occurrence: str) -> Entry | None:
@@ -69,7 +75,7 @@ class Reader:
         for month in reversed(self._shelf.months(name)):
             mentions = [line for line in self._shelf.page(name, month).lines if needle in line]
             for lines in Month(mentions, self._latest, lambda *_: None).runs():
-                if (entry := reduce(Entry.amended, lines)).occurrence == occurrence:
+                if (entry := self._folded(lines)).occurrence == occurrence:
                     return entry
         return None
 
@@ -97,14 +103,28 @@ class Reader:
         for (name, path, line), reason in faults.items():
             if name not in self._last_sound:
                 next(self.newest_first(name), None)
-            found.append(Damage(name, path, line, reason, (path, line) > self._last_sound.get(name, ("", 0))))
+            last = self._order(name, path, line) > self._last_sound.get(name, _FIRST)
+            found.append(Damage(name, path, line, reason, last))
         return sorted(found, key=lambda damage: (damage.path, damage.line))
 
     @cached_property
     def _shelf(self) -> Shelf:
-        if self.layout.single_file:
-            return SingleFile(self._files, self.layout.single_file, self._latest)
-        return Folders(self._files, self.layout.runs)
+        files, single = self._files, self.layout.single_file
+        shelf: Shelf = SingleFile(files, single, self._latest) if single else Folders(files, self.layout.runs)
+        return Renamed(shelf, self._names) if self._names.former else shelf
+
+    def _folded(self, lines: Iterable[Entry]) -> Entry:
+        """One run, under its routine's present name."""
+        first, *later = lines
+        run, name = reduce(Entry.amended, later, first), self._names.current(first.routine)
+        if name == first.routine == run.routine:
+            return run
+        return replace(run, routine=name, ran_as=None if name == first.routine else first.routine)
+
+    def _order(self, name: str, path: str, line: int) -> _Order:
+        """In the month of a move, lines under the present name are the later ones."""
+        folder, _, month = path.rpartition("/")
+        return month, folder == f"{self.layout.runs}/{folder_name(name)}", line
 
     def _runs(self, name: str, first_month: str) -> Iterator[Entry]:
         months = self._shelf.months(name)
@@ -125,17 +145,18 @@ class Reader:
                 if began < month and any(load(m).lines_of(run_id) for m in reversed(months) if m >= began):
                     amendments[run_id] = lines
                 else:
-                    yield reduce(Entry.amended, lines)
+                    yield self._folded(lines)
             del loaded[month]
 
     def _month(self, name: str, month: str) -> Month:
-        path, lines, numbers = self._shelf.page(name, month)
-        faults = self._faults
+        page, faults = self._shelf.page(name, month), self._faults
 
         def report(at: int, reason: str) -> None:
-            faults[name, path, numbers[at]] = reason
+            faults[name, *page.place(at)] = reason
 
-        parsed = Month(lines, self._latest, report)
+        parsed = Month(page.lines, self._latest, report)
         if (at := parsed.last_sound()) is not None:
-            self._last_sound[name] = max(self._last_sound.get(name, ("", 0)), (path, numbers[at]))
+            self._last_sound[name] = max(
+                self._last_sound.get(name, _FIRST), self._order(name, *page.place(at))
+            )
         return parsed
