@@ -26,7 +26,10 @@ class Fleet(NamedTuple):
             return self.routines[name]
         if name in self.broken:
             raise RunnerError("\n".join([f"the routine {name} is not valid:", *map(str, self.broken[name])]))
-        hint = did_you_mean(name, [*self.routines, *self.broken])
+        names = [*self.routines, *self.broken]
+        # A path, as the shell completes it.
+        meant = [one for one in names if f"/{name}".endswith(f"/{one}.md")]
+        hint = did_you_mean(max(meant, key=len, default=name), names)
         raise RunnerError(f"there is no routine named {name}{hint}; `routine list` shows them all")
 
 

@@ -1,5 +1,6 @@
 """Warnings: what is allowed, but is unlikely to work as its author meant."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -15,6 +16,11 @@ from runner.routine.problems import Report, Where, did_you_mean, line_at
 from runner.routine.quiet import regex_problem
 
 _REFUSED = "so preflight will refuse the run"
+_UNFILLED = re.compile(r"<[\w -]+>|\{\{[^{},]*\}\}|\$\(|\$\{|YYYY-MM|%Y")
+_CLOCK_PLACEHOLDER = re.compile(r"\{\{ *(?:date|today|now|time) *\}\}")
+_WRITERS = frozenset({"Write", "Edit", "Bash"})
+# These exit 0 whatever the program before them did.
+_MASKING_PIPE = re.compile(r"(?<!\|)\|&?\s*(tail|head|tee|cat)\b[^|\n]*$")
 
 
 class Defined(NamedTuple):
@@ -28,7 +34,8 @@ class Defined(NamedTuple):
 def lint_routine(parsed: Parsed, config: Config, defined: Defined) -> None:
     if (routine := parsed.routine) is None:
         return
-    for where, message in (*_settings(routine, parsed), *_references(routine, config, defined)):
+    fields = (*_settings(routine, parsed), *_evidence(routine), *_references(routine, config, defined))
+    for where, message in fields:
         parsed.report.warn(where, message)
     if not routine.command:
         for line, message in (*_missing_tools(routine), *_wording(routine, parsed.written)):
@@ -76,6 +83,23 @@ def _settings(routine: Routine, parsed: Parsed) -> Iterator[tuple[Where, str]]:
         yield ("trust_spec_parsing",), message
 
 
+def _evidence(routine: Routine) -> Iterator[tuple[Where, str]]:
+    """Checks that no run can pass, or that none can fail."""
+    for pattern in routine.outputs:
+        if found := _UNFILLED.search(pattern):
+            key = "expect" if pattern in routine.expect else "outputs"
+            yield (
+                (key,),
+                f"{key}: {found[0]} in {pattern} is never filled in; write * for the part that varies",
+            )
+    if routine.expect and not (routine.command or routine.gate or _WRITERS.intersection(routine.tools)):
+        yield ("expect",), "expect needs a file that no tool here can write, so every run is red; add Write"
+    verify = (routine.verify or "").strip()
+    if "pipefail" not in verify and (found := _MASKING_PIPE.search(verify)):
+        message = f"verify exits as {found[1]} does, so it passes when the check fails"
+        yield ("verify",), f"{message}; remove the pipe, or start with `set -o pipefail;`"
+
+
 def _references(routine: Routine, config: Config, defined: Defined) -> Iterator[tuple[Where, str]]:
     channels = config.channel_names()
     for channel in (one.channel for one in routine.delivery if one.channel not in channels):
@@ -109,6 +133,9 @@ def _wording(routine: Routine, written: Collection[str]) -> Iterator[tuple[int, 
     if not (routine.timer and routine.timer.at):
         for found, advice in prose.unrepeatable(lowered):
             yield found.line, f'"{found.words}" {advice}'
+    if not routine.trigger and (slot := _CLOCK_PLACEHOLDER.search(lowered)):
+        message = f"{slot[0]} is filled only from an event; use words, as the agent is told the date and time"
+        yield line_at(lowered, slot.start()), message
     has_reader = routine.delivery or routine.propose or "outputs" in written or routine.expect
     if not has_reader and prose.ends_by_reporting_back(lowered) and "reports/" not in lowered:
         message = "the instruction ends by asking for a report that nobody will get; set expect or delivery"
