@@ -4,6 +4,12 @@ from typing import Any
 
 from runner.engine.options import RunResult
 
+_MOST_FILES = 10
+_WAITING = {
+    "parked": ": it waits on the remote, and the next run or tick that can push will land it",
+    "parked locally": ": it waits in this clone, and the next run or tick from here will land it",
+}
+
 
 def run_as_json(result: RunResult) -> dict[str, Any]:
     receipt = result.receipt
@@ -29,7 +35,10 @@ def describe_run(result: RunResult, *, dry: bool = False) -> list[str]:
         lines.append(f"Dry run: nothing was saved or posted.{files}")
     elif receipt and receipt.where == "landed":
         lines.append(f"The line is saved on the remote in {receipt.path}, as run {entry.run_id}.")
+        if paths := [artifact["path"] for artifact in entry.artifacts]:
+            more = f" and {len(paths) - _MOST_FILES} more" if len(paths) > _MOST_FILES else ""
+            lines.append(f"Published: {', '.join(paths[:_MOST_FILES])}{more}")
     else:
-        lines.append(f"NOT SAVED to the ledger{f': {receipt.where}' if receipt else ''}.")
+        lines.append(f"NOT SAVED to the ledger{_WAITING[receipt.where] if receipt else ''}.")
     problems = () if result.exit_code == 2 else result.problems
     return lines + [f"  ! {note}" for note in (*problems, *(receipt.notes if receipt else ()))]

@@ -9,12 +9,14 @@ from pathlib import Path
 
 from runner import globs
 from runner.engine.source import Source
+from runner.errors import RunnerError
 from runner.git.repository import Repository
 from runner.ledger.submission import FileChange
 
 # The bytes in the commit are the bytes on disk, whatever a .gitattributes file asks for.
 _NO_CONVERSION = "* -text -filter -ident -working-tree-encoding\n"
 _NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_NEARLY_FULL_BYTES = 1 << 20
 
 
 class Checkout:
@@ -119,5 +121,12 @@ def check_out(source: Source, outputs: Sequence[str]) -> Iterator[Checkout]:
     """The source's files, with the routine's earlier outputs and the ledger as they were published."""
     with tempfile.TemporaryDirectory(prefix="routine-run-", ignore_cleanup_errors=True) as folder:
         checkout = Checkout(Path(folder).resolve(), source)
-        checkout.fill(source, outputs)
+        try:
+            checkout.fill(source, outputs)
+        except (RunnerError, OSError) as error:
+            if shutil.disk_usage(folder).free >= _NEARLY_FULL_BYTES:
+                raise
+            place = Path(folder).parent
+            remedy = "free some space, or set TMPDIR to another folder"
+            raise RunnerError(f"{place} has no room for the run's checkout; {remedy}") from error
         yield checkout

@@ -21,6 +21,8 @@ MAX_RUN_BYTES = 50 * 1024 * 1024
 _CITED_PATH = re.compile(
     r"(?<![A-Za-z0-9_/.@-])(?:\./)?([A-Za-z0-9_.][\w./@+-]*\.[A-Za-z][A-Za-z0-9]{0,7})(?![A-Za-z0-9/])"
 )
+# Not printable to Python, yet part of ordinary names: in Japanese, in Persian, in emoji, in "9:00 AM".
+_SPACES_AND_JOINERS = re.compile(r"[\u00a0\u2000-\u200a\u200c\u200d\u202f\u205f\u3000]")
 
 
 @dataclass
@@ -101,7 +103,7 @@ def _wanted_though_ignored(routine: Routine, checkout: Checkout, written: Collec
 
 
 def _may_publish(project: Project, path: str) -> bool:
-    plain_name = path.isprintable() and project.redactor.text(path) == path
+    plain_name = _SPACES_AND_JOINERS.sub("", path).isprintable() and project.redactor.text(path) == path
     return plain_name and not is_protected(path, project.config)
 
 

@@ -1,6 +1,7 @@
 """A routine's own commands: `gate`, `command` and `verify`."""
 
 import json
+import re
 from pathlib import Path
 
 from runner import clock
@@ -16,6 +17,11 @@ from runner.redact import Redactor
 OUTPUT_LIMIT = 200_000
 
 _DIGEST_SHAPE = '{"status": "green", "bullets": ["…", "…", "…"]}'
+# How the shell, git, gh, curl, jq and Python say that they could not work. Progress does not match.
+_BREAKAGE = re.compile(
+    r"^(?:\S*sh: (?:line )?\d+: |fatal: |gh: |curl: \(\d+\) |jq: (?:parse )?error|\w[\w.]*Error: ).*",
+    re.MULTILINE,
+)
 
 
 def variables(fire: Fire, run_id: str, last_good: Entry | None, folder: Path) -> dict[str, str]:
@@ -40,9 +46,26 @@ def failure(field: str, done: Finished, deadline: Deadline, redactor: Redactor) 
     if done.stopped:
         return stopped(f"`{field}`", deadline)
     if not done.returncode:
-        return None
+        return _hidden_breakage(done, redactor) if field == "gate" else None
+    if field == "command" and _reports_red(done, redactor):
+        return None  # Its own bullets say more than its exit code.
     said = "".join(last_lines(done, redactor)[-1:]) or "it printed nothing"
+    if (field, done.returncode, done.stdout, done.stderr) == ("gate", 1, b"", b""):
+        said += "; if that means nothing new, as with grep, end the gate with `|| true`"
     return Fault(f"`{field}` exited {done.returncode}: {said}", "soft" if field == "verify" else "hard")
+
+
+def _hidden_breakage(done: Finished, redactor: Redactor) -> Fault | None:
+    """A pipeline exits as its last program does, so a broken gate would pass for a quiet day, every day."""
+    if done.stdout.strip():
+        return None
+    found = _BREAKAGE.search(redactor.text(done.stderr.decode(errors="replace")))
+    return Fault(f"`gate` exited 0, but printed only an error: {found[0][:500]}", "hard") if found else None
+
+
+def _reports_red(done: Finished, redactor: Redactor) -> bool:
+    claim = read_claim(done.stdout, redactor)
+    return isinstance(claim, Claim) and claim.status == "red"
 
 
 def stopped(what: str, deadline: Deadline) -> Fault:

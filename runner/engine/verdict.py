@@ -84,7 +84,8 @@ def _doubts(evidence: Evidence) -> list[str]:
     if evidence.denied and not evidence.produced:
         doubts.append(f"{_listed(evidence.denied)} was denied, and the run produced no file")
     if evidence.discarded:
-        doubts.append(f"Discarded changes that `outputs` does not allow: {_listed(evidence.discarded)}")
+        why = "outside `outputs`, protected or not plain files"
+        doubts.append(f"Discarded changes that are {why}: {_listed(evidence.discarded)}")
     if evidence.review and evidence.review.verdict == "unknown":
         doubts.append(f"The classifier could not check this run: {evidence.review.reason}")
     return [*doubts, *evidence.shortfalls]

@@ -38,6 +38,10 @@ def run(repo, origin):
         (MAKE + "ln -s ../../README.md reports/x/a.md", {"expect": ["reports/x/a.md"]}, "Expected"),
         (MAKE + "head -c 10485761 /dev/zero > reports/x/big", {}, "10 MB"),
         ("", {"gate": "exit 4"}, "`gate` exited 4"),
+        ("", {"gate": "grep absent README.md"}, "end the gate with `|| true`"),
+        ("", {"gate": "no-such-program | sort"}, "no-such-program: command not found"),
+        ("", {"gate": "git log no-such-branch | head"}, "only an error: fatal:"),
+        (f"{GREEN_COMMAND}; exit 1", {}, "`command` exited 1"),
         ("sleep 600", {"budget": {"max_runtime_minutes": 0.05}}, "max_runtime_minutes"),
     ],
 )
@@ -46,6 +50,42 @@ def test_red_says_why(run, origin, script, fields, said):
     assert (line["status"], line["outcome"]) == ("red", "failed")
     assert said in line["bullets"][0]
     assert not [path for path in origin.files() if path.startswith("reports/")]
+
+
+@pytest.mark.parametrize(
+    ("gate", "outcome"),
+    [
+        ("echo 'Fetching origin' >&2; grep absent README.md | sort", "idle"),
+        ("no-such-program; echo news", "completed"),
+    ],
+)
+def test_a_gate_may_write_to_stderr(run, gate, outcome):
+    assert run("", 0, gate=gate)["outcome"] == outcome
+
+
+def test_a_command_that_reports_red_and_exits_1_keeps_its_bullets(run):
+    line = run(f"echo '{json.dumps({'status': 'red', 'bullets': BULLETS})}'; exit 1", 1)
+    assert (line["status"], line["bullets"], line["failure_kind"]) == ("red", BULLETS, "hard")
+
+
+def test_names_with_wide_spaces_and_joiners_are_published_and_shown(repo, origin):
+    names = ["9\u202fAM.md", "a\u200cb.md", "日報\u3000一月.md"]
+    repo.add_routine("x", command=f"{MAKE}(cd reports/x; touch {' '.join(names)}); {GREEN_COMMAND}")
+    done = repo.routine("run", "x", expect=0)
+    assert origin.lines("x")[-1]["status"] == "green"
+    assert {f"reports/x/{name}" for name in names} <= set(origin.files())
+    assert "Published: reports/x/9" in done.stdout
+
+
+@pytest.mark.needs("bwrap")
+def test_a_full_temporary_folder_is_named(repo, origin, tmp_path):
+    repo.write("large.txt", "x" * 500_000)
+    repo.add_routine("x", command=GREEN_COMMAND)
+    repo.push()
+    (small := tmp_path / "small").mkdir()
+    cramped = ["bwrap", "--dev-bind", "/", "/", "--size", "200000", "--tmpfs", str(small)]
+    repo.run(*cramped, "routine", "run", "x", env={"TMPDIR": str(small)}, expect=2)
+    assert "has no room for the run's checkout" in origin.lines("x")[-1]["bullets"][0]
 
 
 def test_changes_outside_outputs_are_discarded_and_named_but_ignored_files_are_not(run, origin, repo):
@@ -77,7 +117,8 @@ def test_a_link_to_a_folder_outside_publishes_nothing_from_it(run, origin, repo,
 
 def test_git_config_that_the_run_writes_is_never_obeyed(run, tmp_path):
     script = (
-        f"git config core.fsmonitor 'touch {tmp_path}/ran'; git config filter.f.clean 'touch {tmp_path}/ran'; "
+        f"git config core.fsmonitor 'touch {tmp_path}/ran'; "
+        f"git config filter.f.clean 'touch {tmp_path}/ran'; "
         f"{MAKE}echo '* filter=f' > reports/x/.gitattributes"
     )
     assert run(script, 0)["status"] == "green"
@@ -155,10 +196,11 @@ def test_sigterm_leaves_a_red_line(repo, origin, tmp_path):
     ("args", "said"),
     [
         (["y"], "y"),
+        (["routines/x.md"], "did you mean x?"),
         (["x", "--payload", "README.md"], "README.md:1"),
         (["x", "--text", "a" * 65_537], "65,536"),
     ],
-    ids=["name", "payload", "text"],
+    ids=["name", "path", "payload", "text"],
 )
 def test_bad_arguments_start_nothing(repo, origin, args, said):
     repo.add_routine("x", command=GREEN_COMMAND)
