@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from runner.clock import POLL_SECONDS, Deadline
 from runner.errors import RunnerError
 
 _CHUNK = 1 << 16
+_GRACE_SECONDS = 0.5
 
 
 class Finished(NamedTuple):
@@ -52,24 +53,65 @@ def run(
     cwd: Path | None = None,
     stdin: bytes = b"",
     output_limit: int = sys.maxsize,
+    tied: bool = False,
 ) -> Finished:
-    """Run a program in a session of its own, so that it has no terminal to prompt on."""
-    pipe = subprocess.PIPE
+    """Run a program in a session of its own, so that it has no terminal to prompt on.
+
+    A `tied` program also ends if the runner is killed, so that it cannot overlap the attempt that follows.
+    """
+    if deadline.ended:
+        return Finished(-signal.SIGKILL, b"", b"", stopped=True)
+    stdout, stderr = _Capture(output_limit), _Capture(output_limit)
+    with _lifeline() if tied else nullcontext() as lifeline, _start(argv, env, cwd, lifeline) as child:
+        try:
+            _exchange(child, memoryview(stdin), stdout, stderr, deadline)
+            if stopped := not _wait(child, deadline):
+                _signal_all(child, signal.SIGTERM)  # Git removes its lock files on this one.
+                _wait(child, Deadline(_GRACE_SECONDS))
+        finally:
+            _signal_all(child, signal.SIGKILL)
+    code = child.returncode or (-signal.SIGTERM if stopped else 0)
+    return Finished(code, stdout.value(), stderr.value(), stopped)
+
+
+def watched(argv: Sequence[str], lifeline: str) -> list[str]:
+    """The same program, whose whole process group is killed once nobody holds that pipe open to write."""
+    watcher = 'exec 9<"$1"; shift; ( (read _ <&9; kill -KILL -$$) </dev/null >/dev/null 2>&1 &)'
+    return ["/bin/sh", "-c", f'{watcher}; exec "$@" 9<&-', "sh", lifeline, *argv]
+
+
+@contextmanager
+def _lifeline() -> Iterator[int]:
+    reading, writing = os.pipe()
     try:
-        child = subprocess.Popen(
-            argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True
+        yield reading
+    finally:
+        os.close(reading)
+        os.close(writing)
+
+
+def _start(
+    argv: Sequence[str], env: Mapping[str, str], cwd: Path | None, lifeline: int | None
+) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            argv if lifeline is None else watched(argv, f"/dev/fd/{lifeline}"),
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+            pass_fds=() if lifeline is None else (lifeline,),
         )
     except OSError as error:
         raise RunnerError(f"cannot start {argv[0]}: {error.strerror}; check that it is installed") from error
-    stdout, stderr = _Capture(output_limit), _Capture(output_limit)
-    with child:
-        try:
-            _exchange(child, memoryview(stdin), stdout, stderr, deadline)
-            stopped = not _wait(child, deadline)
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
-    return Finished(child.returncode, stdout.value(), stderr.value(), stopped)
+
+
+def _signal_all(child: subprocess.Popen[bytes], number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, number)
 
 
 def _exchange(
@@ -85,8 +127,7 @@ def _exchange(
             ready = selector.select(POLL_SECONDS)
             if child.poll() is not None:
                 # Something that it left in the background may hold the pipes open.
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(child.pid, signal.SIGKILL)
+                _signal_all(child, signal.SIGKILL)
                 if not (ready := selector.select(0)):
                     return
             for key, _ in ready:

@@ -16,6 +16,7 @@ from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from runner import process
 from runner.agent.mcp_config import Server
 from runner.agent.tools.tool import ToolFailed
 from runner.clock import POLL_SECONDS, Deadline
@@ -26,9 +27,6 @@ _MOST_PAGES = 1000
 _LARGEST_EVENT = 50 << 20
 _LAST_WORDS = 4000
 _STOP_SECONDS = 10
-# The SDK leaves a server's children running, and can do nothing once the runner is killed. So a watcher
-# in the server's process group reads a FIFO that only the runner holds open, and ends the group at EOF.
-_WATCHED = 'exec 3<"$1"; shift; (read _ <&3; kill -KILL -$$) </dev/null >/dev/null 2>&1 & exec "$@" 3<&-'
 
 # With no handler, each stray line from a server would print a traceback, unredacted.
 for _logger in ("mcp", "client"):
@@ -105,10 +103,9 @@ class Connection:
             if server.kind == "stdio":
                 os.mkfifo(self._lifeline)
                 stack.callback(os.close, os.open(self._lifeline, os.O_RDWR))
-                words = ["-c", _WATCHED, "sh", str(self._lifeline), *server.argv]
-                start = StdioServerParameters(
-                    command="/bin/sh", args=words, env=dict(server.env), cwd=self._cwd
-                )
+                # The SDK leaves a server's children running, and can do nothing once the runner is killed.
+                shell, *words = process.watched(server.argv, str(self._lifeline))
+                start = StdioServerParameters(command=shell, args=words, env=dict(server.env), cwd=self._cwd)
                 transport = stdio_client(start, stack.enter_context(self._stderr.open("w")))
             elif server.kind == "sse":
                 transport = sse_client(

@@ -102,6 +102,7 @@ class Sandbox:
                 cwd=self.root,
                 stdin=stdin,
                 output_limit=output_limit,
+                tied=not self.isolated,
             )
 
     def close(self) -> None:

@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from typing import Literal, TypeVar
 
-from runner.clock import POLL_SECONDS, Deadline
+from runner import background
+from runner.clock import Deadline
 from runner.errors import RunnerError
 
 T = TypeVar("T")
@@ -51,18 +51,9 @@ class Call:
             return ServiceError(f"cannot reach {self._service}: {cause}", "temporary")
 
     def run(self, exchange: Callable[[], T]) -> T:
-        result: Future[T] = Future()
-
-        def work() -> None:
-            try:
-                result.set_result(exchange())
-            except Exception as error:
-                result.set_exception(error)
-
-        threading.Thread(target=work, daemon=True).start()
-        while not wait([result], POLL_SECONDS).done:
-            if self._deadline.ended:
-                error = self.broken("no answer in time")
-                error.retry_after = _REST_SECONDS
-                raise error
+        result = background.start(exchange)
+        if not background.done_in_time(result, self._deadline):
+            error = self.broken("no answer in time")
+            error.retry_after = _REST_SECONDS
+            raise error
         return result.result()

@@ -1,6 +1,7 @@
 """Everything that can be known to stop a run, found before any money is spent."""
 
 from runner.agent import claude, prices, sandbox, sandbox_env
+from runner.engine import caps
 from runner.engine.deliver import channel_problems
 from runner.engine.project import Project
 from runner.engine.visibility import public_problem
@@ -8,6 +9,7 @@ from runner.errors import RunnerError
 from runner.git.remote import Snapshot
 from runner.routine.grants import missing_grants
 from runner.routine.model import Routine
+from runner.state import endings
 
 
 class PreflightRed(RunnerError):
@@ -48,3 +50,12 @@ def problems_saving(project: Project, routine: Routine, snapshot: Snapshot) -> l
         *channel_problems(project, routine),
         *([exposed] if exposed else []),
     ]
+
+
+def problems_affording(project: Project, routine: Routine, snapshot: Snapshot) -> list[str]:
+    """A dry run reserves nothing, but its spend is real, so a cap that would refuse a run refuses it too."""
+    budget = routine.budget.max_cost_usd
+    if short := caps.shortfall(project, project.store.view(snapshot), routine.name, budget):
+        ending = endings.over_cap(short, budget)
+        return [f"{ending.why}. {ending.what_next}"]
+    return []

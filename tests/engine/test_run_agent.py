@@ -48,7 +48,7 @@ def test_green_puts_the_file_the_line_and_the_record_in_one_commit(run, origin, 
     assert len(origin.git("show", "--name-only", "--format=", "main").split()) == 4
     assert record(origin)["response"] == "All read."
     assert "turn 2  $0.0" in done.stderr
-    assert repo.git("status", "--porcelain") == ""
+    assert (repo.git("status", "--porcelain"), (repo.path / REPORT).exists()) == ("", True)
 
 
 def test_an_unknown_model_is_red_by_name_and_not_retried(run, origin):
@@ -179,3 +179,10 @@ def test_a_gate_with_no_news_calls_no_model(run, origin):
     _, api = run([finish()], expect=0, gate="true")
     line = only_line(origin)
     assert (line["status"], line["outcome"], line["cost_usd"], api.requests) == ("green", "idle", 0, [])
+
+
+def test_a_dry_run_is_refused_by_a_cap_that_it_could_pass(run, repo):
+    repo.configure(budget={"dailyUsd": 0.5})
+    done, api = run([finish()], "--dry-run", expect=2)
+    assert "could pass" in done.stderr
+    assert api.requests == []
