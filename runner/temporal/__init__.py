@@ -1,1 +1,10 @@
-"""Running a fleet on Temporal."""
+"""Temporal as the queue between servers and any number of workers. Git still decides and records."""
+
+from importlib.util import find_spec
+
+from runner.errors import RunnerError
+
+
+def require_extra() -> None:
+    if not (find_spec("temporalio") and find_spec("cryptography")):
+        raise RunnerError("this needs the temporal extra; install routine-runner[temporal]")

@@ -8,8 +8,15 @@ A back end is a context manager made from `(origin, env)`, where `env` is what i
     wait_until_idle()           return once all that was delivered has been dealt with
 """
 
+import json
 import sys
+from contextlib import ExitStack
 from pathlib import Path
+
+import frontmatter
+import pytest
+
+from tests.support.temporal import Cluster, DevServer, connectors
 
 RECEIVER = Path(__file__).with_name("receiver.py")
 
@@ -49,4 +56,57 @@ class Processes:
         self._children.clear()
 
 
-BACKENDS = [Processes]
+class Temporal:
+    """Webhooks go through `routine serve --temporal` to two workers."""
+
+    def __init__(self, origin, env):
+        self._origin, self._env = origin, env
+        self._delivered = []
+
+    def __enter__(self):
+        _give_each_routine_a_connector(self._origin.clone())
+        with ExitStack() as stack:
+            self._cluster = stack.enter_context(
+                Cluster(stack.enter_context(DevServer()), self._origin, self._env)
+            )
+            self.recover()
+            self._cluster.serve()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def deliver(self, name, occurrence):
+        if any(event[:2] == (name, occurrence) for event in self._delivered):
+            self._cluster.serve()  # The first server's spool would drop the repeat by itself.
+        self._delivered.append(
+            (name, occurrence, self._cluster.server, self._cluster.post(name, occurrence)["id"])
+        )
+
+    def crash(self):
+        for worker in list(self._cluster.workers):
+            self._cluster.kill_worker(worker)
+
+    def recover(self):
+        for _ in range(2):
+            self._cluster.add_worker(jobs=2)
+
+    def wait_until_idle(self):
+        for name, occurrence, server, event in self._delivered:
+            if server.await_output(rf'"id": {event}, "outcome": "(\w+)"')[1] == "dispatched":
+                self._cluster.result(name, occurrence)
+
+
+def _give_each_routine_a_connector(clone):
+    files, config = list(clone.path.glob("routines/*.md")), clone.path / "routines.config.json"
+    for file in files:
+        routine = frontmatter.load(file)
+        routine["trigger"] = {"connector": file.stem}
+        file.write_text(frontmatter.dumps(routine))
+    settings = json.loads(config.read_text()) if config.exists() else {}
+    clone.configure(**settings, connectors=connectors(*(file.stem for file in files)))
+    clone.push()
+
+
+BACKENDS = [Processes, pytest.param(Temporal, marks=pytest.mark.needs("temporal"))]

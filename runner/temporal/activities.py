@@ -1,0 +1,170 @@
+"""What a worker does: the engine's own dispatch and tick, with heartbeats."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
+
+from runner.clock import Deadline
+from runner.engine import tick
+from runner.engine.admit import Settled, Waiting, withdraw
+from runner.engine.claim import claim_due
+from runner.engine.dispatch import dispatch
+from runner.engine.fire import Fire
+from runner.engine.options import RunOptions, RunResult
+from runner.engine.roster import fire_of
+from runner.errors import RunnerError
+from runner.git.remote import Unreachable
+from runner.state.fleet import read_state
+from runner.temporal import schedules, tickets
+from runner.temporal.link import Link
+from runner.temporal.seal import Seal
+from runner.temporal.usher import call_turns
+from runner.temporal.workflows import VERSION, Alarm, Step, Ticket
+
+T = TypeVar("T")
+
+_HEARTBEAT_SECONDS = 1.0  # The SDK sends only as many as the time-out needs.
+_OUTAGE_PAUSE_SECONDS = 2.0
+_MOST_SKEW_SECONDS = 60.0
+
+
+class Activities:
+    """`draining` ends when the worker should take no more work, and `stop` when its runs should end."""
+
+    def __init__(
+        self, link: Link, seal: Seal, log: Callable[[str], None], draining: Deadline, stop: Deadline
+    ) -> None:
+        self._link, self._seal, self._say = link, seal, log
+        self._draining, self._stop = draining, stop
+
+    @activity.defn
+    async def dispatch(self, ticket: Ticket) -> Step:
+        stop = Deadline(parent=self._stop)
+        return await self._attend(ticket, self._take_turn(ticket, stop), stop)
+
+    @activity.defn
+    async def withdraw(self, ticket: Ticket) -> None:
+        await self._attend(ticket, self._withdraw(ticket), Deadline())
+
+    @activity.defn
+    async def tick(self, alarm: Alarm) -> None:
+        work = self._wake(alarm.routine) if alarm.routine else self._tick_fleet()
+        await self._attend(alarm, work, Deadline())
+
+    def log(self, *lines: str) -> None:
+        for line in lines:
+            self._say(self._link.project.redactor.text(line))
+
+    async def _attend(self, given: Ticket | Alarm, work: Coroutine[Any, Any, T], stop: Deadline) -> T:
+        """See the work through, and let nothing but the kind of an error into the history."""
+        if given.v > VERSION:
+            work.close()
+            raise ApplicationError("this was written by a newer routine-runner; upgrade the workers")
+        task = asyncio.ensure_future(work)
+        while not task.done():
+            try:
+                activity.heartbeat()
+                await asyncio.wait([task], timeout=_HEARTBEAT_SECONDS)
+            except asyncio.CancelledError:
+                # Only a person's request stops a run. If Temporal lost sight of it, the lease holds.
+                if (why := activity.cancellation_details()) and why.cancel_requested:
+                    stop.cancel("cancelled in Temporal")
+        if (error := task.exception()) is None:
+            return task.result()
+        self.log(f"{given.routine or 'tick'}: {error if isinstance(error, RunnerError) else repr(error)}")
+        raise ApplicationError(
+            "the worker's log has the details",
+            type=type(error).__name__,
+            non_retryable=isinstance(error, tickets.PayloadGone),
+        )
+
+    async def _take_turn(self, ticket: Ticket, stop: Deadline) -> Step:
+        fire = await tickets.unpack(self._link, self._seal, ticket)
+        if fire and (fire.routine, fire.occurrence) != (ticket.routine, ticket.occurrence):
+            raise tickets.PayloadGone("this workflow carries another occurrence's payload")
+        step = await asyncio.to_thread(self._dispatch, ticket, fire, stop)
+        if step.done:
+            await self._call_next(ticket.routine)
+        return step
+
+    def _dispatch(self, ticket: Ticket, fire: Fire | None, stop: Deadline) -> Step:
+        result = self._dispatch_once(ticket, fire, stop)
+        # Only this clone can publish what it kept, so the work must not pass to another worker yet.
+        while _is_kept(result) and self._draining.sleep(_OUTAGE_PAUSE_SECONDS):
+            try:
+                result = self._dispatch_once(ticket, fire, stop)
+            except Unreachable:
+                continue
+        if isinstance(result, Waiting):
+            return Step(False, run_id=result.run_id)
+        if isinstance(result, Settled):
+            return Step(True, result.outcome, result.run_id)
+        return Step(bool(result.receipt) and not _is_kept(result), result.entry.outcome, result.entry.run_id)
+
+    def _dispatch_once(
+        self, ticket: Ticket, fire: Fire | None, stop: Deadline
+    ) -> RunResult | Waiting | Settled:
+        project, name = self._link.refreshed(), ticket.routine
+        routine = project.fleet.routines.get(name)
+        if not (routine and fire):
+            # Without the key, a workflow can only run what the remote has queued already.
+            if not (claim := read_state(project.store.view(project.snapshot), name).find(ticket.occurrence)):
+                return Settled("duplicate", "it has ended already")
+            if not routine:
+                return Waiting(claim.run_id, "the routine's file")
+            fire = fire_of(name, claim)
+        label = f"{name} ({ticket.occurrence})"
+        options = RunOptions(stop, progress=lambda text: self.log(f"{label}: {text}"))
+        result = dispatch(project, routine, fire, options, wait=False)
+        if isinstance(result, RunResult):
+            notes = (*result.problems, *(result.receipt.notes if result.receipt else ()))
+            self.log(
+                *(f"{label}: {text}" for text in (f"{result.entry.status}, {result.entry.outcome}", *notes))
+            )
+        return result
+
+    async def _withdraw(self, ticket: Ticket) -> None:
+        project = await asyncio.to_thread(self._link.refreshed)
+        if routine := project.fleet.routines.get(ticket.routine):
+            await asyncio.to_thread(
+                withdraw, project, routine, Fire(routine.name, ticket.occurrence, "event")
+            )
+            await self._call_next(routine.name)
+
+    async def _call_next(self, name: str) -> None:
+        try:
+            await call_turns(self._link, [name])
+        except (RunnerError, RPCError) as error:
+            self.log(f"{name}: its next fire waits for the next tick: {error}")
+
+    async def _wake(self, name: str) -> None:
+        # Temporal's clock may be ahead of ours, by which the fire is not due yet.
+        early = (activity.info().scheduled_time - self._link.project.clock()).total_seconds()
+        await asyncio.sleep(min(early, _MOST_SKEW_SECONDS))
+        claimed = await asyncio.to_thread(lambda: claim_due(self._link.refreshed(), [name]))
+        self.log(*claimed.problems, *claimed.messages)
+        await call_turns(self._link, [name])
+
+    async def _tick_fleet(self) -> None:
+        # First, so that what waited in Temporal while no worker ran is not given up as lost.
+        await call_turns(self._link)
+        ticked = tick.Ticked()
+        project, busy = await asyncio.to_thread(tick.prepare, self._link.project, (), ticked)
+        if busy:
+            await call_turns(self._link)
+        ticked.problems += await schedules.reconcile(self._link, project)
+        await asyncio.to_thread(tick.finish, project, (), ticked, stopped=None, changed=bool(ticked.ended))
+        self.log(*(f"{e.routine} ({e.occurrence}): {e.status}, {e.outcome}" for e in ticked.ended))
+        self.log(*ticked.problems, *ticked.messages)
+
+
+def _is_kept(result: RunResult | Waiting | Settled) -> bool:
+    return (
+        isinstance(result, RunResult)
+        and result.receipt is not None
+        and result.receipt.where == "parked locally"
+    )

@@ -1,0 +1,65 @@
+"""Takes the place of the server's own runs and ticks: passes the spool's jobs on to Temporal."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import partial
+
+from temporalio.client import Client
+
+from runner.engine.admit import Waiting
+from runner.engine.fire import Fire
+from runner.engine.line_up import line_up
+from runner.server.station import Crew, Station
+from runner.state.endings import DELETED
+from runner.temporal.link import Link, connect
+from runner.temporal.seal import Seal
+from runner.temporal.usher import call_turns, hand_over
+
+_BATCH = 200
+
+
+def relay_to(address: str, env: Mapping[str, str]) -> Crew:
+    """Refuses a missing key or a wrong address now, before the server takes any event."""
+    seal = Seal(env)
+    return partial(_relay, asyncio.run(connect(address, env)), seal)
+
+
+def _relay(client: Client, seal: Seal, station: Station) -> None:
+    link = None
+    with asyncio.Runner() as loop:
+        while not station.closing.ended:
+            station.jobs_ready.clear()
+            with station.surviving("passing events to Temporal"):
+                if link is None:
+                    link = loop.run(Link.open(client, station.project))
+                    station.log("temporal", namespace=client.namespace, task_queue=link.task_queue)
+                for name in station.spool.pending_counts():
+                    with station.surviving(f"passing events for {name} to Temporal"):
+                        loop.run(_pass_on(station, link, seal, name))
+            if not station.closing.ended:
+                station.jobs_ready.wait(
+                    min(station.settings.poll_seconds, link.heartbeat_seconds if link else 1)
+                )
+
+
+async def _pass_on(station: Station, link: Link, seal: Seal, name: str) -> None:
+    """Jobs are claimed first, so that order and overlap go by arrival and not by when a worker is free."""
+    project, jobs = link.refreshed(), station.spool.pending(name, _BATCH)
+    if name in project.fleet.broken:
+        station.save(
+            [job._replace(reason="waiting for its routine's file to be valid again") for job in jobs]
+        )
+        return
+    if (routine := project.fleet.routines.get(name)) is None:
+        station.save([job._replace(outcome="skipped", status="amber", reason=DELETED.why) for job in jobs])
+    else:
+        answers = line_up(project, routine, [Fire(name, job.occurrence, job.kind) for job in jobs])
+        for job, answer in zip(jobs, answers, strict=True):
+            if isinstance(answer, Waiting):
+                await hand_over(link, seal, station.spool.fire_of(job))
+                station.save([job._replace(outcome="dispatched", reason="in Temporal", run_id=answer.run_id)])
+            else:
+                station.record(job, answer)
+        await call_turns(link, [name])
+    if len(jobs) == _BATCH:
+        station.jobs_ready.set()

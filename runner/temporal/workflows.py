@@ -1,0 +1,146 @@
+"""The workflows. They wait and retry; every decision is the engine's, made inside an activity.
+
+Running workflows replay this code, so a change to the steps that they take needs `workflow.patched`.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import TemporalError, is_cancelled_exception
+
+VERSION = 1
+TURN, RELEASE = "turn", "release"
+
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 2, 3600
+_LONGEST_RUN = timedelta(days=30)  # The routine's own budget is the limit that counts.
+_LONGEST_CHORE = timedelta(minutes=30)
+_UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(seconds=30))
+_ONCE = RetryPolicy(maximum_attempts=1)
+
+
+@dataclass
+class Ticket:
+    """One occurrence. With neither `sealed` nor `parts`, Git has all that its run needs."""
+
+    routine: str
+    occurrence: str
+    heartbeat_seconds: float
+    sealed: str = ""  # The fire, encrypted.
+    parts: list[str] = field(default_factory=list)  # The workflows that hold it, if it is large.
+    v: int = VERSION
+
+
+@dataclass
+class Step:
+    """All that a history shows of a run."""
+
+    done: bool
+    outcome: str | None = None
+    run_id: str | None = None
+
+
+@dataclass
+class Alarm:
+    routine: str | None  # None for the whole fleet.
+    heartbeat_seconds: float
+    v: int = VERSION
+
+
+def runs_queue(task_queue: str) -> str:
+    """Runs have a queue of their own, so that ticks go on while every worker is busy."""
+    return f"{task_queue}/runs"
+
+
+@workflow.defn
+class Occurrence:
+    """Sleeps until it is told that its turn has come, so that a long queue costs the remote nothing."""
+
+    def __init__(self) -> None:
+        self._called = False
+
+    @workflow.signal(name=TURN)
+    def turn(self) -> None:
+        self._called = True
+
+    @workflow.run
+    async def run(self, ticket: Ticket) -> Step:
+        try:
+            step = await self._until_done(ticket)
+        except (asyncio.CancelledError, TemporalError) as error:
+            if is_cancelled_exception(error):
+                await workflow.execute_activity(
+                    "withdraw",
+                    ticket,
+                    start_to_close_timeout=_LONGEST_CHORE,
+                    heartbeat_timeout=timedelta(seconds=ticket.heartbeat_seconds),
+                    retry_policy=_UNTIL_IT_WORKS,
+                )
+                await _release(ticket)
+            raise
+        await _release(ticket)
+        return step
+
+    async def _until_done(self, ticket: Ticket) -> Step:
+        pause = _FIRST_PAUSE_SECONDS if workflow.info().continued_run_id else _LONGEST_PAUSE_SECONDS
+        while True:
+            with suppress(TimeoutError):
+                await workflow.wait_condition(lambda: self._called, timeout=pause)
+            pause = _FIRST_PAUSE_SECONDS if self._called else min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            self._called = False
+            step: Step = await workflow.execute_activity(
+                "dispatch",
+                ticket,
+                result_type=Step,
+                task_queue=runs_queue(workflow.info().task_queue),
+                start_to_close_timeout=_LONGEST_RUN,
+                heartbeat_timeout=timedelta(seconds=ticket.heartbeat_seconds),
+                retry_policy=_UNTIL_IT_WORKS,
+                cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+            )
+            if step.done:
+                return step
+            if workflow.cancellation_reason() is not None:
+                raise asyncio.CancelledError  # The activity ended by itself, which swallows the request.
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(ticket)
+
+
+async def _release(ticket: Ticket) -> None:
+    for part in ticket.parts:
+        with suppress(TemporalError):
+            await workflow.get_external_workflow_handle(part).signal(RELEASE)
+
+
+@workflow.defn
+class Part:
+    """Its input is a piece of a large fire, which Temporal keeps for as long as this stays open."""
+
+    def __init__(self) -> None:
+        self._released = False
+
+    @workflow.signal(name=RELEASE)
+    def release(self) -> None:
+        self._released = True
+
+    @workflow.run
+    async def run(self, piece: str) -> None:
+        await workflow.wait_condition(lambda: self._released)
+
+
+@workflow.defn
+class Tick:
+    """What a Schedule starts. One that fails is made good by the fleet's next tick."""
+
+    @workflow.run
+    async def run(self, alarm: Alarm) -> None:
+        await workflow.execute_activity(
+            "tick",
+            alarm,
+            start_to_close_timeout=_LONGEST_CHORE,
+            heartbeat_timeout=timedelta(seconds=alarm.heartbeat_seconds),
+            retry_policy=_ONCE,
+        )
