@@ -1,6 +1,7 @@
 """Events on this machine's disk: each is here before it is acknowledged, with what became of it."""
 
 import json
+import math
 import secrets
 import sqlite3
 import threading
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 from runner.engine.fire import Fire, TriggerKind
 from runner.errors import RunnerError
 from runner.git.repository import Repository
+from runner.ledger.entry import Entry
 
 VERSION = 1
 FIRE_SOURCE = "/fire/"  # Then a routine's name. No connector's name holds a slash.
@@ -78,6 +80,10 @@ class Job(NamedTuple):
     run_id: str | None = None
     id: int = 0
 
+    def ended_as(self, entry: Entry) -> "Job":
+        reason = None if entry.status == "green" else "; ".join(entry.bullets[:2])
+        return self._replace(outcome=entry.outcome, status=entry.status, reason=reason, run_id=entry.run_id)
+
 
 def spool_path(repository: Repository) -> Path:
     return repository.local_dir / "spool.sqlite"
@@ -135,10 +141,13 @@ class Spool:
     def body(self, event: int) -> bytes:
         return bytes(self._rows("SELECT body FROM events WHERE id = ?", event)[0][0])
 
-    def recent(self, count: int) -> list[Event]:
-        return [
-            Event(*row) for row in self._rows(f"SELECT {_EVENT} FROM events ORDER BY id DESC LIMIT ?", count)
-        ]
+    def newest_first(self) -> Iterator[Event]:
+        before = math.inf
+        while rows := self._rows(
+            f"SELECT {_EVENT} FROM events WHERE id < ? ORDER BY id DESC LIMIT 200", before
+        ):
+            yield from (Event(*row) for row in rows)
+            before = rows[-1][0]
 
     def jobs_of(self, event: int) -> list[Job]:
         """Empty until the event has been routed."""

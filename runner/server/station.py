@@ -13,6 +13,7 @@ from runner.engine.admit import Settled, Waiting
 from runner.engine.options import RunResult
 from runner.engine.project import Project
 from runner.errors import RunnerError
+from runner.ledger.entry import Entry
 from runner.server.spool import Job, Spool
 
 _SAME_PROBLEM_SECONDS = 300
@@ -110,25 +111,26 @@ class Station:
         self.save([self.answered(job, result)])
 
     def answered(self, job: Job, result: RunResult | Waiting | Settled) -> Job:
+        """The job as it stands after that answer."""
         if isinstance(result, Waiting):
             return job._replace(run_id=result.run_id, reason=f"waiting for {result.reason}")
-        entry = result.entry
-        if isinstance(result, RunResult) and not (
-            result.receipt and result.receipt.where != "parked locally"
-        ):
+        if isinstance(result, RunResult):
+            if result.receipt and result.receipt.where != "parked locally":
+                return job.ended_as(result.entry)
             # Another attempt may yet need the payload.
-            return job._replace(reason="waiting for its result to reach the remote")
-        if isinstance(result, Settled) and entry is None:
-            # Its own run may have ended without this server hearing of it.
-            if job.run_id and job.run_id == result.run_id:
-                project = self.refresh()
-                assert project.snapshot
-                entry = project.ledger.reader(project.snapshot).find_occurrence(job.routine, job.occurrence)
-            if entry is None:
-                return job._replace(outcome=result.outcome, reason=result.reason, run_id=result.run_id)
-        assert entry
-        reason = None if entry.status == "green" else "; ".join(entry.bullets[:2])
-        return job._replace(outcome=entry.outcome, status=entry.status, reason=reason, run_id=entry.run_id)
+            return job._replace(reason="waiting for the remote to show how it ended")
+        if entry := result.entry or (self._line_of(job) if job.run_id else None):
+            return job.ended_as(entry)
+        return job._replace(outcome=result.outcome, reason=result.reason, run_id=result.run_id)
+
+    def _line_of(self, job: Job) -> Entry | None:
+        """For a claim that was ended by something else, or just before a crash."""
+        ledger, snapshot = self.project.ledger, self.project.remote.snapshot()
+        parked = ledger.parked_entries(snapshot)
+        ours = [
+            entry for entry in parked if (entry.routine, entry.occurrence) == (job.routine, job.occurrence)
+        ]
+        return ours[-1] if ours else ledger.reader(snapshot).find_occurrence(job.routine, job.occurrence)
 
     def save(self, jobs: list[Job]) -> None:
         self.spool.update(jobs)

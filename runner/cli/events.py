@@ -1,0 +1,47 @@
+"""`routine events`"""
+
+from typing import Any
+
+import click
+
+from runner.cli.output import json_option, print_json, say
+from runner.engine.project import Project
+from runner.server.history import STATES, open_spool, recent
+
+
+@click.command()
+@click.option("--limit", type=click.IntRange(min=1), default=50, show_default=True, help="How many to list.")
+@click.option("--state", type=click.Choice(STATES, case_sensitive=False), help="List only these.")
+@click.option(
+    "--replay", type=click.IntRange(1, 2**62), metavar="ID", help="Take this event again, as a new one."
+)
+@json_option
+def command(limit: int, state: str | None, replay: int | None, as_json: bool) -> None:
+    """List the events that `routine serve` took in this clone, and what became of each."""
+    project = Project.local()
+    with open_spool(project) as spool:
+        if replay:
+            _show_replay(replay, spool.replay(replay, project.clock()), as_json)
+        else:
+            _show(recent(project, spool, limit, state), as_json)
+
+
+def _show_replay(old: int, new: int, as_json: bool) -> None:
+    if as_json:
+        print_json({"ok": True, "id": new, "replays": old})
+    else:
+        say(f"Event {old} is spooled again as event {new}, for `routine serve` to run.")
+
+
+def _show(events: list[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        print_json({"ok": True, "events": events})
+        return
+    for event in events:
+        say("{id:>5}  {received_at}  {state:8}  {source}  {delivery}".format_map(event))
+        for job in event["jobs"]:
+            run = job["run_id"] and f"run {job['run_id']}"
+            facts = ", ".join(filter(None, (job["outcome"], job["status"], run))) or "waiting"
+            say(f"       {': '.join(filter(None, (job['routine'], facts, job['reason'])))}")
+    if not events:
+        say("No events.")

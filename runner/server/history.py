@@ -1,0 +1,72 @@
+"""Recent events, and what became of each."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from runner.clock import iso
+from runner.engine.project import Project
+from runner.errors import RunnerError
+from runner.ledger.reader import Reader
+from runner.server.spool import Job, Spool, spool_path
+
+# By what most needs a look. An event takes the first that any of its jobs has.
+STATES = ("failed", "waiting", "ran", "skipped", "filtered")
+
+
+@contextmanager
+def open_spool(project: Project) -> Iterator[Spool]:
+    if not (path := spool_path(project.repository)).exists():
+        raise RunnerError("this clone has no spool; run this in the clone where `routine serve` runs")
+    with closing(Spool(path)) as spool:
+        yield spool
+
+
+def recent(project: Project, spool: Spool, count: int, only: str | None = None) -> list[dict[str, Any]]:
+    """The newest first. No payload or text is included."""
+
+    @cache
+    def ledger() -> Reader | None:
+        with suppress(RunnerError):
+            return project.ledger.reader(project.remote.snapshot())
+        return None
+
+    found: list[dict[str, Any]] = []
+    for event in spool.newest_first():
+        jobs = [_as_ended(job, ledger) for job in spool.jobs_of(event.id)]
+        state = min(map(_state, jobs), key=STATES.index, default="waiting")
+        if only in (None, state):
+            at = iso(datetime.fromtimestamp(event.received_at, UTC))
+            facts = {"id": event.id, "received_at": at, "source": event.source, "state": state}
+            found.append({**facts, "delivery": event.label or event.key, "jobs": list(map(_shown, jobs))})
+        if len(found) == count:
+            break
+    return found
+
+
+def _as_ended(job: Job, ledger: Callable[[], Reader | None]) -> Job:
+    """Of a job that was handed to other workers, only the ledger knows the end."""
+    reader = ledger() if job.outcome == "dispatched" else None
+    entry = reader.find_occurrence(job.routine, job.occurrence) if reader else None
+    return job.ended_as(entry) if entry else job
+
+
+def _state(job: Job) -> str:
+    if job.status == "red":
+        return "failed"
+    if job.outcome in (None, "dispatched"):
+        return "waiting"
+    return (
+        "ran"
+        if job.outcome in ("completed", "idle")
+        else "filtered"
+        if job.outcome == "filtered"
+        else "skipped"
+    )
+
+
+def _shown(job: Job) -> dict[str, Any]:
+    names = ("routine", "occurrence", "outcome", "status", "reason", "run_id")
+    return {name: getattr(job, name) or None for name in names}
