@@ -10,7 +10,7 @@ from runner.ledger.emit import Digest, Emission
 from runner.ledger.layout import name_problem
 from runner.ledger.ledger import Ledger
 from runner.redact import Redactor
-from runner.routine.config import CONFIG_FILE
+from runner.routine.secret_names import named_secrets
 
 
 class Readiness(NamedTuple):
@@ -58,9 +58,7 @@ def _ledger_for_parking(project: Project) -> Ledger:
 
 
 def _redactor(project: Project) -> Redactor:
-    """Masks every variable that the config names, without the cost of validating the config."""
-    config = project.tree.read([CONFIG_FILE]).get(CONFIG_FILE, b"").decode(errors="replace")
-    redactor = Redactor.for_environment(project.env, [name for name in project.env if f'"{name}"' in config])
+    redactor = Redactor.for_environment(project.env, named_secrets(project.tree))
     for secret in project.remote.secrets():
         redactor.add(secret)
     return redactor
