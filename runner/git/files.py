@@ -4,6 +4,7 @@ import io
 import os
 import re
 import select
+import signal
 import subprocess
 import threading
 import weakref
@@ -12,11 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
-from runner.git.repository import LOCAL_SECONDS, GitError, Repository
+from runner.git.repository import GitError, Repository
 
 FOLDER = "40000"
 
 _CHUNK = 1 << 20
+_LONGEST_POLL_SECONDS = 2_000_000
 # Large blobs are streamed through small windows, so that git's memory stays flat too.
 _FRUGAL = (
     "core.bigFileThreshold=1m",
@@ -90,21 +92,29 @@ class Objects:
                 self._child = self._repository.start(*settings, "cat-file", "--batch")
                 self._finish = weakref.finalize(self, _end, self._child)
             try:
-                _copy_object(self._child, name, target, limit)
+                _copy_object(self._repository, self._child, name, target, limit)
             except BaseException:
                 self._finish()  # Half an answer may be left in the pipe.
                 self._child = None
                 raise
 
 
-def _copy_object(child: subprocess.Popen[bytes], name: str, target: IO[bytes], limit: int | None) -> None:
+def await_output(repository: Repository, stream: IO[bytes], command: str) -> None:
+    """Wait until a running git has something to read, or has ended."""
+    answer = select.poll()
+    answer.register(stream, select.POLLIN)
+    if not answer.poll(min(repository.read_seconds, _LONGEST_POLL_SECONDS) * 1000):
+        raise repository.too_slow(command)
+
+
+def _copy_object(
+    repository: Repository, child: subprocess.Popen[bytes], name: str, target: IO[bytes], limit: int | None
+) -> None:
     assert child.stdin and child.stdout
     with suppress(BrokenPipeError):
         os.write(child.stdin.fileno(), f"{name}\n".encode())
-    # In a partial clone a read may go to the network.
-    answer = select.poll()
-    answer.register(child.stdout, select.POLLIN)
-    size = child.stdout.readline().rpartition(b" ")[2].strip() if answer.poll(LOCAL_SECONDS * 1000) else b""
+    await_output(repository, child.stdout, "cat-file")
+    size = child.stdout.readline().rpartition(b" ")[2].strip()
     if not size.isdigit():
         raise GitError(f"git cannot read the object {name}; run `git fetch`, then `git fsck`")
     if limit is not None and int(size) > limit:
@@ -117,8 +127,8 @@ def _copy_object(child: subprocess.Popen[bytes], name: str, target: IO[bytes], l
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:
-    with child:
-        child.terminate()
+    with child, suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGTERM)  # With any fetch that it is waiting for.
 
 
 class CommitFiles:

@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import IO, NamedTuple
 
+from runner.git.files import await_output
 from runner.git.remote import Remote
 from runner.git.repository import GitError, Repository
 
@@ -56,7 +57,7 @@ def _log(
     child = Git(repository.root).execute(
         ["git", *_LOG.split(), *limit, tip, "--", *paths], as_process=True, env=repository.env | places
     )
-    for heading, *changed in _records(child.stdout):
+    for heading, *changed in _records(repository, child.stdout):
         commit, seconds, *parents = heading.split()
         when = datetime.fromtimestamp(_believable(repository, commit, int(seconds)), UTC)
         before = {path: _old_blob(facts) for facts, path in zip(changed[::2], changed[1::2], strict=True)}
@@ -67,10 +68,15 @@ def _log(
         raise GitError(f"git cannot read the history of {tip}: {error.stderr.strip()}") from None
 
 
-def _records(stream: IO[bytes]) -> Iterator[list[str]]:
+def _records(repository: Repository, stream: IO[bytes]) -> Iterator[list[str]]:
     """Each commit's heading and changes. Every field ends in a NUL, and every heading starts with one."""
+
+    def read() -> bytes:
+        await_output(repository, stream, "log")
+        return os.read(stream.fileno(), 1 << 16)
+
     rest = b""
-    for chunk in iter(lambda: os.read(stream.fileno(), 1 << 16), b""):
+    for chunk in iter(read, b""):
         *whole, rest = (rest + chunk).split(b"\0\0")
         yield from (os.fsdecode(record).strip("\0").split("\0") for record in whole)
     if rest:

@@ -6,18 +6,11 @@ from collections.abc import Sequence
 from runner.git.repository import Repository
 
 
-def promisor(repository: Repository) -> str | None:
-    """The remote that holds what this clone left out. None for a full clone."""
-    keys = (key for key, _ in repository.settings if key.startswith("remote.") and key.endswith(".promisor"))
-    named = (key.removeprefix("remote.").removesuffix(".promisor") for key in keys)
-    return next(named, repository.setting("extensions.partialclone"))
-
-
 def prefetch(
     repository: Repository, commit: str, roots: Sequence[str], endings: tuple[str, ...] = ("",)
 ) -> None:
     """Bring the commit's files below those roots, and with those endings, in one round trip."""
-    if not (remote := promisor(repository)):
+    if not (remote := repository.promisor):
         return
     rows = os.fsdecode(repository.git("ls-tree", "-r", "-z", commit, "--", *roots)).split("\0")[:-1]
     wanted = {row.split()[2] for row in rows if row.endswith(endings)}
@@ -25,7 +18,7 @@ def prefetch(
     if missing := wanted.intersection(row.removeprefix("?") for row in listed.split()):
         options = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--filter=blob:none")
         no_negotiation = ("-c", "fetch.negotiationAlgorithm=noop")
-        # If this fails, git still asks for each file when it is read, and reports the cause then.
-        repository.attempt(
-            *no_negotiation, "fetch", *options, "--stdin", remote, stdin="\n".join(missing).encode()
-        )
+        # If this is refused, git still asks for each file when it is read, and reports the cause then.
+        fetch = (*no_negotiation, "fetch", *options, "--stdin", remote)
+        if repository.attempt(*fetch, stdin="\n".join(missing).encode()).stopped:
+            raise repository.too_slow("fetch")

@@ -1,6 +1,5 @@
 """The remote: what its refs are, and changing several of them at once by compare-and-swap."""
 
-import math
 import os
 import re
 import time
@@ -12,13 +11,10 @@ from typing import NamedTuple
 from runner.errors import RunnerError
 from runner.git import upkeep
 from runner.git.credentials import credentials_in, without_credentials
-from runner.git.partial import promisor
 from runner.git.repository import Repository
 from runner.process import Finished
 from runner.redact import Redactor
 
-NETWORK_SECONDS = 60.0
-TIMEOUT_VARIABLE = "ROUTINE_GIT_TIMEOUT"
 REMOTE_VARIABLE = "ROUTINE_GIT_REMOTE"
 
 _MOST_REMEMBERED = 20_000
@@ -206,7 +202,7 @@ class Remote:
 
     def _has_whole(self, commits: Iterable[str]) -> bool:
         """A fetch that was killed, or is still running, leaves a commit here without its files."""
-        missing = "--missing=allow-any" if promisor(self.repository) else "--missing=error"
+        missing = "--missing=allow-any" if self.repository.promisor else "--missing=error"
         walk = ("rev-list", "--objects", "--quiet", missing, "--stdin", "--not", "--all")
         return not self.repository.attempt(*walk, stdin=_rows(commits)).returncode
 
@@ -237,20 +233,12 @@ class Remote:
         return next(usual, current)
 
     def _call(self, *args: str, stdin: bytes = b"") -> Finished:
-        return self.repository.attempt(*args, stdin=stdin, seconds=self._seconds)
-
-    @cached_property
-    def _seconds(self) -> float:
-        text = self.repository.env.get(TIMEOUT_VARIABLE) or str(NETWORK_SECONDS)
-        with suppress(ValueError):
-            if 0 < float(text) < math.inf:
-                return float(text)
-        raise RunnerError(f"{TIMEOUT_VARIABLE} is {text!r}; set it to a number of seconds above zero")
+        return self.repository.attempt(*args, stdin=stdin, seconds=self.repository.network_seconds)
 
     def _words(self, done: Finished) -> str:
         """What git said of a failure, on one line, with no advice and no credentials."""
         if done.stopped:
-            return f"no answer in {self._seconds:g} s ({TIMEOUT_VARIABLE} sets how long to wait)"
+            return self.repository.no_answer()
         verdicts = [row.rpartition(b"\t")[2] for row in done.stdout.split(b"\n") if row.startswith(b"!")]
         rows = (row.decode(errors="replace").strip() for row in [*done.stderr.splitlines(), *verdicts])
         noise = ("hint:", "error: failed to push some refs")

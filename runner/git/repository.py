@@ -1,9 +1,11 @@
 """The local repository, reached through plumbing that leaves the user's index, hooks and files alone."""
 
 import hashlib
+import math
 import os
 import subprocess
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from runner.clock import Deadline
 from runner.errors import RunnerError
 
 LOCAL_SECONDS = 300.0
+NETWORK_SECONDS = 60.0
+TIMEOUT_VARIABLE = "ROUTINE_GIT_TIMEOUT"
 
 # Set by a git hook or wrapper, these would point our commands at another repository or index.
 _LOCATION_VARIABLES = frozenset(
@@ -30,6 +34,7 @@ _SETTINGS = (
     "maintenance.auto=false",
     "protocol.version=2",
 )
+_NEVER_FETCH = ("config", "rev-parse", "symbolic-ref")
 
 
 class GitError(RunnerError):
@@ -73,6 +78,33 @@ class Repository:
         return (self.setting(key) or "false").lower() not in ("false", "no", "off", "0")
 
     @cached_property
+    def promisor(self) -> str | None:
+        """The remote that holds what a partial clone left out. None for a full clone."""
+        keys = (key for key, _ in self.settings if key.startswith("remote.") and key.endswith(".promisor"))
+        named = (key.removeprefix("remote.").removesuffix(".promisor") for key in keys)
+        return next(named, self.setting("extensions.partialclone"))
+
+    @cached_property
+    def network_seconds(self) -> float:
+        text = self.env.get(TIMEOUT_VARIABLE) or str(NETWORK_SECONDS)
+        with suppress(ValueError):
+            if 0 < float(text) < math.inf:
+                return float(text)
+        raise RunnerError(f"{TIMEOUT_VARIABLE} is {text!r}; set it to a number of seconds above zero")
+
+    @property
+    def read_seconds(self) -> float:
+        """In a partial clone, any command that reads an object may go to the network for it."""
+        return self.network_seconds if self.promisor else LOCAL_SECONDS
+
+    def no_answer(self) -> str:
+        return f"no answer in {self.network_seconds:g} s ({TIMEOUT_VARIABLE} sets how long to wait)"
+
+    def too_slow(self, command: str) -> GitError:
+        why = f"this partial clone needs files from the remote: {self.no_answer()}" if self.promisor else None
+        return GitError(f"git {command} failed: {why or 'it took too long'}")
+
+    @cached_property
     def object_format(self) -> str:
         return self.setting("extensions.objectformat") or "sha1"
 
@@ -89,8 +121,10 @@ class Repository:
         *args: str,
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
-        seconds: float = LOCAL_SECONDS,
+        seconds: float | None = None,
     ) -> process.Finished:
+        if seconds is None:
+            seconds = LOCAL_SECONDS if _command_in(args) in _NEVER_FETCH else self.read_seconds
         return process.run(
             _argv(args),
             cwd=self.root,
@@ -114,9 +148,13 @@ class Repository:
     def git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         done = self.attempt(*args, stdin=stdin, env=env)
         if done.returncode:
-            command = next(word for word in args if word != "-c" and "=" not in word)
-            said = "it took too long" if done.stopped else done.stderr.decode(errors="replace").strip()
-            raise GitError(f"git {command} failed: {said}")
+            command, said = _command_in(args), done.stderr.decode(errors="replace").strip()
+            is_slow_read = done.stopped and command not in _NEVER_FETCH
+            raise (
+                self.too_slow(command)
+                if is_slow_read
+                else GitError(f"git {command} failed: {said or 'no answer'}")
+            )
         return done.stdout
 
     def text(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
@@ -147,6 +185,10 @@ class Repository:
                 found[name] = output[at : at + int(size)]
                 at += int(size) + 1
         return found
+
+
+def _command_in(args: Iterable[str]) -> str:
+    return next((word for word in args if word != "-c" and "=" not in word), "")
 
 
 def _argv(args: Iterable[str]) -> list[str]:

@@ -6,6 +6,8 @@ import pytest
 
 from runner.errors import RunnerError
 from runner.git.commits import Blob, NewCommit, write_commits
+from runner.git.files import CommitFiles, Objects
+from runner.git.history import revisions
 from runner.git.remote import Moved, RefUpdate, Unreachable
 from runner.git.tree import CommitTree
 from tests.support.git_http import WRITE_TOKEN, GitHttp, basic
@@ -171,6 +173,24 @@ def test_a_partial_clone_gets_its_missing_files_in_one_round_trip(origin, repo):
     tree = CommitTree(remote_of(partial).repository, partial.git("rev-parse", "HEAD"))
     assert len(tree.read(file.path for file in tree.files("notes"))) == 5
     assert len(list(partial.path.glob(".git/objects/pack/*.pack"))) == 2
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda remote, tip: CommitTree(remote.repository, tip).files(""),
+        lambda remote, tip: CommitTree(remote.repository, tip).read(["README.md"]),
+        lambda remote, tip: CommitFiles(Objects(remote.repository), tip).read("README.md"),
+        lambda remote, tip: list(revisions(remote, tip, ["README.md"])),
+    ],
+    ids=["listing", "batch", "one file", "history"],
+)
+def test_a_partial_clone_waits_for_a_missing_file_no_longer_than_for_a_fetch(origin, read):
+    origin.git("config", "uploadpack.allowFilter", "true")
+    partial = origin.clone("--filter=tree:0", "--no-checkout")
+    partial.git("config", "remote.origin.uploadpack", "sleep 20; git-upload-pack")
+    with pytest.raises(RunnerError, match=r"no answer in 0\.3 s \(ROUTINE_GIT_TIMEOUT"):
+        read(remote_of(partial, ROUTINE_GIT_TIMEOUT="0.3"), origin.git("rev-parse", "main"))
 
 
 def test_packs_that_pile_up_are_merged_in_the_background(origin, repo):
