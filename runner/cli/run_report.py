@@ -7,7 +7,7 @@ from runner.engine.options import RunResult
 _MOST_FILES = 10
 _WAITING = {
     "parked": ": it waits on the remote, and the next run or tick that can push will land it",
-    "parked locally": ": it waits in this clone, and the next run or tick from here will land it",
+    "parked locally": ": it waits in this clone",
 }
 
 

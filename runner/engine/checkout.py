@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -101,19 +101,35 @@ class Checkout:
     def _overlay(self, commit: str, published: str, patterns: Sequence[str]) -> None:
         """Bring in the files that match as the ledger branch has them."""
         roots = {globs.fixed_root(pattern) or "." for pattern in patterns}
-        fields = self._git("diff-tree", "-r", "-z", "--diff-filter=d", commit, published, "--", *roots)
-        rows = fields.split(b"\0")[:-1]
-        newer = {
+        rows = self._git("diff-tree", "-r", "-z", commit, published, "--", *roots).split(b"\0")[:-1]
+        different = {
             path: facts.split()
             for facts, path in zip(rows[::2], rows[1::2], strict=True)
             if globs.matches(patterns, os.fsdecode(path))
         }
+        newer = {path: facts for path, facts in different.items() if facts[4] != b"D"}
+        if absent := different.keys() - newer.keys():
+            self._remove(absent & self._deleted_since_fork(commit, published, roots))
         if newer:
             index = b"".join(b"%s %s\t%s\0" % (facts[1], facts[3], path) for path, facts in newer.items())
             self._git("update-index", "-z", "--index-info", stdin=index)
             self._git(
                 "checkout-index", "--force", "--index", "-z", "--stdin", stdin=b"\0".join(newer) + b"\0"
             )
+
+    def _deleted_since_fork(self, commit: str, published: str, roots: Iterable[str]) -> set[bytes]:
+        """Tells a file that the ledger branch deleted from one that it never had."""
+        try:
+            fork = self._git("merge-base", commit, published).decode().strip()
+        except RunnerError:
+            return set()  # They share no history, as far as this clone has it.
+        options = ("-r", "-z", "--name-only", "--diff-filter=D")
+        return set(self._git("diff-tree", *options, fork, published, "--", *roots).split(b"\0"))
+
+    def _remove(self, paths: Collection[bytes]) -> None:
+        if paths:
+            self._git("update-index", "--force-remove", "-z", "--stdin", stdin=b"\0".join(paths) + b"\0")
+            self.apply(FileChange(os.fsdecode(path), None, None) for path in paths)
 
 
 @contextmanager

@@ -137,6 +137,19 @@ def test_a_later_run_sees_earlier_outputs_and_the_ledger_from_a_stale_clone(repo
     assert [line["status"] for line in origin.lines("x", branch)] == ["green"] * 3
 
 
+def test_a_stale_clone_does_not_bring_back_an_output_that_was_deleted(repo, origin):
+    repo.write("reports/x/log", "withdrawn\n")
+    repo.add_routine("x", command=f"{MAKE}cat reports/x/draft >> reports/x/log; {GREEN_COMMAND}")
+    repo.push()
+    other = origin.clone()
+    other.git("rm", "reports/x/log")
+    other.push()
+    repo.write("reports/x/draft", "new\n")
+    repo.git("add", "reports/x/draft")
+    repo.routine("run", "x", expect=0)
+    assert (origin.lines("x")[-1]["status"], origin.read("reports/x/log")) == ("green", "new\n")
+
+
 def test_the_checkout_has_history_and_tags_in_a_partial_clone_too(repo, origin):
     repo.write("docs/a.md", "a\n")
     repo.add_routine(
