@@ -6,6 +6,7 @@ import click
 
 from runner import clock
 from runner.cli.output import json_option, print_json, say
+from runner.schedule.preview import preview
 from runner.schedule.timer import parse_schedule
 
 
@@ -25,15 +26,7 @@ def command(text: tuple[str, ...], timezone: str, after: str | None, count: int,
     timer = parse_schedule(" ".join(text), timezone)
     fires = list(islice(timer.after(clock.parse_instant(after) if after else clock.now()), count))
     if as_json:
-        print_json(
-            {
-                "cron": timer.cron,
-                "description": timer.describe(),
-                "next": [clock.iso(fire) for fire in fires],
-                "timezone": timer.timezone,
-                "warnings": list(timer.warnings),
-            }
-        )
+        print_json(preview(timer, fires))
         return 0
     say(f"{timer.cron}\n{timer.describe()}")
     for fire in fires:

@@ -42,6 +42,13 @@ def readers(project: Project, routine: Routine) -> list[Destination]:
     return found
 
 
+def in_places(destinations: list[Destination], places: Mapping[str, Mapping[str, Any]]) -> list[Destination]:
+    """A reminder goes to the issue or chat that it came from, on those channels that its routine has."""
+    return [
+        replace(one, options=places.get(one.channel, {}).get("options", one.options)) for one in destinations
+    ]
+
+
 def escalation_channels(project: Project, routine: Routine) -> list[Destination]:
     """The channel that `escalates_to` names; or `delivery`, if it names nothing that can be told."""
     name = routine.escalates_to

@@ -9,6 +9,7 @@ from runner.clock import iso, parse_instant
 from runner.engine import lull
 from runner.engine.control import announce
 from runner.engine.project import Project
+from runner.engine.reminding import deliver_reminders
 from runner.engine.roster import Roster
 from runner.engine.transact import apply
 from runner.errors import RunnerError
@@ -19,6 +20,7 @@ from runner.routine.model import Routine
 from runner.state import tripping
 from runner.state.due import Due
 from runner.state.fleet import RoutineState, read_states, state_key
+from runner.state.reminders import UNATTACHED, read_reminders
 from runner.state.store import Transaction
 
 _ROUTINES_IN_A_PUSH = 250
@@ -31,6 +33,7 @@ class Survey:
 
     names: Sequence[str]
     floors: Mapping[str, datetime]  # Fires up to here do not count, whatever the state says.
+    reminders: Mapping[str, Sequence[str]]  # The ids of those that are due.
     problems: Sequence[str]
     next_fire: datetime  # Of the routines that have nothing due; an hour from now at the latest.
 
@@ -54,19 +57,20 @@ def claim_due(project: Project, names: Collection[str] = ()) -> Claimed:
         lull.note(project, now, found.next_fire)
     claimed = Claimed(problems=list(found.problems), idle_until=None if found.names else found.next_fire)
     for start in range(0, len(found.names), _ROUTINES_IN_A_PUSH):
-        _claim_batch(project, found.names[start : start + _ROUTINES_IN_A_PUSH], found.floors, claimed)
+        _claim_batch(project, found.names[start : start + _ROUTINES_IN_A_PUSH], found, claimed)
     return claimed
 
 
 def survey(project: Project, view: Transaction, names: Collection[str]) -> Survey:
-    fleet, now = project.fleet, project.clock()
+    fleet, now, names = project.fleet, project.clock(), set(map(view.names.current, names))
     states = read_states(view, names or None)
+    reminders, next_reminder = _due_reminders(project, view, names)
     for name in names:
-        if name not in states and name not in fleet.broken:
+        if not (name in states or name in fleet.broken or name in reminders or name == UNATTACHED):
             fleet.get(name)
     chosen = sorted(set(names) or {*fleet.routines, *fleet.broken, *states})
     problems = [str(problem) for name in chosen for problem in fleet.broken.get(name, ())]
-    blank, busy, timed, next_fire = RoutineState(), set(), [], now + lull.LONGEST
+    blank, busy, timed, next_fire = RoutineState(), set(reminders), [], next_reminder
     for name in chosen:
         routine, state = fleet.routines.get(name), states.get(name, blank)
         if name not in fleet.broken and (state.leases or state.queue or _was_edited(routine, state)):
@@ -82,29 +86,43 @@ def survey(project: Project, view: Transaction, names: Collection[str]) -> Surve
                 f"if another machine's clock was wrong, run `routine resume {name}`"
             )
     floors = _floors(project, view, {routine.name: states.get(routine.name, blank) for routine in timed})
-    return Survey(sorted({*busy, *floors}), floors, problems, next_fire)
+    return Survey(sorted({*busy, *floors}), floors, reminders, problems, next_fire)
 
 
-def bring_up_to_date(roster: Roster, floor: datetime | None) -> tuple[Due, tripping.Turn | None]:
+def _due_reminders(
+    project: Project, view: Transaction, names: Collection[str]
+) -> tuple[dict[str, list[str]], datetime]:
+    """By routine, and when the next falls due. Those of a broken routine wait until it is mended."""
+    now, due = project.clock(), dict[str, list[str]]()
+    for reminder in read_reminders(view):
+        if (names and reminder.routine not in names) or reminder.routine in project.fleet.broken:
+            continue
+        if reminder.due > now:
+            return due, min(reminder.due, now + lull.LONGEST)
+        due.setdefault(reminder.routine, []).append(reminder.id)
+    return due, now + lull.LONGEST
+
+
+def bring_up_to_date(roster: Roster, found: Survey) -> tuple[Due, tripping.Turn | None]:
     """One routine's share of a tick, up to the point of starting runs."""
     routine, state, due = roster.routine, roster.state, Due()
     turn = tripping.clear(state) if _was_edited(routine, state) else None
     roster.sweep()
+    floor = found.floors.get(roster.name)
     if floor and routine and routine.timer and not state.paused:
         state.counts_from = max(floor, state.counts_from or floor)
         due = roster.catch_up(routine.timer.between(state.counts_from, roster.now))
+    deliver_reminders(roster, found.reminders.get(roster.name, ()))
     return due, turn
 
 
-def _claim_batch(
-    project: Project, names: Sequence[str], floors: Mapping[str, datetime], claimed: Claimed
-) -> None:
+def _claim_batch(project: Project, names: Sequence[str], found: Survey, claimed: Claimed) -> None:
     def change(tx: Transaction) -> list[tuple[Roster, tripping.Turn | None]]:
-        tx.preload(map(state_key, names))
+        tx.preload(state_key(tx, name) for name in names)
         done = []
         for name in names:
             with Roster(project, tx, name, project.fleet.routines.get(name)) as roster:
-                done.append((roster, bring_up_to_date(roster, floors.get(name))[1]))
+                done.append((roster, bring_up_to_date(roster, found)[1]))
         return done
 
     done, receipts = apply(project, change)

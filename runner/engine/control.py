@@ -63,13 +63,18 @@ def announce(project: Project, name: str, routine: Routine | None, turn: trippin
         return []
     from runner.engine import alerts
 
+    incident = trip_incident(project, name)
     if turn == "recovered":
-        return alerts.recovered(project, f"tripped/{name}", f"{name} may fire again.", routine=routine)
+        return alerts.recovered(project, incident, f"{name} may fire again.", routine=routine)
     text = (
         f"{name} is tripped after {project.config.pause_after_failures} failed runs in a row. "
         f"It will not fire until its file changes or someone runs `routine resume {name}`."
     )
-    return [text, *alerts.alert(project, f"tripped/{name}", text, routine=routine)]
+    return [text, *alerts.alert(project, incident, text, routine=routine)]
+
+
+def trip_incident(project: Project, name: str) -> str:
+    return f"tripped/{project.storage.names.first(name)}"
 
 
 def _known(project: Project, name: str) -> Routine | None:

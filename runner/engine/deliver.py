@@ -51,6 +51,8 @@ def stage(
         _escalate(project, tx, routine, entry, fire, posts)
     if not posts:
         return
+    for post, reader in zip(posts, audience.in_places(readers, fire.places), strict=False):
+        post.options, post.thread = reader.options, fire.places.get(post.channel, {}).get("thread")
     assert entry.run_id, "only a line that we wrote is posted"
     response = project.redactor.text(response or "").strip()
     if len(response) > _LONGEST_RESPONSE:
@@ -65,8 +67,8 @@ def stage(
         is_run=True,
         response=response or None,
         quiet_regex=routine.quiet_response_regex,
-        thread_of=fire.thread or routine.name,
-        same_thread=bool(fire.thread) or routine.target == "same_chat",
+        thread_of=routine.name,
+        same_thread=routine.target == "same_chat",
         final=False,
     )
     save_letter(tx, letter)
@@ -85,7 +87,7 @@ def _escalate(
     project: Project, tx: Transaction, routine: Routine, entry: Entry, fire: Fire, posts: list[Post]
 ) -> None:
     """Tell of each kind of failure once, until a run succeeds; then tell of that."""
-    key = f"failing/{routine.name}"
+    key = f"failing/{tx.names.first(routine.name)}"
     told = (tx.get(key) or {}).get("told", [])
     if entry.status == "red":
         failure = f"{entry.outcome}/{entry.failure_kind}"

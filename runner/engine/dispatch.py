@@ -64,7 +64,7 @@ def _wait(
             # The run is of the default branch as it is by its turn, unless the caller narrowed the routine.
             if project.snapshot and routine == project.fleet.routines.get(routine.name):
                 project = project.on_remote()
-                routine = project.fleet.routines.get(routine.name, routine)
+                routine = project.fleet.routines.get(project.storage.names.current(routine.name), routine)
             _publish_kept(project, routine, options)
             turn = admit(project, routine, fire)
         except Unreachable as error:

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -26,7 +26,8 @@ class Fire:
     text: str | None = None
     payload: Any = None
     depth: int = 0  # How many routines fired one another to get here.
-    thread: str | None = None  # The routine whose thread a reminder lands in.
+    # Where the run that set a reminder posted: by channel, its `options` and `thread`.
+    places: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def scheduled(cls, routine: str, instant: datetime) -> "Fire":

@@ -46,7 +46,8 @@ class Lines:
         ts = max(self._project.clock(), last + timedelta(milliseconds=1))
         letter.recorded, letter.recorded_at = letter.trouble, iso(ts, "milliseconds")
         self.amended[letter.id] = run = _as_delivered(entry, letter)
-        self._tx.record(Submission(replace(run, ts=ts, cost_usd=None, tokens=None)))
+        line = replace(run, ts=ts, routine=run.ran_as or run.routine, ran_as=None, cost_usd=None, tokens=None)
+        self._tx.record(Submission(line))
 
     @cached_property
     def _parked(self) -> set[str]:

@@ -18,6 +18,7 @@ from runner.git.remote import Moved, Snapshot
 from runner.ledger.entry import Entry
 from runner.state import outbox
 from runner.state.outbox import Letter, Post
+from runner.state.reminders import pin_thread
 from runner.state.store import Transaction
 
 if TYPE_CHECKING:
@@ -203,6 +204,7 @@ def _settle(
             _record(project, post, channel, result)
             if letter.thread_of and result.thread:
                 outbox.save_thread(tx, letter.thread_of, channel.place, result.thread)
+                pin_thread(tx, letter.id, post.channel, result.thread)
             step.tell(letter, post)
         if ours:
             step.lines.amend(letter)

@@ -88,13 +88,14 @@ class Project:
             env=self.env,
             outputs_of=self._outputs_of,
             clock=self.clock,
+            names=self.storage.names,
         )
 
     @cached_property
     def store(self) -> "Store":
         from runner.state.store import Store
 
-        return Store(self.remote, self.storage.state_prefix)
+        return Store(self.remote, self.storage.state_prefix, self.storage.names)
 
     @cached_property
     def redactor(self) -> Redactor:

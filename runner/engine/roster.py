@@ -32,6 +32,8 @@ class Roster:
     """Use it in a `with` block, which stores the changes. `routine` is None once its file is gone."""
 
     def __init__(self, project: Project, tx: Transaction, name: str, routine: Routine | None) -> None:
+        if routine is None:  # It may only have been moved.
+            routine = project.fleet.routines.get(name := tx.names.current(name))
         self.project, self.tx, self.name, self.routine = project, tx, name, routine
         self.now = project.clock()
         self.state = read_state(tx, name)
@@ -54,7 +56,7 @@ class Roster:
 
     def claim(self, fire: Fire) -> Claim:
         """A claim that is not yet in the state. It holds neither the fire's text nor its payload."""
-        return Claim(new_run_id(self.now), fire.occurrence, fire.trigger, self.now, fire.depth, fire.thread)
+        return Claim(new_run_id(self.now), fire.occurrence, fire.trigger, self.now, fire.depth, fire.places)
 
     def ended_run(self, occurrence: str) -> str | None:
         """The run id under which it ended. The state knows the last few, and the ledger the rest."""
@@ -166,6 +168,8 @@ class Roster:
 
     def _make_way(self, newcomer: Claim) -> Ending | None:
         assert self.routine
+        if newcomer.trigger == "reminder":  # No other run answers for it, so it always waits its turn.
+            return None
         arrival = overlap.on_arrival(self.routine.overlap, self.state, self.now, self.turn)
         budget, owed = self.routine.budget.max_cost_usd, sum(old.charged_usd for old in arrival.replaces)
         short = caps.shortfall(self.project, self.tx, self.name, budget + owed) if arrival.replaces else None
@@ -218,4 +222,4 @@ class Roster:
 
 def fire_of(name: str, claim: Claim) -> Fire:
     trigger = cast(TriggerKind, claim.trigger)
-    return Fire(name, claim.occurrence, trigger, claim.text, depth=claim.depth, thread=claim.thread)
+    return Fire(name, claim.occurrence, trigger, claim.text, depth=claim.depth, places=claim.places)

@@ -55,10 +55,11 @@ def publish_kept(project: Project, names: Collection[str] | None = None) -> Reco
     recovered = Recovered([], [])
     for result, discard in unsettled.left_behind(project.repository.local_dir, recovered.messages.append):
         entry = result.submission.entry
-        if names and entry.routine not in names:
+        name = project.storage.names.current(entry.routine)
+        if names and name not in names:
             continue
         try:
-            routine = project.fleet.routines.get(entry.routine)
+            routine = project.fleet.routines.get(name)
             recovered.receipts.append(_publish(project, routine, result, None))
             recovered.messages.append(f"{entry.routine}: published the kept result of run {entry.run_id}")
         except Fenced:

@@ -68,7 +68,7 @@ def plan(project: Project, names: Collection[str] = (), now: datetime | None = N
     found, planned = survey(project, view, names), []
     for name in found.names:
         roster = Roster(project, view, name, project.fleet.routines.get(name))
-        missed = bring_up_to_date(roster, found.floors.get(name))[0].missed
+        missed = bring_up_to_date(roster, found)[0].missed
         line = [*roster.state.dead_leases(instant), *roster.state.queue]
         free = bool(roster.for_any_runner())
         run = tuple(claim.occurrence for claim in line if free and not claim.has_receiver)
@@ -91,6 +91,7 @@ def tick(
     """No run starts after `start_by` ends; what is left stays queued for the next tick."""
     ticked = Ticked()
     project, busy = prepare(project, names, ticked)
+    names = list(map(project.storage.names.current, names))
     if busy:
         drain = _Drain(project, names, options, ticked, start_by or Deadline(), work)
         drain.run(jobs or project.config.max_concurrent_runs)

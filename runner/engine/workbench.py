@@ -13,6 +13,7 @@ from runner.clock import Deadline
 from runner.engine import outputs, scripts
 from runner.engine.admit import Lease
 from runner.engine.checkout import Checkout, check_out
+from runner.engine.manage.caller import Caller
 from runner.engine.project import Project
 from runner.engine.source import Source
 from runner.ledger.submission import FileChange
@@ -74,6 +75,10 @@ def open_workbench(
         ) as toolbox,
     ):
         checkout.apply(resumed)
+        if "Routines" in routine.tools:
+            from runner.engine.manage.tool import Routines
+
+            toolbox.tools.append(Routines(project, Caller(routine, lease), deadline).tool())
         yield Workbench(project, routine, source, checkout, toolbox, deadline, resumed)
 
 

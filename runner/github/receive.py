@@ -15,6 +15,7 @@ from runner.routine.model import Routine
 
 def receive(project: Project, name: str, event: Event, options: RunOptions) -> Ticked:
     project = project.on_remote()
+    name = project.storage.names.current(name)  # It may have been moved since this job began.
     if event.name == "schedule" or (event.name == "workflow_dispatch" and _asks_for_a_tick(event)):
         return tick(project, [name], options, start_by=_last_start(project, name))
     routine = project.fleet.get(name)

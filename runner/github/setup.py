@@ -1,7 +1,6 @@
 """Sets a repository up. Whatever is there already stays as it is."""
 
 import json
-import re
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from runner.engine.project import Project
 from runner.errors import RunnerError
 from runner.github.install import HOME, this_version
 from runner.routine.config import CONFIG_FILE, Config
+from runner.routine.edit import with_setting
 from runner.routine.scaffold import Scaffold, scaffold
 from runner.routine.schemas import config_schema, routine_schema
 
@@ -45,25 +45,6 @@ def create(root: Path, new: Scaffold) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("xb") as stream:
         stream.write(new.text.encode())
-
-
-def with_setting(text: str, key: str, value: str) -> str:
-    """A valid config's text with one top-level string set, and all else as it was written."""
-    text = text if text.lstrip("\ufeff").strip() else "{}\n"
-    before = json.loads(text.lstrip("\ufeff"))
-    pair = f"{json.dumps(key)}: {json.dumps(value)}"
-    if key in before:
-        spots = re.finditer(rf'"{re.escape(key)}"\s*:\s*(?:"(?:[^"\\]|\\.)*"|null)', text)
-        edits = [text[: spot.start()] + pair + text[spot.end() :] for spot in spots]
-    else:
-        head, _, tail = text.partition("{")
-        newline = "\r\n" if "\r\n" in text else "\n"
-        indent = found[1] if (found := re.match(r"\s*\n([ \t]+)", tail)) else "  "
-        edits = [f"{head}{{{newline}{indent}{pair}{',' + tail if before else newline + tail.lstrip()}"]
-    for edit in edits:
-        if json.loads(edit.lstrip("\ufeff")) == before | {key: value}:
-            return edit
-    raise RunnerError(f"cannot edit {CONFIG_FILE}; put {pair} in it yourself")
 
 
 def record_install(project: Project) -> list[str]:

@@ -68,6 +68,24 @@ def compare_one(project: Project, name: str) -> Sync:
     return sync
 
 
+def edits_for(project: Project, names: Iterable[str]) -> tuple[dict[str, bytes | None], list[str]]:
+    """What these routines' workflows need, by path, and the problems. None removes a file."""
+    if not project.config.install:
+        return {}, []
+    fleet, existing, sync = project.fleet, _existing(project.tree), Sync()
+    edits: dict[str, bytes | None] = {}
+    for name in names:
+        path = f"{FOLDER}/{jobs.file_name(name)}"
+        if name in fleet.routines or name in fleet.broken:
+            _add_routines(sync, project, [name])
+        elif existing.get(path, "").startswith(MARKER):
+            edits[path] = None
+    _find_changes(sync, existing)
+    return edits | {change.path: change.text.encode() for change in sync.changes}, list(
+        map(str, sync.problems)
+    )
+
+
 def apply(root: Path, changes: Iterable[Change]) -> None:
     # Removals first: where file names ignore case, a renamed routine's old and new files are one.
     for change in sorted(changes, key=lambda change: change.action != "remove"):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from runner.delivery.failure import ServiceError
 from runner.engine import alerts, drift, heartbeat
+from runner.engine.control import trip_incident
 from runner.engine.options import RunOptions
 from runner.engine.postman import send_due
 from runner.engine.project import Project
@@ -46,7 +47,7 @@ def watch(project: Project) -> Watched:
             project, _BLIND, f"The watchdog is blind. {watched.report.summary()}"
         )
         return watched
-    _tell(project, _incidents(watched), watched)
+    _tell(project, _incidents(project, watched), watched)
     watched.warnings += _stale_workflows(project)
     if problem := heartbeat.ping(project):
         watched.warnings.append(problem)
@@ -83,11 +84,11 @@ def _start_jobs(project: Project, names: Iterable[str], watched: Watched) -> Non
                 return
 
 
-def _incidents(watched: Watched) -> dict[str, str]:
+def _incidents(project: Project, watched: Watched) -> dict[str, str]:
     found = {f"watchdog/{name}/refused": text for name, text in watched.refused.items()}
     for result in watched.report.failing:
         # The run that tripped a routine has opened this incident already, and resuming closes it.
-        key = f"tripped/{result.name}" if result.state == "tripped" else result.incident
+        key = trip_incident(project, result.name) if result.state == "tripped" else result.incident
         found[key] = f"{result.name} is {result.state}: {result.detail}"
     return found
 

@@ -65,6 +65,7 @@ class Entry:
     delivery: Mapping[str, Any] | None = None
     trust: Mapping[str, Any] | None = None  # state, issuer, nonce_sha256, reason
     notes: tuple[str, ...] = ()  # Why the ledger lowered the status.
+    ran_as: str | None = None  # Set by readers, on a run from before its routine was moved.
 
     def to_json(self) -> dict[str, Any]:
         line: dict[str, Any] = {

@@ -42,12 +42,13 @@ class Layout(NamedTuple):
         return f"{self.directory}/memory"
 
     def lines_path(self, entry: Entry) -> str:
-        return self.single_file or f"{self.runs}/{folder_name(entry.routine)}/{month_of(entry.ts)}.jsonl"
+        folder = folder_name(entry.ran_as or entry.routine)
+        return self.single_file or f"{self.runs}/{folder}/{month_of(entry.ts)}.jsonl"
 
     def record_path(self, entry: Entry) -> str:
         month = month_of_run(entry.run_id) or month_of(entry.ts)
         stem = folder_name(entry.run_id or "").replace("/", "%2F")
-        return f"{self.directory}/records/{folder_name(entry.routine)}/{month}/{stem}.json"
+        return f"{self.directory}/records/{folder_name(entry.ran_as or entry.routine)}/{month}/{stem}.json"
 
     def beside_record(self, entry: Entry, path: str) -> str:
         # Git and its hosts obey .gitattributes, .gitmodules and the like in any folder.

@@ -19,6 +19,7 @@ from runner.ledger.parking import Parking
 from runner.ledger.refusal import screen
 from runner.ledger.rescue import Rescue
 from runner.ledger.submission import Receipt, Submission
+from runner.names import Names
 
 if TYPE_CHECKING:
     from runner.ledger.reader import Reader
@@ -37,6 +38,7 @@ class Ledger:
         env: Mapping[str, str],
         outputs_of: Callable[[str], Sequence[str]],
         clock: clocks.Clock = clocks.now,
+        names: Names | None = None,
     ) -> None:
         self.remote = remote
         self.state_prefix = _full_name(state_prefix)
@@ -44,6 +46,7 @@ class Ledger:
         self.branch = Branch(remote, directory, _full_name(branch) if branch else None, env, outputs_of)
         self._parking = Parking(remote, self.state_prefix)
         self._clock = clock
+        self._names = names
         remote.followed = self.branch.configured
 
     def preflight(self, snapshot: Snapshot | None = None, routine: str | None = None) -> list[str]:
@@ -138,7 +141,8 @@ class Ledger:
     def _reader(self, files: Files, now: datetime | None) -> "Reader":
         from runner.ledger.reader import Reader
 
-        return Reader(files, Layout.of(files, self.branch.directory, self.branch.env), now or self._clock())
+        layout = Layout.of(files, self.branch.directory, self.branch.env)
+        return Reader(files, layout, now or self._clock(), self._names)
 
     def _settle(self, landing: Landing, snapshot: Snapshot | None) -> list[str]:
         """Why something has not landed, if it has not."""

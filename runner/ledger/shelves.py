@@ -16,6 +16,7 @@ from runner.git.files import Files
 from runner.ledger.entry import Unreadable, month_of
 from runner.ledger.layout import folder_name, name_problem
 from runner.ledger.month import is_blank, read_line
+from runner.names import Names
 
 _MONTH_FILE = re.compile(r"\d{4}-\d\d\.jsonl")
 _USUAL_START = re.compile(rb'\{"ts": ?"(\d{4}-\d\d)-[-\d:.T]+Z", ?"routine": ?"([^"\\]+)"').match
@@ -26,6 +27,10 @@ class Page(NamedTuple):
     path: str
     lines: Sequence[bytes]
     numbers: Sequence[int]  # Of each line in its file.
+    paths: Sequence[str] = ()  # Of each line, if they come from several files.
+
+    def place(self, at: int) -> tuple[str, int]:
+        return self.paths[at] if self.paths else self.path, self.numbers[at]
 
 
 class Stray(NamedTuple):
@@ -118,6 +123,30 @@ class SingleFile:
             self._numbers.setdefault(routine.decode(errors="replace"), {})[month.decode()] = numbers
         last = max((numbers[-1] for numbers in places.values()), default=0)
         self.strays = [Stray(name, self._path, number, why, number > last) for name, number, why in faults]
+
+
+class Renamed:
+    """Another shelf, with each moved routine's lines gathered under its present name."""
+
+    def __init__(self, shelf: Shelf, names: Names) -> None:
+        self._shelf, self._names = shelf, names
+        self.strays = [
+            one._replace(routine=one.routine and names.current(one.routine)) for one in shelf.strays
+        ]
+
+    def routines(self) -> list[str]:
+        return sorted(set(map(self._names.current, self._shelf.routines())))
+
+    def months(self, routine: str) -> list[str]:
+        return sorted({month for name in self._names.every(routine) for month in self._shelf.months(name)})
+
+    def page(self, routine: str, month: str) -> Page:
+        names = (name for name in self._names.every(routine) if month in self._shelf.months(name))
+        pages = [self._shelf.page(name, month) for name in names]
+        if len(pages) == 1:
+            return pages[0]
+        lines, numbers = [line for p in pages for line in p.lines], [n for p in pages for n in p.numbers]
+        return Page(pages[-1].path, lines, numbers, [page.path for page in pages for _ in page.lines])
 
 
 def _routine_in(line: bytes) -> str | None:

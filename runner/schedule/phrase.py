@@ -36,6 +36,10 @@ class Phrase:
             text = re.sub(pattern, spelling, text)
         self._text = re.sub(r"\band(?: and)+\b", "and", " ".join(text.split()))
 
+    @property
+    def text(self) -> str:
+        return self._text
+
     def has(self, pattern: str) -> re.Match[str] | None:
         """Find a clause made of whole words."""
         return re.search(rf"(?<![\w:./-])(?:{pattern})(?![\w:./-])", self._text, re.ASCII)

@@ -25,8 +25,8 @@ class Claim:
     trigger: str
     claimed_at: datetime
     depth: int = 0
-    thread: str | None = None
-    text: str | None = None  # Only ever the runner's own words.
+    places: dict[str, dict[str, Any]] = field(default_factory=dict)
+    text: str | None = None  # The runner's own words, a reminder's or an agent's; never an event's.
     has_receiver: bool = False  # What received the fire must run it; a tick cannot.
     offered_at: datetime | None = None  # When a place came free for it.
     attempt: int = 0
@@ -99,29 +99,27 @@ class RoutineState:
         self.recent = {key: run for key, run in self.recent.items() if key in newest or run in not_landed}
 
 
-def state_key(name: str) -> str:
-    return _PREFIX + name
+def state_key(view: Transaction, name: str) -> str:
+    return _PREFIX + view.names.first(name)
 
 
 def read_state(view: Transaction, name: str) -> RoutineState:
-    return _from_document(view.get(state_key(name)) or {})
+    return _from_document(view.get(state_key(view, name)) or {})
 
 
 def read_states(view: Transaction, names: Iterable[str] | None = None) -> dict[str, RoutineState]:
     """The stored state of these routines, or of all that have any, in one fetch."""
     if names is None:
-        documents = view.get_all(_PREFIX)
-    else:
-        keys = list(map(state_key, names))
-        view.preload(keys)
-        documents = {key: document for key in keys if (document := view.get(key)) is not None}
-    return {key.removeprefix(_PREFIX): _from_document(document) for key, document in documents.items()}
+        names = [view.names.current(key.removeprefix(_PREFIX)) for key in view.keys(_PREFIX)]
+    keys = {name: state_key(view, name) for name in names}
+    view.preload(keys.values())
+    return {name: _from_document(found) for name, key in keys.items() if (found := view.get(key)) is not None}
 
 
 def write_state(tx: Transaction, name: str, state: RoutineState) -> None:
     """Store it, unless nothing has changed."""
-    if (document := _to_document(state)) != (tx.get(state_key(name)) or {}):
-        tx.put(state_key(name), document)
+    if (document := _to_document(state)) != (tx.get(state_key(tx, name)) or {}):
+        tx.put(state_key(tx, name), document)
 
 
 def _digest(occurrence: str) -> str:

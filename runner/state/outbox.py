@@ -104,6 +104,8 @@ def read_letters(tx: Transaction) -> list[Letter]:
     """Oldest first."""
     documents = tx.get_all(PREFIX).values()
     letters = [Letter(**{**doc, "posts": [Post(**post) for post in doc["posts"]]}) for doc in documents]
+    for letter in letters:
+        letter.subject = tx.names.current(letter.subject) if letter.is_run else letter.subject
     return sorted(letters, key=lambda letter: (letter.created, letter.id))
 
 
@@ -122,10 +124,14 @@ def routines_with_posts_due(view: Transaction, now: datetime) -> set[str]:
 
 
 def read_thread(tx: Transaction, routine: str, place: str) -> str | None:
-    return (tx.get(f"thread/{routine}") or {}).get(place)
+    return (tx.get(_thread_key(tx, routine)) or {}).get(place)
 
 
 def save_thread(tx: Transaction, routine: str, place: str, thread: str) -> None:
-    threads = tx.get(f"thread/{routine}") or {}
+    threads = tx.get(_thread_key(tx, routine)) or {}
     if threads.get(place) != thread:
-        tx.put(f"thread/{routine}", {**threads, place: thread})
+        tx.put(_thread_key(tx, routine), {**threads, place: thread})
+
+
+def _thread_key(tx: Transaction, routine: str) -> str:
+    return f"thread/{tx.names.first(routine)}"

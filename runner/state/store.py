@@ -14,6 +14,7 @@ from runner.errors import RunnerError
 from runner.git.commits import Blob, NewCommit, write_commits
 from runner.git.remote import RefUpdate, Remote, Snapshot, Unreachable
 from runner.ledger.submission import Submission
+from runner.names import Names
 
 T = TypeVar("T")
 Document = dict[str, Any]
@@ -43,7 +44,8 @@ class Transaction:
     Only keys that are put or deleted are compared when it is pushed; a key that is just read may move.
     """
 
-    def __init__(self, remote: Remote, root: str, snapshot: Snapshot) -> None:
+    def __init__(self, remote: Remote, root: str, snapshot: Snapshot, names: Names) -> None:
+        self.names = names
         self.id = secrets.token_hex(6)
         self.snapshot = snapshot
         self.submissions: list[Submission] = []
@@ -141,12 +143,13 @@ class Transaction:
 
 
 class Store:
-    def __init__(self, remote: Remote, prefix: str) -> None:
+    def __init__(self, remote: Remote, prefix: str, names: Names | None = None) -> None:
         self._remote = remote
+        self._names = names or Names()
         self._root = f"{prefix}state/"
 
     def view(self, snapshot: Snapshot | None = None) -> Transaction:
-        return Transaction(self._remote, self._root, snapshot or self._remote.snapshot())
+        return Transaction(self._remote, self._root, snapshot or self._remote.snapshot(), self._names)
 
     def transact(
         self,

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.github import install
-from runner.github.setup import with_setting
 from runner.github.wheel import build_wheel
+from runner.routine.edit import with_setting
 
 
 def snapshot(repo):

@@ -14,6 +14,7 @@ _SCHEMAS: Mapping[type, Mapping[str, Any]] = {
     str: {"type": "string"},
     int: {"type": "integer"},
     bool: {"type": "boolean"},
+    dict: {"type": "object"},
     list: {"type": "array", "items": {"type": "string"}},
 }
 

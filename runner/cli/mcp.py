@@ -1,0 +1,31 @@
+"""`routine mcp`"""
+
+import importlib.util
+from pathlib import Path
+
+import click
+
+from runner.engine.project import Project
+from runner.errors import RunnerError
+from runner.process import stop_on_signals
+
+
+@click.command()
+@click.option(
+    "--repository",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The checkout to work in. Default: the current folder's.",
+)
+def command(repository: Path | None) -> int:
+    """Serve this checkout's routines to an MCP client, over stdin and stdout.
+
+    The client acts as you: it can write a routine and run it, with this environment's secrets.
+    """
+    if importlib.util.find_spec("mcp") is None:
+        raise RunnerError("this needs the `mcp` extra: pip install 'routine-runner[mcp]'")
+    root = Project.local(repository).repository.root
+    from runner.mcp_server.stdio import serve
+
+    with stop_on_signals() as stop:
+        serve(root, stop)
+    return 0

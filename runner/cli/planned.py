@@ -1,0 +1,35 @@
+"""Makes and reports a move or a deletion."""
+
+import click
+
+from runner.cli.output import print_json, say
+from runner.engine.manage.edits import edited, stage, write_edits
+from runner.engine.manage.moving import Planned
+from runner.engine.project import Project
+from runner.github.sync import edits_for
+
+dry_run_option = click.option("--dry-run", "dry", is_flag=True, help="Say what would change, and stop.")
+
+
+def carry_out(project: Project, planned: Planned, afterwards: str, *, dry: bool, as_json: bool) -> int:
+    names = list(filter(None, (planned.name, planned.new_name)))
+    workflows, problems = edits_for(edited(project, planned.edits), names)
+    edits, notes = {**planned.edits, **workflows}, [*planned.notes, *problems]
+    if not dry:
+        write_edits(project, edits)
+        stage(project, edits)
+    written = [path for path, content in edits.items() if content is not None]
+    removed = [path for path in edits if path not in written]
+    if as_json:
+        facts = {"name": planned.name, "new_name": planned.new_name, "dry_run": dry}
+        print_json({"ok": True, **facts, "written": written, "removed": removed, "notes": notes})
+        return 0
+    for path in edits:
+        would, did = ("write", "wrote") if path in written else ("remove", "removed")
+        say(f"would {would} {path}" if dry else f"{did} {path}")
+    say(
+        "\n".join(
+            [*notes, "Nothing was changed." if dry else f"Commit and push what is staged. {afterwards}"]
+        )
+    )
+    return 0

@@ -1,0 +1,57 @@
+"""Changes to files that can be checked before they are made."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from runner.engine.project import Project
+from runner.errors import RunnerError
+from runner.git.tree import Tree, TreeFile
+
+Edits = Mapping[str, bytes | None]  # By path. None removes the file.
+
+
+class EditedTree:
+    def __init__(self, tree: Tree, edits: Edits) -> None:
+        self._tree, self._edits = tree, edits
+
+    def files(self, *roots: str) -> list[TreeFile]:
+        kept = [file for file in self._tree.files(*roots) if file.path not in self._edits]
+        below = tuple(f"{root}/" if root else "" for root in roots)
+        written = [
+            TreeFile(path, len(content), "100644")
+            for path, content in self._edits.items()
+            if content is not None and f"{path}/".startswith(below)
+        ]
+        return sorted([*kept, *written])
+
+    def read(self, paths: Iterable[str]) -> dict[str, bytes]:
+        paths = list(paths)
+        written = {path: content for path in paths if (content := self._edits.get(path)) is not None}
+        return self._tree.read(path for path in paths if path not in self._edits) | written
+
+
+def edited(project: Project, edits: Edits) -> Project:
+    """The project as it would be."""
+    return replace(project, tree=EditedTree(project.tree, edits))
+
+
+def write_edits(project: Project, edits: Edits) -> None:
+    """In the checkout. Removals come last, so that a failure loses no text."""
+    root = project.repository.root
+    for path in edits:
+        if not (root / path).resolve().is_relative_to(root.resolve()):
+            raise RunnerError(f"{path} leads out of the repository by a symlink; change it by hand")
+    for path, content in sorted(edits.items(), key=lambda edit: edit[1] is None):
+        file = root / path
+        if content is None:
+            file.unlink(missing_ok=True)
+        else:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+
+
+def stage(project: Project, paths: Iterable[str]) -> None:
+    """As `git mv` and `git rm` do, so that the next commit has all of the change."""
+    listing = b"".join(os.fsencode(path) + b"\0" for path in paths)
+    project.repository.git("update-index", "--add", "--remove", "-z", "--stdin", stdin=listing)

@@ -1,0 +1,212 @@
+"""The Routines tool: an agent's view of its own workspace, and what it may do there."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from runner.agent.tools.define import Arguments, define
+from runner.agent.tools.tool import Tool, ToolDenied, ToolFailed
+from runner.clock import Deadline
+from runner.engine import control
+from runner.engine.enqueue import LONGEST_CHAIN, TOO_DEEP, enqueue
+from runner.engine.fire import Fire
+from runner.engine.manage import authoring, lookups, reminders
+from runner.engine.manage.caller import Caller, stored_text
+from runner.engine.project import Project
+from runner.engine.propose import propose
+from runner.engine.queries.archive import Archive, in_workspace
+from runner.engine.queries.runs import find_run
+from runner.engine.transact import apply
+from runner.git.tree import CommitTree
+from runner.ledger.submission import FileChange
+from runner.names import workspace_of
+from runner.routine.grants import may_use_channel
+from runner.state.fleet import read_state
+from runner.state.reminders import UNATTACHED
+from runner.state.store import Transaction
+
+MOST_CHANGES = 20
+
+Answer = dict[str, Any]
+
+_DESCRIPTION = """\
+Your workspace's routines. Each action, with its arguments (? is optional):
+list. inspect: name. runs: name?, failed?, limit?. run: id. channels. schedule: when, timezone?.
+pause: name, text? (why). fire: name, text? (queued; does not wait).
+remind: when ("in 2 hours", "every day at 9am"), text, name? (whom to run then; default you), times?. \
+reminders. cancel: id.
+create, update: name, fields (frontmatter; null removes one), text (the instruction). \
+These only open a pull request, with the routine disabled."""
+
+
+class Routines:
+    def __init__(self, project: Project, caller: Caller, deadline: Deadline) -> None:
+        self._project, self._caller, self._deadline = project, caller, deadline
+        self._workspace = caller.routine.workspace
+        self._changes = 0
+        self._actions: dict[str, Callable[[Arguments], Answer]] = {
+            "list": lambda _: lookups.routines(self._archive()),
+            "inspect": lambda given: lookups.routine(self._archive(), self._name(given)),
+            "runs": self._runs,
+            "run": lambda given: find_run(self._archive(), _needed(given, "id")).to_json(),
+            "channels": self._channels,
+            "schedule": self._schedule,
+            "pause": self._pause,
+            "fire": self._fire,
+            "remind": self._remind,
+            "reminders": self._reminders,
+            "cancel": self._cancel,
+            "create": self._propose,
+            "update": self._propose,
+        }
+
+    def tool(self) -> Tool:
+        texts = dict.fromkeys(("name", "text", "when", "timezone", "id"), str)
+        others = {"fields": dict, "failed": bool, "limit": int, "times": int}
+        return define("Routines", _DESCRIPTION, self._call, {"action": tuple(self._actions)}, texts | others)
+
+    def _call(self, arguments: Arguments) -> str:
+        # The run's own redactor also knows what its MCP servers were given.
+        redact = self._project.redactor.json
+        answer = self._actions[arguments["action"]](redact(dict(arguments)))
+        return json.dumps(redact(answer), ensure_ascii=False, separators=(",", ":"))
+
+    def _sees(self, name: str) -> bool:
+        return name != UNATTACHED and in_workspace(self._workspace)(name)
+
+    def _archive(self) -> Archive:
+        """Of the default branch, since that is what a tick will run."""
+        published = self._project.on_remote()
+        return Archive(published, published.snapshot, self._sees)
+
+    def _name(self, given: Arguments) -> str:
+        name = _needed(given, "name")
+        name = f"{self._workspace}/{name}" if self._workspace and "/" not in name else name
+        if workspace_of(name) != self._workspace:
+            raise ToolDenied(f"{name} would be outside this routine's workspace")
+        return name
+
+    def _change(self, what: str, make: Callable[[], Answer]) -> Answer:
+        if self._changes >= MOST_CHANGES:
+            raise ToolFailed(f"a run may make {MOST_CHANGES} changes with Routines, and this one has")
+        if self._deadline.ended:
+            raise ToolFailed(f"this run is over: {self._deadline.reason}")
+        self._changes += 1
+        if self._caller.is_dry:
+            return {
+                "dry_run": True,
+                "note": f"This is a dry run, so nothing was changed. A real run would {what}.",
+            }
+        return make()
+
+    def _runs(self, given: Arguments) -> Answer:
+        name, limit = self._name(given) if "name" in given else None, given.get("limit", lookups.USUAL_RUNS)
+        return lookups.runs(self._archive(), name, failed=given.get("failed", False), limit=limit)
+
+    def _channels(self, _: Arguments) -> Answer:
+        routine, config = self._caller.routine, self._project.config
+        names = dict.fromkeys(config.channel_names())
+        return {"channels": [name for name in names if may_use_channel(routine, config, name)]}
+
+    def _schedule(self, given: Arguments) -> Answer:
+        zone = given.get("timezone", self._caller.routine.timezone)
+        return lookups.schedule(_needed(given, "when"), zone, self._project.clock())
+
+    def _pause(self, given: Arguments) -> Answer:
+        archive = self._archive()
+        name = lookups.declared(archive, self._name(given))
+        reason = ": ".join(filter(None, (f"by {self._caller.routine.name}", given.get("text"))))
+        return self._change(
+            f"pause {name}",
+            lambda: {"paused": name, **control.pause(archive.project, name, reason)._asdict()},
+        )
+
+    def _fire(self, given: Arguments) -> Answer:
+        archive, caller = self._archive(), self._caller
+        project, name = archive.project, lookups.declared(archive, self._name(given))
+        if name == project.storage.names.current(caller.routine.name):
+            raise ToolFailed("a routine cannot fire itself; set a reminder")
+        if caller.depth >= LONGEST_CHAIN:
+            raise ToolFailed(TOO_DEEP)
+        text = stored_text(project, given.get("text", "")) or None
+        # One occurrence for each run, so that an attempt that is resumed does not fire it again.
+        fire = Fire(name, f"routine-{caller.lease.run_id}", "routine", text, depth=caller.depth + 1)
+        return self._change(f"fire {name}", lambda: _queue(project, fire))
+
+    def _remind(self, given: Arguments) -> Answer:
+        archive, when = self._archive(), _needed(given, "when")
+        project = archive.project
+        name = lookups.declared(archive, self._name({"name": self._caller.routine.name, **given}))
+        options = {"timezone": given.get("timezone"), "times": given.get("times")}
+        draft = reminders.draft_reminder(project, when, _needed(given, "text"), routine=name, **options)
+        reminder = reminders.from_agent(project, draft, self._caller, when)
+        answer = self._change(
+            f"remind {name} {when}", lambda: reminders.set_reminder(project, reminder).to_json()
+        )
+        return answer | {"cautions": reminders.cautions(project, reminder)}
+
+    def _reminders(self, _: Arguments) -> Answer:
+        found = reminders.list_reminders(self._archive().project, self._sees)
+        return {"reminders": [reminder.to_json() for reminder in found]}
+
+    def _cancel(self, given: Arguments) -> Answer:
+        project = self._archive().project
+        found = reminders.find_reminder(
+            project.store.view(project.snapshot), _needed(given, "id"), self._sees
+        )
+        if not found.set_by:
+            raise ToolDenied("a person set that reminder, and only a person can cancel it")
+        return self._change(
+            f"cancel {found.id}", lambda: {"cancelled": reminders.cancel_reminder(project, found.id).id}
+        )
+
+    def _propose(self, given: Arguments) -> Answer:
+        archive, name, text = self._archive(), self._name(given), given.get("text")
+        project, fields = archive.project, {**given.get("fields", {}), "enabled": False}
+        if given["action"] == "create":
+            draft = authoring.draft_new(project, name, fields, text)
+        elif text is None and len(fields) == 1:
+            raise ToolFailed("update needs `fields` or `text` to change; only a person can enable a routine")
+        else:
+            draft = authoring.draft_change(project, lookups.declared(archive, name), fields, text)
+        answer = self._change(f"propose {draft.path}", lambda: _offer(project, self._caller, draft))
+        return draft.to_json() | answer
+
+
+def _needed(given: Arguments, key: str) -> str:
+    if not (value := str(given.get(key, "")).strip()):
+        raise ToolFailed(f"{given.get('action', 'this action')} needs `{key}`")
+    return value
+
+
+def _queue(project: Project, fire: Fire) -> Answer:
+    def change(tx: Transaction) -> tuple[str | None, str | None]:
+        refusal, state = enqueue(tx, project, fire), read_state(tx, fire.routine)
+        claim = state.find(fire.occurrence)
+        return refusal, claim.run_id if claim else state.ended_run(fire.occurrence)
+
+    refusal, run_id = apply(project, change)[0]
+    if refusal:
+        raise ToolFailed(f"{fire.routine} will not run: {refusal}")
+    return {"fired": fire.routine, "run_id": run_id, "note": "A tick runs it. Do not wait for it."}
+
+
+def _offer(project: Project, caller: Caller, draft: authoring.Draft) -> Answer:
+    assert isinstance(project.tree, CommitTree)
+    base = None if draft.before is None else project.repository.blob_id(draft.before)
+    proposal = propose(
+        project,
+        caller.routine,
+        [FileChange(draft.path, draft.content, base)],
+        base=project.tree.commit,
+        title=f"{'Change' if base else 'Add'} the routine {draft.name}",
+        body=(
+            f"Written by the agent of {caller.routine.name}, in run {caller.lease.run_id}.\n\n"
+            f"It says `enabled: false`, so once merged it does not fire. Read it, try it with "
+            f"`routine run {draft.name}`, then enable it and run `routine sync`."
+        ),
+        branch=f"routine-edit/{draft.name.replace('/', '.')}",
+    )
+    if not proposal.pushed:
+        raise ToolFailed(str(proposal.problem))
+    return {"branch": proposal.branch, "pull_request": proposal.url, "problem": proposal.problem}

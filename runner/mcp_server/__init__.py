@@ -1,0 +1,1 @@
+"""`routine mcp`: the fleet, for a person's MCP client."""

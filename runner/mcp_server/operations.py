@@ -1,0 +1,186 @@
+"""What a client can do. Each method is a tool, and its docstring is what the client's model reads."""
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from runner.clock import Deadline, now
+from runner.engine import control
+from runner.engine.admit import Waiting
+from runner.engine.channel_check import list_channels
+from runner.engine.fire import Fire
+from runner.engine.manage import authoring, lookups, reminders
+from runner.engine.manage.edits import edited, write_edits
+from runner.engine.options import RunResult
+from runner.engine.project import Project
+from runner.engine.queries.archive import Archive
+from runner.engine.queries.runs import find_run
+from runner.errors import RunnerError
+from runner.github.sync import edits_for
+from runner.mcp_server.runs import Runs
+from runner.redact import Redactor
+from runner.routine.scaffold import templates
+from runner.routine.schemas import routine_schema
+
+Answer = dict[str, Any]
+
+_LONGEST_WAIT_SECONDS = 3600
+
+
+class Operations:
+    def __init__(self, root: Path, stop: Deadline) -> None:
+        self._root = root
+        self._editing = threading.Lock()
+        self.runs = Runs(stop)
+        self.reading: list[Callable[..., Answer]] = [
+            *(self.list_routines, self.get_routine, self.list_runs, self.read_run, self.list_reminders),
+            *(self.parse_schedule, self.describe_fields, self.list_channels, self.list_connectors),
+        ]
+        self.acting: list[Callable[..., Answer]] = [
+            *(self.create_routine, self.update_routine, self.pause_routine, self.resume_routine),
+            *(self.fire_routine, self.set_reminder, self.cancel_reminder),
+        ]
+
+    def redactor(self) -> Redactor:
+        try:
+            return self._project().redactor
+        except RunnerError:  # The config is broken, and the answer says so.
+            return Redactor.for_environment(os.environ)
+
+    def list_routines(self) -> Answer:
+        """The routines, worst first, each with its health, next fire and last run."""
+        return lookups.routines(self._archive())
+
+    def get_routine(self, name: str) -> Answer:
+        """One routine: its settings, its file's text and its last three runs."""
+        return lookups.routine(self._archive(), name)
+
+    def list_runs(
+        self, name: str | None = None, failed: bool = False, limit: int = lookups.USUAL_RUNS
+    ) -> Answer:
+        """The newest runs of one routine or of all, and those not yet finished. `failed` keeps the red."""
+        return lookups.runs(self._archive(), name, failed=failed, limit=limit)
+
+    def read_run(self, run_id: str) -> Answer:
+        """One run: status, bullets, response, timeline and the reasons for its status.
+
+        A routine's name stands for its newest run. `state` is queued or running until it ends.
+        """
+        return find_run(self._archive(), run_id).to_json()
+
+    def list_reminders(self) -> Answer:
+        """The reminders that are waiting, the soonest first."""
+        return {"reminders": [one.to_json() for one in reminders.list_reminders(self._project().on_remote())]}
+
+    def parse_schedule(self, text: str, timezone: str = "UTC", count: int = 5) -> Answer:
+        """Turn English ("every weekday at 9am") or cron into cron, a description and the next fires."""
+        return lookups.schedule(text, timezone, now(), count)
+
+    def describe_fields(self) -> Answer:
+        """The JSON Schema of a routine's `fields`, and the templates that one can start from."""
+        return {"schema": routine_schema(), "templates": templates()}
+
+    def list_channels(self) -> Answer:
+        """The channels that `delivery` can name, and what each lacks on this machine."""
+        return {"channels": list(map(asdict, list_channels(self._project())))}
+
+    def list_connectors(self) -> Answer:
+        """The webhook connectors that `trigger` can name, and the routines that use each."""
+        return lookups.connectors(self._project())
+
+    def create_routine(
+        self,
+        name: str,
+        instruction: str | None = None,
+        fields: dict[str, Any] | None = None,
+        template: str | None = None,
+    ) -> Answer:
+        """Write a new routine, NAME or WORKSPACE/NAME, in the checkout. It always starts disabled.
+
+        `fields` is its frontmatter (see describe_fields), such as {"schedule": "every weekday at 9am",
+        "budget": {"max_cost_usd": 0.5, "max_runtime_minutes": 10}}. A budget is required.
+        """
+        return self._write(
+            lambda project: authoring.draft_new(project, name, fields or {}, instruction, template)
+        )
+
+    def update_routine(
+        self, name: str, fields: dict[str, Any] | None = None, instruction: str | None = None
+    ) -> Answer:
+        """Change a routine in the checkout. Each of `fields` is replaced whole, and null removes one.
+
+        {"enabled": true} enables it.
+        """
+        return self._write(lambda project: authoring.draft_change(project, name, fields or {}, instruction))
+
+    def pause_routine(self, name: str, reason: str | None = None) -> Answer:
+        """Stop a pushed routine from firing, at once and on every machine. It needs no commit."""
+        return {"paused": name, **control.pause(self._project().on_remote(), name, reason)._asdict()}
+
+    def resume_routine(self, name: str) -> Answer:
+        """Let a paused or tripped routine fire again."""
+        return {"resumed": name, **control.resume(self._project().on_remote(), name)._asdict()}
+
+    def fire_routine(self, name: str, text: str | None = None, wait_seconds: float = 45) -> Answer:
+        """Run a routine now as the checkout has it, even if disabled. It spends, saves and posts.
+
+        If it takes longer than `wait_seconds` it carries on; pass the run id to read_run later.
+        """
+        project = self._project()
+        routine, seconds = project.fleet.get(name), min(max(0.0, wait_seconds), _LONGEST_WAIT_SECONDS)
+        result = self.runs.start(project, routine, Fire.manual(name, text), seconds)
+        if isinstance(result, RunResult):
+            receipt = result.receipt
+            return result.entry.to_json() | {
+                "state": "saved" if receipt and receipt.where == "landed" else "not saved",
+                "response": result.response,
+                "problems": [*result.problems, *(receipt.notes if receipt else ())],
+            }
+        if isinstance(result, Waiting):
+            return {"routine": name, "run_id": result.run_id, "state": result.reason}
+        raise RunnerError(f"{name} did not run ({result.outcome}): {result.reason}")
+
+    def set_reminder(
+        self,
+        when: str,
+        text: str,
+        routine: str | None = None,
+        channel: str | None = None,
+        timezone: str | None = None,
+        times: int | None = None,
+    ) -> Answer:
+        """At `when` ("in 1 hour", "every day at 9am"), run a routine with the text, or else post it."""
+        project = self._project().on_remote()
+        draft = reminders.draft_reminder(
+            project, when, text, routine=routine, channel=channel, timezone=timezone, times=times
+        )
+        return reminders.set_reminder(project, draft).to_json() | {
+            "cautions": reminders.cautions(project, draft)
+        }
+
+    def cancel_reminder(self, reminder_id: str) -> Answer:
+        """Cancel a reminder that is waiting."""
+        return {"cancelled": reminders.cancel_reminder(self._project().on_remote(), reminder_id).id}
+
+    def _project(self) -> Project:
+        """Read afresh for each call, since the person edits the checkout too."""
+        return Project.local(self._root)
+
+    def _archive(self) -> Archive:
+        """The checkout's routines, so that a new one shows, with the remote's history and state."""
+        project = self._project()
+        return Archive(project, project.remote.snapshot())
+
+    def _write(self, make: Callable[[Project], authoring.Draft]) -> Answer:
+        with self._editing:
+            draft = make(project := self._project())
+            workflows, problems = edits_for(edited(project, {draft.path: draft.content}), [draft.name])
+            write_edits(project, edits := {draft.path: draft.content, **workflows})
+        return draft.to_json() | {
+            "warnings": [*draft.warnings, *problems],
+            "written": list(edits),
+            "note": "Only the checkout has changed. Ticks follow it once these files are committed and pushed.",
+        }

@@ -1,0 +1,37 @@
+"""Runs that a client has started. They outlast the call, as clients wait only a minute or so for one."""
+
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+from runner.clock import Deadline
+from runner.engine.admit import Settled, Waiting
+from runner.engine.dispatch import dispatch
+from runner.engine.fire import Fire
+from runner.engine.options import RunOptions, RunResult
+from runner.engine.project import Project
+from runner.routine.model import Routine
+from runner.state.fleet import read_state
+
+_MOST_AT_ONCE = 16
+
+
+class Runs:
+    def __init__(self, stop: Deadline) -> None:
+        self._stop = stop
+        self._pool = ThreadPoolExecutor(_MOST_AT_ONCE, "run")
+
+    def start(
+        self, project: Project, routine: Routine, fire: Fire, seconds: float
+    ) -> RunResult | Waiting | Settled:
+        """Its result, or Waiting with its run id if it takes longer than that."""
+        options = RunOptions(Deadline(parent=self._stop))
+        run: Future[RunResult | Waiting | Settled] = self._pool.submit(
+            dispatch, project, routine, fire, options
+        )
+        while not wait([run], seconds).done:
+            if claim := read_state(project.store.view(), routine.name).find(fire.occurrence):
+                return Waiting(claim.run_id, "running" if claim.attempt else "queued")
+            seconds = 0.5
+        return run.result()
+
+    def wait(self) -> None:
+        self._pool.shutdown(cancel_futures=True)

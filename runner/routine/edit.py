@@ -1,0 +1,89 @@
+"""Changes a routine's file or the config, and leaves the rest of the text as its author wrote it."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from runner.errors import RunnerError
+from runner.routine.config import CONFIG_FILE
+from runner.routine.header import read_document
+from runner.routine.problems import Report, decode
+
+_BOM = "\ufeff"
+_FENCE = re.compile(r"\s*-{3,}\s*")
+
+
+def with_fields(path: str, content: bytes, fields: Mapping[str, Any], body: str | None = None) -> bytes:
+    """A routine's file with those fields set, or removed where they are None, and perhaps a new body."""
+    text = decode(path, content)
+    before = _header(path, text)
+    for key, value in fields.items():
+        text = _with_field(path, text, key, value)
+    if body is not None:
+        lines = text.split("\n")
+        text = "\n".join([*lines[: _closing_row(lines) + 1], "", body.strip("\n"), ""])
+    after = _header(path, text)
+    if any(after.get(key) != value for key, value in before.items() if key not in fields):
+        raise RunnerError(f"{path}: its frontmatter cannot be edited safely; write one field on each line")
+    mark = _BOM if content.startswith(_BOM.encode()) else ""
+    return (mark + text.replace("\n", "\r\n" if b"\r\n" in content else "\n")).encode(errors="replace")
+
+
+def with_setting(text: str, key: str, value: Any) -> str:
+    """A valid config's text with one top-level setting put in."""
+    text = text if text.lstrip(_BOM).strip() else "{}\n"
+    before = json.loads(text.lstrip(_BOM))
+    head, _, tail = text.partition("{")
+    newline = "\r\n" if "\r\n" in text else "\n"
+    indent = found[1] if (found := re.match(r"\s*\n([ \t]+)", tail)) else "  "
+    pair = f"{json.dumps(key)}: {_laid_out(value, newline + indent, indent)}"
+    if key in before:
+        edits = [text[:start] + pair + text[end:] for start, end in _spans(text, key)]
+    else:
+        edits = [f"{head}{{{newline}{indent}{pair}{',' + tail if before else newline + tail.lstrip()}"]
+    for edit in edits:
+        if json.loads(edit.lstrip(_BOM)) == before | {key: value}:
+            return edit
+    raise RunnerError(f"cannot edit {CONFIG_FILE}; put {pair} in it yourself")
+
+
+def _header(path: str, text: str) -> dict[str, Any]:
+    return read_document(text, Report(path)).header
+
+
+def _with_field(path: str, text: str, key: str, value: Any) -> str:
+    report, lines = Report(path), text.split("\n")
+    read_document(text, report)
+    rows = {where[0]: line - 1 for where, line in report.lines.items() if len(where) == 1}
+    closing = _closing_row(lines)
+    start = rows.get(key, closing)
+    end = min((row for row in rows.values() if row > start), default=closing)
+    # Comments and blank lines above the next field belong to it.
+    while end > start + 1 and (not lines[end - 1].strip() or lines[end - 1].startswith("#")):
+        end -= 1
+    written = yaml.safe_dump({key: value}, sort_keys=False, allow_unicode=True, width=1 << 20)
+    lines[start:end] = [] if value is None else written.split("\n")[:-1]
+    return "\n".join(lines)
+
+
+def _closing_row(lines: list[str]) -> int:
+    opening = next(row for row, line in enumerate(lines) if line.strip())
+    fences = (row for row, line in enumerate(lines) if line.startswith("---") and _FENCE.fullmatch(line))
+    return next(row for row in fences if row > opening)
+
+
+def _laid_out(value: Any, margin: str, indent: str) -> str:
+    """An object gets a line for each key, so that two people's edits seldom conflict."""
+    if not (isinstance(value, dict) and value):
+        return json.dumps(value)
+    rows = (f"{margin}{indent}{json.dumps(key)}: {json.dumps(item)}" for key, item in value.items())
+    return f"{{{','.join(rows)}{margin}}}"
+
+
+def _spans(text: str, key: str) -> list[tuple[int, int]]:
+    """Where a key of that name stands with its value, at any depth."""
+    spots = re.finditer(rf'(?<!\\)"{re.escape(key)}"\s*:\s*', text)
+    return [(spot.start(), json.JSONDecoder().raw_decode(text, spot.end())[1]) for spot in spots]
