@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import click
 
+from runner.cli.completion import routine_names
 from runner.cli.output import json_option, print_json, say
 from runner.engine.channel_check import list_channels, send_sample
 from runner.engine.project import Project
@@ -35,7 +36,9 @@ def command(context: click.Context, as_json: bool) -> int:
 
 @command.command("test")
 @click.argument("name")
-@click.option("--routine", help="Use the options that this routine gives the channel.")
+@click.option(
+    "--routine", shell_complete=routine_names, help="Use the options that this routine gives the channel."
+)
 @json_option
 @click.pass_context
 def test(context: click.Context, name: str, routine: str | None, as_json: bool) -> int:

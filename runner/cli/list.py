@@ -6,6 +6,7 @@ import click
 
 from runner import clock
 from runner.cli.output import json_option, print_json, say
+from runner.cli.table import print_painted, table
 from runner.git.tree import WorkTree
 from runner.routine.config import load_config
 from runner.routine.fleet import load_fleet
@@ -34,7 +35,7 @@ def command(as_json: bool) -> int:
         print_json({"ok": not broken, "routines": routines, "broken": broken})
     elif fleet.routines or fleet.broken:
         rows = [(name, "broken", "", "", "", "") for name in fleet.broken]
-        say(_table([_HEADINGS, *rows, *map(_row, fleet.routines.values())]))
+        print_painted(*table(_HEADINGS, [*rows, *map(_row, fleet.routines.values())]))
         for problems in fleet.broken.values():
             say("\n".join(map(str, problems)), err=True)
     else:
@@ -54,8 +55,3 @@ def _row(routine: Routine) -> tuple[str, ...]:
         minutes if routine.command else f"${dollars}, {minutes}",
         about if len(about) <= _LONGEST_DESCRIPTION else f"{about[: _LONGEST_DESCRIPTION - 3]}...",
     )
-
-
-def _table(rows: list[tuple[str, ...]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

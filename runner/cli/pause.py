@@ -2,13 +2,14 @@
 
 import click
 
+from runner.cli.completion import routine_names
 from runner.cli.output import json_option, print_json, say
 from runner.engine.control import pause
 from runner.engine.project import Project
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=routine_names)
 @click.option("--reason", help="Shown wherever the pause is.")
 @json_option
 def command(name: str, reason: str | None, as_json: bool) -> int:

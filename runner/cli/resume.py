@@ -2,13 +2,14 @@
 
 import click
 
+from runner.cli.completion import routine_names
 from runner.cli.output import json_option, print_json, say
 from runner.engine.control import resume
 from runner.engine.project import Project
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=routine_names)
 @json_option
 def command(name: str, as_json: bool) -> int:
     """Let a paused or tripped routine fire again. Fires that fell in between are not caught up."""

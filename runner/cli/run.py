@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from runner.cli.completion import routine_names
 from runner.cli.output import json_option, print_json, say
 from runner.cli.run_report import describe_run, run_as_json
 from runner.engine import drift
@@ -26,7 +27,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=routine_names)
 @click.option("--payload", type=_FILE, help="A JSON event, for the routine's templates.")
 @click.option("--text", help="Text for the routine, as /fire would pass it.")
 @click.option("--dry-run", "dry", is_flag=True, help="Do the work, but save and post nothing.")

@@ -36,7 +36,7 @@ def table(
     right: Collection[str] = (),
     margin: int = 0,
 ) -> list[str]:
-    """Its lines. Columns whose headings are in `right` hold figures. `margin` is what the caller will indent by."""
+    """Its lines. `right` names the columns of figures; `margin` is what the caller will indent by."""
     cells = [[Cell(heading, "strong") for heading in headings]]
     cells += [[_cleaned(cell) for cell in row] for row in rows]
     widths = [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from runner.cli.completion import routine_names
 from runner.cli.output import json_option, print_json, say
 from runner.clock import iso, parse_instant
 from runner.engine.options import RunOptions
@@ -14,7 +15,7 @@ from runner.process import stop_on_signals
 
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=routine_names)
 @click.option("--plan", "only_plan", is_flag=True, help="List what a tick would do, and change nothing.")
 @click.option("--now", metavar="ISO", help="With --plan: the instant to plan for.")
 @click.option("--jobs", type=click.IntRange(min=1), help="Runs side by side. Default: maxConcurrentRuns.")

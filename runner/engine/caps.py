@@ -1,14 +1,19 @@
 """Keeps the fleet's spend in one document, so that checking a cap does not read the ledger."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from datetime import UTC, date, datetime, time, timedelta
-from itertools import chain
+from typing import TYPE_CHECKING
 
 from runner.engine.project import Project
+from runner.ledger.entry import Entry
 from runner.routine.config import Config
 from runner.state.caps import Shortfall, Spend, caps_on
 from runner.state.fleet import read_states
 from runner.state.store import Transaction
+
+if TYPE_CHECKING:
+    from runner.ledger.reader import Reader
 
 _KEY = "spend"
 
@@ -33,6 +38,13 @@ def charge(project: Project, tx: Transaction, name: str, run_id: str, usd: float
         tx.put(_KEY, asdict(spend))
 
 
+def charged_runs(reader: "Reader", parked: Iterable[Entry], since: datetime) -> Iterator[Entry]:
+    """The runs whose cost counts from that instant on, each once, whether landed or parked."""
+    waiting = {entry.run_id: entry for entry in parked if entry.run_id and entry.cost_usd}
+    yield from (entry for entry in reader.since(since) if entry.run_id not in waiting)
+    yield from (entry for entry in waiting.values() if entry.ts >= since)
+
+
 def _current(project: Project, tx: Transaction) -> Spend | None:
     """None while there are no caps. Each day's first use counts the month afresh from the ledger."""
     today = project.clock().astimezone(UTC).date()
@@ -51,10 +63,9 @@ def _current(project: Project, tx: Transaction) -> Spend | None:
 def _counted(project: Project, tx: Transaction, today: date) -> Spend:
     spend, midnight = Spend(today.isoformat()), datetime.combine(today, time(), UTC)
     month = midnight.replace(day=1)
-    parked = {e.run_id: e for e in project.ledger.parked_entries(tx.snapshot) if e.run_id and e.cost_usd}
-    landed = project.ledger.reader(tx.snapshot, project.clock()).since(month)
-    for entry in chain((entry for entry in landed if entry.run_id not in parked), parked.values()):
-        if entry.cost_usd and entry.ts >= month:
+    reader = project.ledger.reader(tx.snapshot, project.clock())
+    for entry in charged_runs(reader, project.ledger.parked_entries(tx.snapshot), month):
+        if entry.cost_usd:
             spend.charge(entry.ran_as or entry.routine, entry.cost_usd, today=entry.ts >= midnight)
     for name, state in read_states(tx).items():
         spend.reserved |= {lease.run_id: (name, lease.ceiling_usd) for lease in state.leases}

@@ -1,5 +1,6 @@
 """Reading the ledger: only the months that are asked for, with amendments folded in."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -8,7 +9,16 @@ from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from runner.git.files import Files
-from runner.ledger.entry import Entry, Unreadable, check_version, dump_json, load_json, month_of, month_of_run
+from runner.ledger.entry import (
+    Entry,
+    Status,
+    Unreadable,
+    check_version,
+    dump_json,
+    load_json,
+    month_of,
+    month_of_run,
+)
 from runner.ledger.layout import Layout, folder_name
 from runner.ledger.month import Month
 from runner.ledger.shelves import Folders, Renamed, Shelf, SingleFile
@@ -63,11 +73,23 @@ class Reader:
         places = [(month, name) for name in self.routines() for month in self._shelf.months(name)]
         # A run's first line is nearly always in the month that its id shows.
         for month, name in sorted(places, key=lambda place: (place[0] < began, place)):
-            if needle in b"".join(self._shelf.page(name, month).lines):
-                months = (self._month(name, later) for later in self._shelf.months(name) if later >= month)
-                if lines := [entry for each in months for entry in each.lines_of(run_id)]:
-                    return self._folded(lines)
+            if needle in self._content(name, month) and (run := self._whole(name, month, run_id)):
+                return run
         return None
+
+    def with_status(self, name: str, status: Status, since: datetime) -> Iterator[Entry]:
+        """Its runs from that instant on with the status, newest first. Months with none go unparsed."""
+        says_so = re.compile(rb'"status"\s*:\s*"\s*(?i:%b)' % status.encode()).search
+        months, seen = [month for month in self._shelf.months(name) if month >= month_of(since)], set()
+        for month in (month for month in reversed(months) if says_so(self._content(name, month))):
+            for run in map(self._folded, self._month(name, month).runs()):
+                if run.status != status or run.run_id in seen:
+                    continue
+                if run.run_id:  # It may have lines in other months.
+                    seen.add(run.run_id)
+                    run = self._whole(name, min(month, month_of_run(run.run_id) or month), run.run_id) or run
+                if run.status == status and run.ts >= since:
+                    yield run
 
     def find_occurrence(self, name: str, occurrence: str) -> Entry | None:
         """The newest run of that occurrence. Only months that mention it are parsed."""
@@ -112,6 +134,14 @@ class Reader:
         files, single = self._files, self.layout.single_file
         shelf: Shelf = SingleFile(files, single, self._latest) if single else Folders(files, self.layout.runs)
         return Renamed(shelf, self._names) if self._names.former else shelf
+
+    def _content(self, name: str, month: str) -> bytes:
+        return b"".join(self._shelf.page(name, month).lines)
+
+    def _whole(self, name: str, first_month: str, run_id: str) -> Entry | None:
+        months = (self._month(name, month) for month in self._shelf.months(name) if month >= first_month)
+        lines = [entry for month in months for entry in month.lines_of(run_id)]
+        return self._folded(lines) if lines else None
 
     def _folded(self, lines: Iterable[Entry]) -> Entry:
         """One run, under its routine's present name."""

@@ -12,6 +12,7 @@ from runner.git.remote import Snapshot
 from runner.ledger.entry import Entry
 from runner.ledger.layout import Layout
 from runner.ledger.reader import Reader
+from runner.names import workspace_of
 from runner.routine.problems import did_you_mean
 from runner.state.fleet import RoutineState, read_states
 from runner.state.outbox import Letter, read_letters
@@ -19,10 +20,6 @@ from runner.state.outbox import Letter, read_letters
 Visible = Callable[[str], bool]
 
 _MOST_NOTES = 5
-
-
-def workspace_of(name: str) -> str | None:
-    return name.rpartition("/")[0] or None
 
 
 def in_workspace(workspace: str | None) -> Visible:

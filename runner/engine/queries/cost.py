@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from runner.engine.caps import charged_runs
 from runner.engine.drift.findings import is_report
 from runner.engine.queries.archive import Archive
 from runner.engine.queries.wording import money
@@ -112,62 +113,70 @@ class _Habit:
     runs_usd: float = 0.0
     unscheduled_usd: float = 0.0
 
+    def learn(self, entry: Entry) -> None:
+        usd = entry.cost_usd or 0.0
+        self.first = min(self.first, entry.ts)
+        self.runs += 1
+        self.runs_usd += usd
+        self.unscheduled_usd += usd if entry.trigger not in (None, "schedule", "manual") else 0.0
+
+
+class _Tally:
+    """Sums of runs, for the month that begins at `start`."""
+
+    def __init__(self, start: datetime, now: datetime) -> None:
+        self.start, self.end = start, (start + timedelta(days=31)).replace(day=1)
+        self.is_current, self._today = now < self.end, now.astimezone(UTC).date()
+        until = min(self.end, _midnight(self._today) + _DAY)
+        self.since = min(start, until - RECENT) if self.is_current else start
+        self.days = {(self.since + n * _DAY).date(): 0.0 for n in range((until - self.since).days)}
+        self.rows: dict[str, RoutineCost] = {}
+        self.habits: dict[str, _Habit] = {}
+        self.models: dict[str, float] = defaultdict(float)
+        self.charged = Spend(self._today.isoformat())
+
+    def charge(self, entry: Entry) -> None:
+        """As the caps do: spend stays with the workspace that a routine was in when it ran."""
+        if entry.cost_usd and entry.ts >= self.start:
+            self.charged.charge(entry.ran_as or entry.routine, entry.cost_usd, entry.ts.date() >= self._today)
+
+    def add(self, entry: Entry) -> None:
+        usd, day = entry.cost_usd or 0.0, entry.ts.date()
+        if is_report(entry):
+            self.habits.setdefault(entry.routine, _Habit(entry.ts)).learn(entry)
+        if day in self.days:
+            self.days[day] += usd
+        if self.start <= entry.ts < self.end:
+            row = self.row(entry.routine)
+            row.runs += is_report(entry) or usd > 0
+            row.tokens += sum((entry.tokens or {}).values())
+            row.today_usd += usd if day >= self._today else 0.0
+            row.month_usd += usd
+            row.forecast_usd += usd
+            self.models[entry.model or "unknown"] += usd
+
+    def row(self, name: str) -> RoutineCost:
+        return self.rows.setdefault(name, RoutineCost(name))
+
 
 def costs(archive: Archive, month: date | None = None) -> Costs:
     """This month so far, or the past month that holds that date."""
-    now, today = archive.now, archive.now.astimezone(UTC).date()
-    first = (month or today).replace(day=1)
-    if first > today:
+    now = archive.now
+    first = (month or now.astimezone(UTC).date()).replace(day=1)
+    if _midnight(first) > now:
         raise RunnerError(f"{first:%Y-%m} has not begun; name this month or an earlier one")
-    start, end = _midnight(first), _midnight((first + timedelta(days=31)).replace(day=1))
-    is_current = start <= now < end
-    until = min(end, _midnight(today) + _DAY)
-    since = min(start, until - RECENT) if is_current else start
-    days = {(since + n * _DAY).date(): 0.0 for n in range((until - since).days)}
-    rows: dict[str, RoutineCost] = {}
-    habits: dict[str, _Habit] = {}
-    models: dict[str, float] = defaultdict(float)
-    for entry in _charged(archive, since):
-        usd, day = entry.cost_usd or 0.0, entry.ts.date()
-        _learn(habits, entry)
-        if day in days:
-            days[day] += usd
-        if start <= entry.ts < end:
-            _add(rows.setdefault(entry.routine, RoutineCost(entry.routine)), entry, today=day >= today)
-            models[entry.model or "unknown"] += usd
-    if is_current:
-        for routine in _firing(archive):
-            row = rows.setdefault(routine.name, RoutineCost(routine.name))
-            _forecast(row, routine, habits.get(routine.name), now, end)
-    ranked = sorted(rows.values(), key=lambda row: (-row.month_usd, -row.forecast_usd, row.name))
-    paid = {model: models[model] for model in sorted(models, key=lambda m: -models[m]) if models[model]}
-    caps = list(_cap_uses(archive, ranked)) if is_current else []
-    return Costs(first, is_current, [row for row in ranked if row.runs or row.forecast_usd], days, paid, caps)
-
-
-def _charged(archive: Archive, since: datetime) -> Iterator[Entry]:
-    parked = {run.run_id: run for run in archive.parked if run.run_id and run.cost_usd}
-    yield from (run for run in parked.values() if run.ts >= since)
-    yield from (r for r in archive.reader.since(since) if r.run_id not in parked and archive.sees(r.routine))
-
-
-def _add(row: RoutineCost, entry: Entry, *, today: bool) -> None:
-    usd = entry.cost_usd or 0.0
-    row.runs += is_report(entry) or usd > 0
-    row.tokens += sum((entry.tokens or {}).values())
-    row.today_usd += usd if today else 0.0
-    row.month_usd += usd
-    row.forecast_usd += usd
-
-
-def _learn(habits: dict[str, _Habit], entry: Entry) -> None:
-    if not is_report(entry):
-        return
-    habit, usd = habits.setdefault(entry.routine, _Habit(entry.ts)), entry.cost_usd or 0.0
-    habit.first = min(habit.first, entry.ts)
-    habit.runs += 1
-    habit.runs_usd += usd
-    habit.unscheduled_usd += usd if entry.trigger not in (None, "schedule", "manual") else 0.0
+    tally = _Tally(_midnight(first), now)
+    for entry in charged_runs(archive.reader, archive.parked, tally.since):
+        tally.charge(entry)
+        if archive.sees(entry.routine):
+            tally.add(entry)
+    for routine in _firing(archive) if tally.is_current else ():
+        _forecast(tally.row(routine.name), routine, tally.habits.get(routine.name), now, tally.end)
+    rows = [row for row in tally.rows.values() if row.runs or row.forecast_usd]
+    rows.sort(key=lambda row: (-row.month_usd, -row.forecast_usd, row.name))
+    models = {model: usd for model, usd in sorted(tally.models.items(), key=lambda sum_: -sum_[1]) if usd}
+    caps = list(_cap_uses(archive, tally.charged, rows)) if tally.is_current else []
+    return Costs(first, tally.is_current, rows, tally.days, models, caps)
 
 
 def _firing(archive: Archive) -> Iterator[Routine]:
@@ -193,20 +202,18 @@ def _count_fires(timer: Timer, after: datetime, before: datetime) -> int:
     return sum(fire < before for fire in timer.between(after, before))
 
 
-def _cap_uses(archive: Archive, rows: Iterable[RoutineCost]) -> Iterator[CapUse]:
-    """The caps that the asker's routines are under. One who sees only a part is not told the fleet's."""
-    config, spend, ahead, held = archive.project.config, Spend(""), Spend(""), Spend("")
+def _cap_uses(archive: Archive, charged: Spend, rows: Iterable[RoutineCost]) -> Iterator[CapUse]:
+    """One who sees only a workspace is not told of the fleet's caps."""
+    config, to_come, held = archive.project.config, Spend(charged.day), Spend(charged.day)
     for row in rows:
-        spend.charge(row.name, row.today_usd)
-        spend.charge(row.name, row.month_usd - row.today_usd, today=False)
-        ahead.charge(row.name, row.forecast_usd)
+        to_come.charge(row.name, row.forecast_usd - row.month_usd)
     for name, state in archive.states.items():
         held.charge(name, sum(lease.ceiling_usd for lease in state.leases))
     names = (f"{scope}/" for scope in (FLEET, *config.workspaces))
     for cap in dict.fromkeys(cap for name in names for cap in caps_on(name, config)):
         if archive.is_whole or (cap.scope and archive.sees(f"{cap.scope}/")):
-            spent = (spend.daily if cap.period == "daily" else spend.monthly).get(cap.scope, 0.0)
-            forecast = ahead.monthly.get(cap.scope, 0.0) if cap.period == "monthly" else None
+            spent = (charged.daily if cap.period == "daily" else charged.monthly).get(cap.scope, 0.0)
+            forecast = spent + to_come.monthly.get(cap.scope, 0.0) if cap.period == "monthly" else None
             yield CapUse(cap, spent, held.monthly.get(cap.scope, 0.0), forecast)
 
 

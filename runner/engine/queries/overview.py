@@ -9,10 +9,11 @@ from runner.engine.drift.decide import Subject
 from runner.engine.drift.findings import is_report
 from runner.engine.drift.gather import survey
 from runner.engine.drift.report import Result
-from runner.engine.queries.archive import Archive, workspace_of
+from runner.engine.queries.archive import Archive
 from runner.engine.queries.cost import Costs, costs
 from runner.engine.queries.wording import counted
 from runner.ledger.entry import STATUSES, Entry
+from runner.names import workspace_of
 from runner.routine.model import Routine
 from runner.state.caps import dollars
 

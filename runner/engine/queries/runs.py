@@ -31,12 +31,9 @@ def list_runs(
     order = count(0, -1)
     for routine in archive.reported if name is None else [name]:
         floor = newest[0][0] if len(newest) == limit else since or _ALWAYS
-        for entry in _runs_since(archive, routine, floor, status):
-            item = (entry.ts, next(order), entry)
-            if len(newest) < limit:
-                heapq.heappush(newest, item)
-            elif heapq.heappushpop(newest, item) is item:
-                break
+        for entry in islice(_runs_since(archive, routine, floor, status), limit):
+            keep = heapq.heappush if len(newest) < limit else heapq.heappushpop
+            keep(newest, (entry.ts, next(order), entry))
     landed = [entry for *_, entry in sorted(newest, reverse=True)]
     listed = {entry.run_id for entry in landed}
     parked = [
@@ -49,8 +46,9 @@ def list_runs(
 
 
 def _runs_since(archive: Archive, name: str, floor: datetime, status: Status | None) -> Iterator[Entry]:
-    runs = takewhile(lambda entry: entry.ts >= floor, archive.reader.newest_first(name))
-    return (entry for entry in runs if status in (None, entry.status))
+    if status:
+        return archive.reader.with_status(name, status, floor)
+    return takewhile(lambda entry: entry.ts >= floor, archive.reader.newest_first(name))
 
 
 def unfinished_runs(archive: Archive) -> Iterator[Unfinished]:
@@ -66,14 +64,13 @@ def find_run(archive: Archive, wanted: str) -> Run | Unfinished:
     if not month_of_run(wanted) and archive.sees(wanted):
         for entry in islice(archive.reader.newest_first(wanted), 1):
             return whole_run(archive, entry)
-    # The ledger's two likely months come first, since a search of all of it is slow.
-    if landed := archive.reader.find(wanted):
-        if archive.sees(landed.routine):
-            return whole_run(archive, landed)
-    elif parked := [entry for entry in archive.parked if entry.run_id == wanted]:
-        return Run(reduce(Entry.amended, parked), {}, parked=True)
-    elif unfinished := next((run for run in unfinished_runs(archive) if run.claim.run_id == wanted), None):
+    # Before the ledger, where only a search of all of it shows that a run is not there.
+    if unfinished := next((run for run in unfinished_runs(archive) if run.claim.run_id == wanted), None):
         return unfinished
+    if (landed := archive.reader.find(wanted)) and archive.sees(landed.routine):
+        return whole_run(archive, landed)
+    if parked := [entry for entry in archive.parked if entry.run_id == wanted]:
+        return Run(reduce(Entry.amended, parked), {}, parked=True)
     raise RunnerError(f"there is no run {wanted}, and no routine of that name has run; see `routine runs`")
 
 

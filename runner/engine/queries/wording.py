@@ -47,6 +47,7 @@ def facts_of(entry: Entry) -> list[tuple[str, str]]:
     """A run's particulars, by label. Those that it lacks are left out."""
     tokens = [f"{n:,} {kind.replace('_', ' ')}" for kind, n in (entry.tokens or {}).items() if n]
     blame = {"hard": "something broke", "soft": "the agent did not do the job"}.get(entry.failure_kind or "")
+    trust = entry.trust or {}
     facts = {
         "Ended": moment(entry.ts),
         "Outcome": f"{entry.outcome} ({blame})" if entry.outcome and blame else entry.outcome,
@@ -58,6 +59,8 @@ def facts_of(entry: Entry) -> list[tuple[str, str]]:
         "Model": entry.model,
         "Tokens": ", ".join(tokens),
         "Tool calls": None if entry.tool_calls is None else f"{entry.tool_calls}",
+        "Trust spec": ", ".join(str(trust[key]) for key in ("state", "issuer", "reason") if key in trust),
+        "Ran as": entry.ran_as,
         "Source commit": entry.source and entry.source[:12],
     }
     return [(label, value) for label, value in facts.items() if value]

@@ -1,0 +1,23 @@
+"""Where each page is, from the dashboard's root."""
+
+import hashlib
+import re
+
+INDEX = "index.html"
+
+_PLAIN = re.compile(r"[A-Za-z0-9][\w-]{0,79}(?:/[A-Za-z0-9][\w-]{0,79})?", re.ASCII)
+
+
+def run_page(run_id: str) -> str:
+    return f"runs/{_stem(run_id)}.html"
+
+
+def routine_page(name: str) -> str:
+    return f"routines/{_stem(name)}.html"
+
+
+def _stem(name: str) -> str:
+    """Lines from other tools may hold any name or id, and no two may share a page."""
+    if _PLAIN.fullmatch(name):
+        return name.replace("/", ".")
+    return f"by.hash.{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:20]}"

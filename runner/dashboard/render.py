@@ -1,0 +1,60 @@
+"""Filling the templates, so that whatever a run or a person wrote stays text."""
+
+import re
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from runner.clock import iso, parse_instant
+from runner.dashboard import paths, strip
+from runner.engine.queries import wording
+from runner.redact import Redactor
+
+LONGEST_TEXT = 2000
+LONGEST_RESPONSE = 20_000
+
+_WEB_ADDRESS = re.compile(r"https?://[^\s\x00-\x1f\x7f]{1,1990}", re.IGNORECASE)
+_UNSHOWABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = re.compile(r"#[0-9a-fA-F]{3,8}|[a-zA-Z]{3,20}")
+_INSTANT = re.compile(r"\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
+
+
+def environment(redactor: Redactor, now: datetime) -> Environment:
+    env = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        finalize=lambda value: _shown(value, redactor, LONGEST_TEXT),
+    )
+    env.filters |= {
+        "long_text": lambda text: Markup.escape(_shown(text, redactor, LONGEST_RESPONSE)),
+        "relative": partial(wording.relative, now=now),
+        "readable": lambda text: _INSTANT.sub(lambda found: wording.moment(parse_instant(found[0])), text),
+        "percent": lambda share: Markup(f"{min(max(share, 0), 1) * 100:.4g}%"),
+        "figure": lambda value: value if isinstance(value, str) else f"{value:,}".removesuffix(".0"),
+        "iso": iso,
+        **{name: getattr(wording, name) for name in ("money", "duration", "moment", "counted", "result_of")},
+        **{"facts_of": wording.facts_of, "run_page": paths.run_page, "routine_page": paths.routine_page},
+    }
+    env.tests |= {"web_address": partial(_is_all, _WEB_ADDRESS), "colour": partial(_is_all, _COLOUR)}
+    env.globals |= {"now": now, "strip_length": strip.LENGTH, "longest_response": LONGEST_RESPONSE}
+    return env
+
+
+def _shown(value: Any, redactor: Redactor, longest: int) -> Any:
+    """Every value passes here on its way to a page. It is cut last, so that no secret is cut in two."""
+    if type(value) is not str:
+        return "" if value is None else value
+    text = _UNSHOWABLE.sub(lambda found: ascii(found[0])[1:-1], redactor.text(value).replace("\r\n", "\n"))
+    return text if len(text) <= longest else f"{text[:longest]}…"
+
+
+def _is_all(pattern: re.Pattern[str], text: object) -> bool:
+    return isinstance(text, str) and bool(pattern.fullmatch(text))
