@@ -93,6 +93,21 @@ def test_a_single_instant_is_owed_one_report(subject):
     assert state_of(subject(once, entries=[line("2027-03-01T09:01Z")])) == "ok"
 
 
+def test_an_instant_that_had_passed_when_it_was_added_is_a_warning_until_someone_runs_it(subject):
+    late = subject({"schedule": "event-triggered", "at": "2027-03-08 09:00"}, enabled_since=MONDAY - HOUR)
+    result = decide(late, MONDAY, GRACE)
+    assert (result.state, result.exit_code(strict=True)) == ("ok", 1)
+    assert "2027-03-08T09:00:00Z, came before it was enabled" in result.findings[0].detail
+    assert decide(late._replace(entries=[line(MONDAY, trigger="manual")]), MONDAY, GRACE).findings == ()
+
+
+def test_a_fire_that_a_trip_skipped_is_not_owed_once_the_file_is_edited(subject):
+    fire = MONDAY - 7 * HOUR
+    lifted = subject(state=RoutineState(fire, tripped=Pause(fire - 72 * HOUR), failing_file="an older file"))
+    assert state_of(lifted) == "ok"
+    assert state_of(lifted, MONDAY + 24 * HOUR) == "silent"
+
+
 def test_max_age_replaces_the_schedules_window(subject):
     friday = [line("2027-03-05T09:02Z")]
     assert state_of(subject(entries=friday, max_age_hours=100)) == "ok"

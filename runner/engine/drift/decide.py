@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from runner.clock import iso
 from runner.engine.drift.findings import findings, is_report
-from runner.engine.drift.report import Result, State
+from runner.engine.drift.report import Finding, Result, State
 from runner.ledger.entry import Entry
 
 if TYPE_CHECKING:
@@ -49,6 +49,8 @@ def decide(subject: Subject, now: datetime, grace: timedelta) -> Result:
     has_tools = routine is None or bool(not routine.command and (routine.tools or routine.mcp_servers))
     at_rest = state in ("disabled", "paused", "pending")
     odd = () if at_rest else tuple(findings(subject.entries, now, has_tools=has_tools))
+    if state == "ok":
+        odd += _never_fired(subject, now, grace)
     return Result(subject.name, state, detail, last.status if last else None, odd)
 
 
@@ -95,8 +97,22 @@ def _starts_later(subject: Subject, owed: datetime) -> bool:
     """Whether a routine with a file was enabled, resumed or first checked only after the report fell due."""
     if not subject.routine:
         return False
-    starts = (subject.enabled_since, subject.starts_after, subject.state and subject.state.resumed_at)
+    state = subject.state
+    if state and state.tripped and state.counts_from and state.counts_from >= owed:
+        return True  # An edit has lifted the trip that skipped this fire, and no tick has seen it yet.
+    starts = (subject.enabled_since, subject.starts_after, state and state.resumed_at)
     return any(start and start > owed for start in starts)
+
+
+def _never_fired(subject: Subject, now: datetime, grace: timedelta) -> tuple[Finding, ...]:
+    """A single instant that did not count leaves no line, and no later fire makes up for it."""
+    at = subject.timer.at if subject.timer else None
+    if not at or now - at < grace or not _starts_later(subject, at):
+        return ()
+    if any(is_report(entry) and entry.ts >= at for entry in subject.entries):
+        return ()
+    why = f"its only fire, at {iso(at)}, came before it was enabled or resumed"
+    return (Finding("missed", f"{why}; give it a later `at`, or run `routine run {subject.name}`"),)
 
 
 def _unanswered(subject: Subject, now: datetime) -> str:
