@@ -1,5 +1,6 @@
 """The one place where an error becomes a message and an exit code."""
 
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -12,6 +13,9 @@ from runner.errors import RunnerError
 
 def run_command(command: click.Command, name: str) -> NoReturn:
     """Run a command. What it returns, if anything, is the exit code."""
+    # Loading modules and routines makes many objects and little garbage. Looking for it as often as
+    # Python does by default, and again at exit, is a tenth of a short command's time.
+    gc.set_threshold(100_000)
     try:
         code = command.main(prog_name=name, standalone_mode=False)
         sys.stdout.flush()
@@ -33,6 +37,7 @@ def run_command(command: click.Command, name: str) -> NoReturn:
         if os.environ.get("ROUTINE_DEBUG"):
             raise
         code = _report(name, f"internal error: {error!r}. Set ROUTINE_DEBUG=1 to see where.", 2)
+    gc.freeze()
     sys.exit(code or 0)
 
 

@@ -1,6 +1,5 @@
 """The `routine-digest` command. Its markers and exit codes are read by other programs."""
 
-import gc
 import os
 from pathlib import Path
 
@@ -131,9 +130,4 @@ def _say_block(entry: Entry, ending: str) -> None:
 
 
 def main() -> None:
-    # This process is brief, and looking for garbage as modules load and unload is a tenth of its time.
-    gc.disable()
-    try:
-        run_command(command, "routine-digest")
-    finally:
-        gc.freeze()
+    run_command(command, "routine-digest")
