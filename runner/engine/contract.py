@@ -1,11 +1,13 @@
 """Preflight and emit for agents that run elsewhere, in any repository."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from runner.engine.project import Project
 from runner.errors import RunnerError
+from runner.git.remote import Snapshot
 from runner.ledger.emit import Digest, Emission
 from runner.ledger.layout import name_problem
 from runner.ledger.ledger import Ledger
@@ -29,9 +31,26 @@ def check(routine: str | None) -> Readiness:
         if problems or not (snapshot := project.remote.latest):
             return Readiness(problems, ledger.warnings)
         branch = ledger.branch.ref(snapshot).removeprefix("refs/heads/")
-        return Readiness((), ledger.warnings, branch, ledger.reader(snapshot).layout.digests)
+        return Readiness(
+            (),
+            [*ledger.warnings, *_stranded(ledger, snapshot)],
+            branch,
+            ledger.reader(snapshot).layout.digests,
+        )
     except RunnerError as error:
         return Readiness([*problems, str(error)])
+
+
+def _stranded(ledger: Ledger, snapshot: Snapshot) -> list[str]:
+    """Entries that were parked before `statePrefix` changed. This writer may have no right to their refs."""
+    here = f"{ledger.state_prefix}parked/"
+    names = ((ref, re.search(r"/parked/(\d{13}-\w{4}-\w+)$", ref)) for ref in snapshot.refs)
+    return [
+        f"{ref} is parked under another statePrefix, and will not land; to move it, run `git fetch "
+        f"{ledger.remote.name} {ref} && git push {ledger.remote.name} FETCH_HEAD:{here}{name[1]} :{ref}`"
+        for ref, name in names
+        if name and not ref.startswith(here) and re.fullmatch(r"[\w./-]+", ref)
+    ]
 
 
 def prepare(digest: Digest, cwd: Path) -> tuple[Emission, str | None]:
