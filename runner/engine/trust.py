@@ -76,7 +76,7 @@ class Clearance:
         if not read_state(tx, name).held_by(self.lease.holder):
             raise Fenced(self.lease.run_id)
         # Written back as it is, so that the push fails if the lease changes hands meanwhile.
-        tx.put(state_key(name), tx.get(state_key(name)) or {})
+        tx.put(key := state_key(tx, name), tx.get(key) or {})
         used = tx.get_all(_PREFIX)
         old = [key for key in used if parse_instant(used[key]["expires_at"]) < now - _KEPT_PAST_EXPIRY]
         for key in old[:_MOST_FORGOTTEN]:

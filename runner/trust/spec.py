@@ -57,8 +57,9 @@ def without_specs(text: str, sentinels: Sentinels) -> str:
     after = parts[-1] if parts[-2] == sentinels.end else ""
     rest = f"{before.strip()}\n{after.strip()}".strip()
     # A sender may repeat the signature outside the spec.
-    inside = set(re.findall(r"[0-9a-f]{64}", "".join(parts[2:-1]).lower()))
-    return re.sub(r"[0-9a-fA-F]{64}", lambda found: "" if found[0].lower() in inside else found[0], rest)
+    for signature in set(re.findall(rf'"{SIGNATURE}"\s*:\s*"([0-9a-fA-F]{{64}})"', text)):
+        rest = rest.replace(signature, "")
+    return rest
 
 
 def verify(document: str, secret: str, issuers: Collection[str]) -> Spec:
