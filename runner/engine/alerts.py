@@ -36,24 +36,43 @@ def open_incidents(project: Project, prefix: str = "") -> list[str]:
     return sorted(key.removeprefix(_PREFIX) for key in keys)
 
 
+def stage(
+    project: Project, tx: Transaction, incident: str, text: str, routine: Routine | None, *, starts: bool
+) -> None:
+    """Put the alert in the transaction that starts or ends its incident, so that no crash parts them."""
+    if letter := _letter(project, incident, text, routine, starts):
+        _file(tx, letter, starts, open_here=False)
+
+
+def send_staged(project: Project) -> list[str]:
+    return send_due(project, lambda letter: not letter.is_run)
+
+
 def _announce(
     project: Project, incident: str, text: str, routine: Routine | None, *, starts: bool
 ) -> list[str]:
     try:
-        if not (destinations := _destinations(project, routine)):
-            return []
-        letter = Letter(
-            id=f"alert-{secrets.token_hex(8)}",
-            subject=incident,
-            created=iso(project.clock(), "milliseconds"),
-            status="red" if starts else "green",
-            bullets=[],
-            posts=[Post(d.channel, d.options, "alert" if starts else "recovery") for d in destinations],
-            response=project.redactor.text(text)[:_LONGEST_TEXT],
-        )
-        return _post(project, letter, starts)
+        letter = _letter(project, incident, text, routine, starts)
+        return _post(project, letter, starts) if letter else []
     except (RunnerError, OSError) as error:
         return [f"{incident}: cannot alert: {error}"]
+
+
+def _letter(
+    project: Project, incident: str, text: str, routine: Routine | None, starts: bool
+) -> Letter | None:
+    """None if there is nobody to tell."""
+    if not (destinations := _destinations(project, routine)):
+        return None
+    return Letter(
+        id=f"alert-{secrets.token_hex(8)}",
+        subject=incident,
+        created=iso(project.clock(), "milliseconds"),
+        status="red" if starts else "green",
+        bullets=[],
+        posts=[Post(d.channel, d.options, "alert" if starts else "recovery") for d in destinations],
+        response=project.redactor.text(text)[:_LONGEST_TEXT],
+    )
 
 
 def _destinations(project: Project, routine: Routine | None) -> list[Destination]:
@@ -66,26 +85,28 @@ def _destinations(project: Project, routine: Routine | None) -> list[Destination
     )
 
 
+def _file(tx: Transaction, letter: Letter, starts: bool, open_here: bool) -> bool:
+    """Open or close the incident. If that is news, its letter goes to the outbox."""
+    key = _PREFIX + letter.subject
+    stored = tx.get(key) is not None
+    if not starts:
+        tx.delete(key)
+    elif not stored:
+        tx.put(key, {"since": letter.created})
+    if news := starts != (stored or open_here):
+        save_letter(tx, letter)
+    return news
+
+
 def _post(project: Project, letter: Letter, starts: bool) -> list[str]:
-    key, note = _PREFIX + letter.subject, _local_note(project, letter.subject)
+    note = _local_note(project, letter.subject)
     open_here = note.exists()
-
-    def change(tx: Transaction) -> bool:
-        stored = tx.get(key) is not None
-        if not starts:
-            tx.delete(key)
-        elif not stored:
-            tx.put(key, {"since": letter.created})
-        if news := starts != (stored or open_here):
-            save_letter(tx, letter)
-        return news
-
     try:
-        news = project.store.transact(change)
+        news = project.store.transact(lambda tx: _file(tx, letter, starts, open_here))
     except RunnerError:
         return _post_without_git(project, letter, note, starts) if starts != open_here else []
     note.unlink(missing_ok=True)
-    return send_due(project, lambda found: not found.is_run) if news else []
+    return send_staged(project) if news else []
 
 
 def _post_without_git(project: Project, letter: Letter, note: Path, starts: bool) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import islice
 
 from runner.clock import iso, parse_instant
 from runner.engine import lull
-from runner.engine.control import announce
+from runner.engine.control import announce, stage_alert
 from runner.engine.project import Project
 from runner.engine.reminding import deliver_reminders
 from runner.engine.roster import Roster
@@ -107,6 +107,9 @@ def bring_up_to_date(roster: Roster, found: Survey) -> tuple[Due, tripping.Turn 
     """One routine's share of a tick, up to the point of starting runs."""
     routine, state, due = roster.routine, roster.state, Due()
     turn = tripping.clear(state) if _was_edited(routine, state) else None
+    if turn:
+        state.resumed_at = roster.now  # The fires that the trip skipped are not owed.
+        stage_alert(roster, turn)
     roster.sweep()
     floor = found.floors.get(roster.name)
     if floor and routine and routine.timer and not state.paused:
@@ -128,7 +131,7 @@ def _claim_batch(project: Project, names: Sequence[str], found: Survey, claimed:
     done, receipts = apply(project, change)
     claimed.receipts += receipts
     for roster, turn in done:
-        claimed.messages += announce(project, roster.name, roster.routine, turn)
+        claimed.messages += announce(project, roster.name, turn)
         if roster.state.queue or roster.state.leases:
             claimed.names.append(roster.name)
 

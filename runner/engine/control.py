@@ -51,26 +51,40 @@ def resume(project: Project, name: str) -> Resumed:
                 # A clock a little behind must not hand back fires that are accounted for.
                 state.counts_from = now if ahead else max(now, state.counts_from or now)
                 state.paused, state.resumed_at = None, now
-            return was or ("ahead of the clock" if ahead else None), tripping.clear(state)
+            stage_alert(roster, turn := tripping.clear(state))
+            return was or ("ahead of the clock" if ahead else None), turn
 
     was, turn = apply(project, change)[0]
-    return Resumed(was, tuple(announce(project, name, routine, turn)))
+    return Resumed(was, tuple(announce(project, name, turn)))
 
 
-def announce(project: Project, name: str, routine: Routine | None, turn: tripping.Turn | None) -> list[str]:
-    """Tell people that a routine has tripped, or may fire again. Returns messages for the log."""
+def stage_alert(roster: Roster, turn: tripping.Turn | None) -> None:
+    """Save the news that a routine has tripped, or may fire again, with the change itself."""
+    if turn:
+        from runner.engine import alerts
+
+        project, name = roster.project, roster.name
+        incident, text = trip_incident(project, name), _news(project, name, turn)
+        alerts.stage(project, roster.tx, incident, text, roster.routine, starts=turn == "tripped")
+
+
+def announce(project: Project, name: str, turn: tripping.Turn | None) -> list[str]:
+    """Send what `stage_alert` saved. Returns messages for the log."""
     if turn is None:
         return []
     from runner.engine import alerts
 
-    incident = trip_incident(project, name)
+    said = [_news(project, name, turn)] if turn == "tripped" else []
+    return [*said, *alerts.send_staged(project)]
+
+
+def _news(project: Project, name: str, turn: tripping.Turn) -> str:
     if turn == "recovered":
-        return alerts.recovered(project, incident, f"{name} may fire again.", routine=routine)
-    text = (
+        return f"{name} may fire again."
+    return (
         f"{name} is tripped after {project.config.pause_after_failures} failed runs in a row. "
         f"It will not fire until its file changes or someone runs `routine resume {name}`."
     )
-    return [text, *alerts.alert(project, incident, text, routine=routine)]
 
 
 def trip_incident(project: Project, name: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from runner.clock import Deadline
-from runner.engine.control import announce
+from runner.engine.control import announce, stage_alert
 from runner.engine.project import Project
 from runner.engine.roster import Roster, fire_of
 from runner.engine.transact import apply
@@ -78,7 +78,7 @@ def _publish(project: Project, routine: Routine | None, result: Result, outage: 
             raise
         lighter = result._replace(submission=rest)
         turn, receipts = apply(project, lambda tx: _end(project, tx, routine, lighter), outage)
-    said = announce(project, result.submission.entry.routine, routine, turn)
+    said = announce(project, result.submission.entry.routine, turn)
     return replace(receipts[0], notes=(*receipts[0].notes, *said))
 
 
@@ -91,6 +91,7 @@ def _end(project: Project, tx: Transaction, routine: Routine | None, result: Res
         turn = tripping.count_result(
             roster.state, entry, result.fingerprint, failed=result.counts_to_trip, limit=limit, now=roster.now
         )
+        stage_alert(roster, turn)
         if turn == "tripped" and claim.trigger != "manual":
             roster.sweep()
     if routine:

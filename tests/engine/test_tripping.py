@@ -1,8 +1,12 @@
+import sys
+
 import pytest
 
+from runner.engine import drift
 from runner.engine.admit import Lease, admit
 from runner.engine.control import resume
 from runner.engine.fire import Fire
+from runner.ledger.ledger import Ledger
 from tests.support.chat_services import Slack
 from tests.support.machines import Machine, Time, end_run, outcomes, push_at
 
@@ -66,3 +70,27 @@ def test_a_fix_can_be_tried_by_hand_and_resume_lifts_the_trip(repo, machine, tim
     assert resume(machine.project, "job").was == "tripped"
     assert isinstance(machine.admit("job", "later"), Lease)
     assert len(slack.texts) == 2
+
+
+def test_a_runner_that_dies_as_it_saves_a_trip_leaves_the_alert_to_the_next_tick(
+    machine, time, slack, monkeypatch
+):
+    hourly(machine, time, 2, **SOFT)
+    lease = machine.admit("job", "third")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Ledger, "land", lambda *_: sys.exit())
+        machine.end(lease, **SOFT)
+    assert machine.state("job").tripped and not slack.texts
+    hourly(machine, time, 2)
+    assert ["is tripped" in text for text in slack.texts] == [True]
+
+
+def test_a_mended_routine_is_not_silent_for_the_fires_that_its_trip_skipped(repo, machine, time):
+    hourly(machine, time, 3, **SOFT)
+    time.advance(hours=8)
+    machine.tick()
+    repo.add_routine("job", "A better instruction.", schedule="0 * * * *")
+    push_at(repo, time.now)
+    time.advance(minutes=1)
+    machine.tick()
+    assert [result.state for result in drift.check(machine.local).results] == ["ok"]
