@@ -47,8 +47,7 @@ def command(
 
     Exit 0: green or amber, and saved on the remote. 1: red, or not saved. 2: could not start.
     """
-    if record and rehearse:
-        raise click.UsageError("--record and --rehearse do not go together")
+    _check_replies(record, rehearse)
     project = Project.local()
     routine = project.fleet.get(name)
     fire = Fire.manual(routine.name, text, read_payload(payload) if payload else None)
@@ -64,6 +63,18 @@ def command(
         _catch_up(project, result)
         return _show(result, [] if dry else _drift_notes(project), dry, as_json)
     return _show_not_run(routine.name, result, as_json)
+
+
+def _check_replies(record: Path | None, rehearse: Path | None) -> None:
+    """Before the run, where a slip in a path would be a red line, or go unseen behind an idle gate."""
+    if record and rehearse:
+        raise click.UsageError("--record and --rehearse do not go together")
+    if record and not record.parent.is_dir():
+        raise RunnerError(f"--record: there is no folder {record.parent}; make it, or choose another path")
+    if rehearse:
+        from runner.agent import rehearsal
+
+        rehearsal.load(rehearse)
 
 
 def _catch_up(project: Project, result: RunResult) -> None:

@@ -212,8 +212,10 @@ def test_sigterm_leaves_a_red_line(repo, origin, tmp_path):
         (["routines/x.md"], "did you mean x?"),
         (["x", "--payload", "README.md"], "README.md:1"),
         (["x", "--text", "a" * 65_537], "65,536"),
+        (["x", "--rehearse", "README.md"], "README.md:1: not JSON"),
+        (["x", "--record", "absent/replies.jsonl"], "no folder absent"),
     ],
-    ids=["name", "path", "payload", "text"],
+    ids=["name", "path", "payload", "text", "rehearse", "record"],
 )
 def test_bad_arguments_start_nothing(repo, origin, args, said):
     repo.add_routine("x", command=GREEN_COMMAND)
