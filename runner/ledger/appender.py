@@ -3,7 +3,7 @@
 from runner.git.files import Files
 from runner.ledger import digest
 from runner.ledger.entry import Entry, dump_json, load_json, month_of
-from runner.ledger.layout import Layout
+from runner.ledger.layout import MONTH_FILE, Layout
 
 
 class Appender:
@@ -35,10 +35,18 @@ class Appender:
     def append(self, entry: Entry, line_id: str) -> None:
         path = self._layout.lines_path(entry)
         earlier = self._earlier_line(path, entry)
-        self._add(path, dump_json({**entry.to_json(), "line_id": line_id}))
+        self._add(path, dump_json({**entry.to_json(), **self._follows(path), "line_id": line_id}))
         said = dump_json({"status": entry.status, "bullets": entry.bullets})[1:-2]
         if said not in earlier:
             self._add_section(entry, digest.section(entry, amends=bool(earlier)))
+
+    def _follows(self, path: str) -> dict[str, dict[str, int]]:
+        """How many lines each later month has. Nothing else shows that this line was written after them."""
+        folder, _, own = path.rpartition("/")
+        names = () if self._layout.single_file else self._files.names(folder)
+        later = sorted(name for name in names if name > own and MONTH_FILE.fullmatch(name))
+        counts = {name[:7]: self._content(f"{folder}/{name}").rstrip().count(b"\n") + 1 for name in later}
+        return {"follows": counts} if counts else {}
 
     def _earlier_line(self, path: str, entry: Entry) -> bytes:
         """The start of the run's latest line in that file, up to its id."""

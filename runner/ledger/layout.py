@@ -17,6 +17,7 @@ DIGESTS_VARIABLE = "ROUTINE_DIGEST_DIR"
 SINGLE_FILE = "data/routine-digests.jsonl"
 SINGLE_FILE_DIGESTS = "docs/ops/routine-digests"
 NAME_LIMIT = 200
+MONTH_FILE = re.compile(r"\d{4}-\d\d\.jsonl")
 
 # Besides odd characters: a dot that would hide a folder, or make it look like one of our files.
 _NEEDS_ESCAPE = re.compile(r"[^\w./-]|(?<![^/])\.|\.(?=(?:jsonl?|files)?(?:/|$))")

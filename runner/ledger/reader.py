@@ -27,7 +27,7 @@ from runner.names import Names
 CLOCK_SKEW = timedelta(minutes=10)
 
 _Order = tuple[str, bool, int]
-_FIRST: _Order = ("", False, 0)
+_NO_LINE: tuple[_Order, bytes] = ("", False, 0), b"{}"
 
 
 class Damage(NamedTuple):
@@ -52,7 +52,7 @@ class Reader:
         self._files = files
         self._latest = now + CLOCK_SKEW
         self._faults: dict[tuple[str, str, int], str] = {}
-        self._last_sound: dict[str, _Order] = {}
+        self._last_sound: dict[str, tuple[_Order, bytes]] = {}
 
     def routines(self) -> list[str]:
         return self._shelf.routines()
@@ -125,7 +125,8 @@ class Reader:
         for (name, path, line), reason in faults.items():
             if name not in self._last_sound:
                 next(self.newest_first(name), None)
-            last = self._order(name, path, line) > self._last_sound.get(name, _FIRST)
+            place, sound = self._last_sound.get(name, _NO_LINE)
+            last = self._order(name, path, line) > place and not _follows(sound, path, line)
             found.append(Damage(name, path, line, reason, last))
         return sorted(found, key=lambda damage: (damage.path, damage.line))
 
@@ -186,7 +187,13 @@ class Reader:
 
         parsed = Month(page.lines, self._latest, report)
         if (at := parsed.last_sound()) is not None:
-            self._last_sound[name] = max(
-                self._last_sound.get(name, _FIRST), self._order(name, *page.place(at))
-            )
+            sound = self._order(name, *page.place(at)), page.lines[at]
+            self._last_sound[name] = max(self._last_sound.get(name, _NO_LINE), sound)
         return parsed
+
+
+def _follows(sound: bytes, path: str, line: int) -> bool:
+    """Whether a sound line says that it was written after that one, which is in a later month's file."""
+    counts = load_json(sound).get("follows")
+    count = counts.get(path.rpartition("/")[2][:7]) if isinstance(counts, dict) else None
+    return isinstance(count, int) and line <= count

@@ -14,11 +14,10 @@ from urllib.parse import unquote
 
 from runner.git.files import Files
 from runner.ledger.entry import Unreadable, month_of
-from runner.ledger.layout import folder_name, name_problem
+from runner.ledger.layout import MONTH_FILE, folder_name, name_problem
 from runner.ledger.month import is_blank, read_line
 from runner.names import Names
 
-_MONTH_FILE = re.compile(r"\d{4}-\d\d\.jsonl")
 _USUAL_START = re.compile(rb'\{"ts": ?"(\d{4}-\d\d)-[-\d:.T]+Z", ?"routine": ?"([^"\\]+)"').match
 _ROUTINE = re.compile(rb'"routine"\s*:\s*("(?:[^"\\]|\\.)+")')
 
@@ -68,13 +67,13 @@ class Folders:
             folder = pending.pop()
             names = self._files.names(folder)
             pending += [f"{folder}/{name}" for name, is_folder in names.items() if is_folder]
-            if folder != self._root and any(map(_MONTH_FILE.fullmatch, names)):
+            if folder != self._root and any(map(MONTH_FILE.fullmatch, names)):
                 found.append(unquote(folder.removeprefix(f"{self._root}/")))
         return sorted(found)
 
     def months(self, routine: str) -> list[str]:
         names = {} if name_problem(routine) else self._files.names(f"{self._root}/{folder_name(routine)}")
-        return sorted(name[:7] for name in names if _MONTH_FILE.fullmatch(name))
+        return sorted(name[:7] for name in names if MONTH_FILE.fullmatch(name))
 
     def page(self, routine: str, month: str) -> Page:
         path = f"{self._root}/{folder_name(routine)}/{month}.jsonl"

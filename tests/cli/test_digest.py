@@ -346,3 +346,14 @@ def test_preflight_says_how_to_land_what_was_parked_under_an_earlier_prefix(orig
     repo.run("sh", "-c", remedy, expect=0)
     assert repo.run(*PREFLIGHT, expect=0).stderr == ""
     assert len(origin.lines()) == 1
+
+
+def test_a_month_in_the_future_blinds_drift_only_until_the_next_report(repo):
+    future, path = line("2099-01-01T00:00:00.000Z"), "ledger/runs/daily/2099-01.jsonl"
+    repo.configure(routines=[{"name": "daily", "maxAgeHours": 1}])
+    for count in (1, 2):
+        repo.write(path, future * count)
+        repo.push()
+        assert f"{path}:{count}" in repo.run("routine-drift-check", expect=2).stdout
+        repo.run(*emit_command(), expect=0)
+        assert f"note: {path}:{count}" in repo.run("routine-drift-check", expect=0).stdout
