@@ -1,6 +1,7 @@
 """A leased occurrence, from preflight to its posts."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from runner.agent import claude
@@ -13,7 +14,8 @@ from runner.engine.hold import Fenced, hold
 from runner.engine.options import RunOptions, RunResult
 from runner.engine.project import Project
 from runner.engine.report import submission_of, verdict_of
-from runner.ledger.entry import new_run_id
+from runner.errors import RunnerError
+from runner.ledger.entry import Entry, new_run_id
 from runner.ledger.submission import Receipt, Submission
 from runner.routine.model import Routine
 
@@ -38,7 +40,8 @@ def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -
         try:
             receipt = held.settle(submission, counts_to_trip=verdict.counts_to_trip)
         except Fenced as fenced:
-            return replace(result, problems=(*result.problems, str(fenced)), exit_code=1)
+            entry = _line_if_replaced(project, lease) or result.entry
+            return replace(result, entry=entry, problems=(*result.problems, str(fenced)), exit_code=1)
     entry, problems = receipt.entry, [*result.problems, *_watch_saving(project, routine, receipt)]
     if receipt.where == "landed" and deliver.has_audience(routine):
         flushed = deliver.flush(project, [routine.name])
@@ -55,6 +58,17 @@ def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions)
     attempt = Attempt(project, trust.clear(project, routine, lease), None, options)
     attempt.work()
     return _result(attempt, submission_of(attempt, verdict_of(attempt)))
+
+
+def _line_if_replaced(project: Project, lease: Lease) -> Entry | None:
+    """What the newer run recorded for this one, which is truer than the ending that stopping it gave."""
+    with suppress(RunnerError):
+        snapshot, fire = project.remote.snapshot(), lease.fire
+        landed = project.ledger.reader(snapshot).find_occurrence(fire.routine, fire.occurrence)
+        for entry in (landed, *project.ledger.parked_entries(snapshot)):
+            if entry and entry.run_id == lease.run_id and entry.outcome == "replaced":
+                return entry
+    return None
 
 
 def _follow_up(attempt: Attempt) -> None:

@@ -151,9 +151,9 @@ def finish(
         ticked.messages += flush(project, names or None, view.snapshot)
     for name, state in read_states(view, names or None).items() if changed else ():
         if waiting := len(line_of(state, project.clock())):
-            ticked.messages.append(
-                f"{name}: {waiting} left waiting, for a run, a receiver or room under a cap"
-            )
+            is_broken = name in project.fleet.broken
+            cause = "its file to be mended" if is_broken else "a run, a receiver or room under a cap"
+            ticked.messages.append(f"{name}: {waiting} left waiting, for {cause}")
     # A job for one routine is given only that routine's variables.
     expected = not names or (project.config.heartbeat_url_env or "") in project.env
     if ticked.completed and expected and (problem := heartbeat.ping(project)):
@@ -228,6 +228,9 @@ class _Drain:
         except Exception as error:  # One routine's fault must not stop the others.
             self._ticked.fail(f"{name}: {error if isinstance(error, RunnerError) else repr(error)}")
             self._given_up.add(name)
+            return
+        if result.entry.outcome == "replaced":  # As its policy asks, so the tick has not failed.
+            self._ticked.ended.append(result.entry)
             return
         self._ticked.runs.append(result)
         if result.receipt and result.receipt.where != "landed":

@@ -176,3 +176,13 @@ def test_a_pause_from_one_clone_holds_in_another_until_resume(origin, repo):
     other.routine("tick", expect=0)
     assert origin.lines() == []
     repo.routine("pause", "nobody", expect=2)
+
+
+def test_a_tick_whose_run_is_replaced_says_so_and_has_not_failed(origin, repo, stage):
+    add_due(repo, "job", overlap="replace", **stage.fields)
+    with repo.start("routine", "tick", "--json") as tick:
+        stage.await_start(1)
+        Machine(origin.clone(), Time(clock.iso(clock.now()))).admit("job", "newer")
+        report = json.loads(tick.communicate()[0])
+    assert (tick.returncode, report["runs"]) == (0, [])
+    assert report["ended"][0]["outcome"] == origin.lines()[0]["outcome"] == "replaced"
