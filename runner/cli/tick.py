@@ -59,7 +59,7 @@ def show_tick(ticked: Ticked, as_json: bool) -> int:
         say(_summary(entry))
     for run in ticked.runs:
         say(_summary(run.entry, "" if run.receipt and run.receipt.where == "landed" else " NOT SAVED"))
-        for note in (*run.problems, *(run.receipt.notes if run.receipt else ())):
+        for note in dict.fromkeys((*run.problems, *(run.receipt.notes if run.receipt else ()))):
             say(f"  ! {note}")
     if not (ticked.runs or ticked.ended):
         say("Nothing to run.")

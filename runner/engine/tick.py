@@ -144,6 +144,19 @@ def finish(
     if stopped:
         ticked.fail(f"the tick was {stopped}")
         return
+    try:
+        _post_and_count(project, names, ticked, changed)
+    except RunnerError as error:  # The runs have happened, and must still be reported.
+        if str(error) not in ticked.problems:
+            ticked.fail(str(error))
+        ticked.completed = False
+    # A job for one routine is given only that routine's variables.
+    expected = not names or (project.config.heartbeat_url_env or "") in project.env
+    if ticked.completed and expected and (problem := heartbeat.ping(project)):
+        ticked.messages.append(problem)
+
+
+def _post_and_count(project: Project, names: Collection[str], ticked: Ticked, changed: bool) -> None:
     view = project.store.view(None if changed else project.snapshot)
     if view.has_any(outbox.PREFIX):
         from runner.engine.deliver import flush
@@ -154,10 +167,6 @@ def finish(
             is_broken = name in project.fleet.broken
             cause = "its file to be mended" if is_broken else "a run, a receiver or room under a cap"
             ticked.messages.append(f"{name}: {waiting} left waiting, for {cause}")
-    # A job for one routine is given only that routine's variables.
-    expected = not names or (project.config.heartbeat_url_env or "") in project.env
-    if ticked.completed and expected and (problem := heartbeat.ping(project)):
-        ticked.messages.append(problem)
 
 
 class _Drain:

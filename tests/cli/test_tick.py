@@ -186,3 +186,14 @@ def test_a_tick_whose_run_is_replaced_says_so_and_has_not_failed(origin, repo, s
         report = json.loads(tick.communicate()[0])
     assert (tick.returncode, report["runs"]) == (0, [])
     assert report["ended"][0]["outcome"] == origin.lines()[0]["outcome"] == "replaced"
+
+
+def test_a_tick_that_loses_the_remote_still_says_where_its_result_is(origin, repo):
+    away = origin.path.with_suffix(".away")
+    repo.configure(leaseSeconds=5)
+    add_due(repo, "job", command=f"mv {origin.path} {away}; {GREEN_COMMAND}")
+    said = repo.routine("tick", expect=1).stdout
+    assert "NOT SAVED" in said and "kept in this clone" in said
+    away.rename(origin.path)
+    repo.routine("tick", expect=0)
+    assert [(line["outcome"], line["attempt"]) for line in origin.lines()] == [("completed", 1)]
