@@ -2,6 +2,7 @@
 
 import click
 
+from runner.cli.completion import routine_names
 from runner.cli.output import json_option, print_json, say
 from runner.engine.fire import Fire
 from runner.engine.project import Project
@@ -9,7 +10,7 @@ from runner.server.client import fire, record
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=routine_names)
 @click.option("--text", help="Text for the run. It may hold a spec from `routine sign`.")
 @click.option("--url", help="The server's base address. Default: fireUrl, else Anthropic's.")
 @click.option("--idempotency-key", "key", help="`routine serve` starts one run for each key.")

@@ -1,5 +1,6 @@
 """Ticks on time, and runs what is claimed on a bounded number of threads in this process."""
 
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime, timedelta
@@ -57,33 +58,38 @@ class _Crew:
             while not station.closing.ended:
                 station.jobs_ready.clear()
                 self._collect()
+                busy = True
                 if next_tick.ended:
-                    next_tick = self._tick()
+                    began, busy = station.project.clock(), self._tick()
+                    next_tick = Deadline(
+                        _seconds_to_tick(station.project, began, station.settings.poll_seconds)
+                    )
                 with station.surviving("starting runs"):
-                    self._start_what_can()
+                    if busy or station.spool.pending_counts():
+                        self._start_what_can()
                 station.gauges["runs_in_progress"] = len(self._running)
                 if not station.closing.ended:
                     station.jobs_ready.wait(next_tick.remaining())
 
-    def _tick(self) -> Deadline:
-        """Claim what is due. Returns when to do so next."""
-        station, began = self._station, self._station.project.clock()
+    def _tick(self) -> bool:
+        """Claim what is due. True if any routine has something queued or leased."""
+        station, read_at, ticked = self._station, time.monotonic(), tick.Ticked()
         self._passed_over.clear()
         with station.surviving("ticking"):
-            ticked = tick.Ticked()
-            project, _ = tick.prepare(station.project, (), ticked)
+            project, busy = tick.prepare(station.project, (), ticked)
+            station.follow(project, read_at)
             self._tell(ticked)
-            station.gauges["last_tick_timestamp_seconds"] = began.timestamp()
+            station.gauges["last_tick_timestamp_seconds"] = project.clock().timestamp()
             if (self._next_finish.ended or ticked.ended) and (not self._finishing or self._finishing.done()):
                 self._next_finish = Deadline(_FINISH_SECONDS)
-                self._finishing = self._aside.submit(self._finish, project, ticked.completed)
-            station.refresh()
-        return Deadline(_seconds_to_next_tick(station.project, began, station.settings.poll_seconds))
+                self._finishing = self._aside.submit(self._finish, ticked.completed)
+            return busy
+        return False
 
-    def _finish(self, project: Project, completed: bool) -> None:
+    def _finish(self, completed: bool) -> None:
         with self._station.surviving("sending posts"):
             ticked = tick.Ticked(completed=completed)
-            tick.finish(project, (), ticked, stopped=None, changed=False)
+            tick.finish(self._station.refresh(), (), ticked, stopped=None, changed=False)
             self._tell(ticked)
 
     def _start_what_can(self) -> None:
@@ -195,7 +201,7 @@ def _starts(roster: Roster, pending: list[Job]) -> Iterator[Start]:
             yield Start(claim.claimed_at, routine, claim.occurrence, None)
 
 
-def _seconds_to_next_tick(project: Project, last: datetime, poll_seconds: float) -> float:
+def _seconds_to_tick(project: Project, last: datetime, poll_seconds: float) -> float:
     """Counted from the start of the last tick, so that a fire which fell due during it is not left."""
     timers = {r.timer.key: r.timer for r in project.fleet.routines.values() if r.enabled and r.timer}
     fires = filter(None, (timer.next_after(last) for timer in timers.values()))

@@ -14,7 +14,7 @@ _COUNTERS = {
 }
 _GAUGES = {
     "runs_in_progress": "Workers in use.",
-    "last_tick_timestamp_seconds": "When the last tick that worked began.",
+    "last_tick_timestamp_seconds": "When the last tick that worked ended.",
 }
 Sample = tuple[Iterable[tuple[str, str]], float]
 

@@ -50,28 +50,36 @@ class Router:
         self._station, self._spool = station, station.spool
         self._translating: dict[str, bool] = {}  # Whether each connector's translator last worked.
         self._overflow_told: dict[str, Deadline] = {}
+        self._next_prune = Deadline(0)
 
     def work(self) -> None:
-        station, prune = self._station, Deadline(0)
+        station = self._station
         while not station.closing.ended:
             station.event_arrived.clear()
-            rest = station.settings.poll_seconds
+            pause = station.settings.poll_seconds  # After a fault.
             with station.surviving("following the default branch"):
-                sources = self._spool.unrouted_counts()
-                project = station.refresh(0 if sources else station.settings.poll_seconds)
-                for source in sources:
-                    with station.surviving(f"routing events from {source}"):
-                        self.route(project, source)
-                        rest = 0
-                if prune.ended and not self._spool.prune(project.clock()):
-                    prune = Deadline(_PRUNE_SECONDS)
-                rest = rest if sources else _LOOK_SECONDS if prune.remaining() else 0
-            if rest == _LOOK_SECONDS:
-                station.event_arrived.wait(rest)
+                pause = self._route_all()
+            if pause:
+                station.closing.sleep(pause)
             else:
-                station.closing.sleep(rest or _LINGER_SECONDS)
+                station.event_arrived.wait(_LOOK_SECONDS)
 
-    def route(self, project: Project, source: str) -> None:
+    def _route_all(self) -> float:
+        """Give each source a turn. Returns how long to pause: 0 to wait for an event instead."""
+        station, poll = self._station, self._station.settings.poll_seconds
+        if self._next_prune.ended and not self._spool.prune(station.project.clock()):
+            self._next_prune = Deadline(_PRUNE_SECONDS)
+        if not (sources := self._spool.unrouted_counts()):
+            station.refresh(poll * 1.5)  # Nothing to do where ticks refresh it.
+            return 0
+        project, pause = station.refresh(), poll
+        for source in sources:
+            with station.surviving(f"routing events from {source}"):
+                self._route(project, source)
+                pause = _LINGER_SECONDS
+        return pause
+
+    def _route(self, project: Project, source: str) -> None:
         """One batch of a source's events."""
         events = self._spool.unrouted(source, _BATCH)
         listeners = [

@@ -56,17 +56,20 @@ class Station:
         if started - self._read_at < max_age_seconds:
             return self.project
         try:
-            fresh = self.project.on_remote()
-            _ = (
-                fresh.redactor,
-                fresh.storage,
-            )  # Loads the config and the routines here, so that no request has to.
+            return self.follow(self.project.on_remote(), started)
         except RunnerError:
             self.following = False
             raise
+
+    def follow(self, fresh: Project, read_at: float) -> Project:
+        """Take up what was read from the remote at that monotonic time, unless something newer has been."""
+        _ = (
+            fresh.redactor,
+            fresh.storage,
+        )  # Loads the config and the routines here, so that no request has to.
         with self._lock:
-            if started > self._read_at:
-                self.project, self._read_at, self.following = fresh, started, True
+            if read_at > self._read_at:
+                self.project, self._read_at, self.following = fresh, read_at, True
         return fresh
 
     def log(self, event: str, level: str = "info", **facts: object) -> None:
@@ -118,7 +121,7 @@ class Station:
             if result.receipt and result.receipt.where != "parked locally":
                 return job.ended_as(result.entry)
             # Another attempt may yet need the payload.
-            return job._replace(reason="waiting for the remote to show how it ended")
+            return job._replace(run_id=result.entry.run_id, reason="waiting for the remote to show its end")
         if entry := result.entry or (self._line_of(job) if job.run_id else None):
             return job.ended_as(entry)
         return job._replace(outcome=result.outcome, reason=result.reason, run_id=result.run_id)
