@@ -1,13 +1,14 @@
 """`routine run`"""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from runner.cli.completion import routine_names
 from runner.cli.output import json_option, print_json, say
-from runner.cli.run_report import describe_run, run_as_json
+from runner.cli.run_report import copy_out, describe_run, run_as_json
 from runner.engine import drift
 from runner.engine.admit import Settled, Waiting
 from runner.engine.dispatch import dispatch
@@ -33,6 +34,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--dry-run", "dry", is_flag=True, help="Do the work, but save and post nothing.")
 @click.option("--record", type=click.Path(dir_okay=False, path_type=Path), help="Save the model's replies.")
 @click.option("--rehearse", type=_FILE, help="A dry run on recorded replies. Needs no key.")
+@click.option("--no-gate", is_flag=True, help="Do the work even if the gate would find nothing new.")
 @json_option
 def command(
     name: str,
@@ -41,6 +43,7 @@ def command(
     dry: bool,
     record: Path | None,
     rehearse: Path | None,
+    no_gate: bool,
     as_json: bool,
 ) -> int:
     """Run a routine now, as your checkout has it.
@@ -50,6 +53,8 @@ def command(
     _check_replies(record, rehearse)
     project = Project.local()
     routine = project.fleet.get(name)
+    if no_gate:
+        routine = replace(routine, gate=None)
     fire = Fire.manual(routine.name, text, read_payload(payload) if payload else None)
     dry = dry or bool(rehearse)
     with stop_on_signals() as stop:
@@ -89,10 +94,12 @@ def _catch_up(project: Project, result: RunResult) -> None:
 def _show(result: RunResult, drift_notes: list[str], dry: bool, as_json: bool) -> int:
     if result.exit_code == 2:
         say(str(PreflightRed(list(result.problems))), err=True)
+    copies = copy_out(result.files)
     if as_json:
-        print_json({**run_as_json(result), "dry_run": dry, "drift": drift_notes})
+        print_json({**run_as_json(result), "dry_run": dry, "copies": copies, "drift": drift_notes})
     else:
-        say("\n".join([*describe_run(result, dry=dry), *(f"drift: {note}" for note in drift_notes)]))
+        notes = [*(f"It wrote: {copy}" for copy in copies), *(f"drift: {note}" for note in drift_notes)]
+        say("\n".join([*describe_run(result, dry=dry), *notes]))
     return result.exit_code
 
 

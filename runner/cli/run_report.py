@@ -1,10 +1,14 @@
 """A finished run, as text and as JSON."""
 
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from runner.engine.options import RunResult
+from runner.ledger.draft import name_some
+from runner.ledger.submission import FileChange
 
-_MOST_FILES = 10
 _WAITING = {
     "parked": ": it waits on the remote, and the next run or tick that can push will land it",
     "parked locally": ": it waits in this clone",
@@ -18,9 +22,22 @@ def run_as_json(result: RunResult) -> dict[str, Any]:
         **result.entry.to_json(),
         "saved": receipt and receipt.where,
         "commit": receipt and receipt.commit,
+        "branch": result.branch,
         "response": result.response,
         "problems": [*result.problems, *(receipt.notes if receipt else ())],
     }
+
+
+def copy_out(files: Iterable[FileChange]) -> list[str]:
+    """Put a dry run's files where they can be read, outside the repository."""
+    kept = {file.path: file.content for file in files if file.content is not None}
+    if not kept:
+        return []
+    folder = Path(tempfile.mkdtemp(prefix="routine-dry-run-"))
+    for path, content in kept.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(content)
+    return [str(folder / path) for path in kept]
 
 
 def describe_run(result: RunResult, *, dry: bool = False) -> list[str]:
@@ -29,15 +46,14 @@ def describe_run(result: RunResult, *, dry: bool = False) -> list[str]:
     lines = [result.response.strip(), ""] if result.response else []
     lines.append(f"{entry.status.upper()}  {entry.routine}  ({', '.join(filter(None, facts))})")
     lines += [f"  - {bullet}" for bullet in entry.bullets]
-    lines += [f"  {entry.link}"] if entry.link else []
+    if entry.link or result.branch:
+        lines.append(f"Proposed: {entry.link or f'the branch {result.branch}'}")
     if dry:
-        files = f" A real run would publish: {', '.join(result.files)}" if result.files else ""
-        lines.append(f"Dry run: nothing was saved or posted.{files}")
+        lines.append("Dry run: nothing was saved or posted.")
     elif receipt and receipt.where == "landed":
         lines.append(f"The line is saved on the remote in {receipt.path}, as run {entry.run_id}.")
         if paths := [artifact["path"] for artifact in entry.artifacts]:
-            more = f" and {len(paths) - _MOST_FILES} more" if len(paths) > _MOST_FILES else ""
-            lines.append(f"Published: {', '.join(paths[:_MOST_FILES])}{more}")
+            lines.append(f"{'Set aside' if entry.status == 'red' else 'Published'}: {name_some(paths)}")
     else:
         lines.append(f"NOT SAVED to the ledger{_WAITING[receipt.where] if receipt else ''}.")
     problems = () if result.exit_code == 2 else result.problems

@@ -27,6 +27,7 @@ from runner.ledger.entry import Entry
 from runner.ledger.reader import Reader
 from runner.ledger.submission import FileChange
 from runner.process import Finished
+from runner.routine.widgets import widgets_fault
 from runner.trust.spec import Rejected
 
 
@@ -69,7 +70,7 @@ class Attempt:
             self.findings.not_started = tuple(red.problems)
             self._fail(f"Preflight failed: {'; '.join(red.problems)}")
         except Exception as error:
-            said = str(error) if isinstance(error, RunnerError) else repr(error)
+            said = str(error) if isinstance(error, RunnerError | OSError) else repr(error)
             self._fail(f"The runner failed: {said}")
 
     def _fail(self, reason: str) -> None:
@@ -123,6 +124,7 @@ class Attempt:
             if not (news := self.project.redactor.text(output.decode(errors="replace")).strip()):
                 findings.idle = True
                 return
+            variables |= scripts.in_files({"ROUTINE_GATE_FILE": news}, bench.checkout.folder)
         if not routine.command:
             self._converse(bench, self._briefing(bench, reader, last_good, news))
         elif (output := self._script("command", routine.command, bench, variables)) is not None:
@@ -142,8 +144,8 @@ class Attempt:
         self.journal.note(field, "stopped" if done.stopped else f"exited {done.returncode}", ok=not fault)
         if fault:
             self.findings.fail(fault)
-            for line in scripts.last_lines(done, self.project.redactor):
-                self._options.progress(f"         | {line}")
+        for line in scripts.last_lines(done if fault else done._replace(stdout=b""), self.project.redactor):
+            self._options.progress(f"         | {line}")
         return not fault
 
     def _briefing(
@@ -217,5 +219,7 @@ class Attempt:
             return
         findings.unmet = outputs.unmet_expectations(routine, changes)
         findings.cited = outputs.cited_but_missing(routine, bench.source, changes, findings.claim.bullets)
-        if routine.verify and findings.claim.status != "red" and not findings.unmet:
+        if reason := widgets_fault({change.path: change.content for change in changes.outputs}):
+            findings.fail(Fault(reason, "soft"))
+        elif routine.verify and findings.claim.status != "red" and not findings.unmet:
             self._passed("verify", bench.verify(routine.verify, changes))

@@ -26,6 +26,7 @@ class Findings:
     cited: list[str] = field(default_factory=list)
     shortfalls: list[str] = field(default_factory=list)
     link: str | None = None
+    branch: str | None = None
 
     def fail(self, fault: Fault) -> None:
         """The first fault is the cause; later ones follow from it."""

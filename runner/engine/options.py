@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runner.clock import Deadline
 from runner.ledger.entry import Entry
-from runner.ledger.submission import Receipt
+from runner.ledger.submission import FileChange, Receipt
 
 
 @dataclass(frozen=True)
@@ -24,4 +24,5 @@ class RunResult:
     response: str | None
     problems: tuple[str, ...]  # For the user: what stopped the run, its saving or its posts.
     exit_code: int
-    files: tuple[str, ...] = ()
+    files: tuple[FileChange, ...] = ()  # Only in a dry run, which saves them nowhere.
+    branch: str | None = None  # Where its proposal went.

@@ -42,7 +42,9 @@ def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -
         except Fenced as fenced:
             entry = _line_if_replaced(project, lease) or result.entry
             return replace(result, entry=entry, problems=(*result.problems, str(fenced)), exit_code=1)
-    entry, problems = receipt.entry, [*result.problems, *_watch_saving(project, routine, receipt)]
+    entry, problems = receipt.entry, [*result.problems]
+    for message in _watch_saving(project, routine, receipt):
+        options.progress(f"alert {message}")
     if receipt.where == "landed" and deliver.has_audience(routine):
         flushed = deliver.flush(project, [routine.name])
         entry = flushed.amended.get(lease.run_id, entry)
@@ -57,7 +59,8 @@ def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions)
     lease = Lease(new_run_id(now), fire, 1, now, holder="", ceiling_usd=routine.budget.max_cost_usd)
     attempt = Attempt(project, trust.clear(project, routine, lease), None, options)
     attempt.work()
-    return _result(attempt, submission_of(attempt, verdict_of(attempt)))
+    result, changes = _result(attempt, submission_of(attempt, verdict_of(attempt))), attempt.findings.changes
+    return replace(result, files=(*changes.outputs, *changes.proposed))
 
 
 def _line_if_replaced(project: Project, lease: Lease) -> Entry | None:
@@ -94,7 +97,9 @@ def _follow_up(attempt: Attempt) -> None:
     findings.link = proposal.url
     if proposal.problem:
         findings.shortfalls.append(proposal.problem)
-    if not proposal.pushed:
+    if proposal.pushed:
+        findings.branch = proposal.branch
+    else:
         findings.changes.unproposed = findings.changes.proposed
 
 
@@ -106,7 +111,7 @@ def _result(attempt: Attempt, submission: Submission) -> RunResult:
         response=(submission.record or {}).get("response"),
         problems=tuple(map(attempt.project.redactor.text, not_started)),
         exit_code=2 if not_started else int(submission.entry.status == "red"),
-        files=tuple(change.path for change in submission.files),
+        branch=attempt.findings.branch,
     )
 
 

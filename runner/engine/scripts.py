@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from runner import clock
@@ -34,7 +35,13 @@ def variables(fire: Fire, run_id: str, last_good: Entry | None, folder: Path) ->
         "ROUTINE_LAST_GOOD_COMMIT": (last_good.source or "") if last_good else "",
     }
     payload = None if fire.payload is None else json.dumps(fire.payload)
-    for name, content in (("ROUTINE_PAYLOAD_FILE", payload), ("ROUTINE_TEXT_FILE", fire.text)):
+    return told | in_files({"ROUTINE_PAYLOAD_FILE": payload, "ROUTINE_TEXT_FILE": fire.text}, folder)
+
+
+def in_files(contents: Mapping[str, str | None], folder: Path) -> dict[str, str]:
+    """Variables that each name a file with that content."""
+    told = {}
+    for name, content in contents.items():
         if content is not None:
             file = folder / name.lower()
             file.write_bytes(content.encode(errors="replace"))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from runner.agent.session import Claim, Review
 from runner.ledger.bullets import fit_bullet
+from runner.ledger.draft import name_some
 from runner.ledger.entry import FailureKind, Status
 
 
@@ -96,5 +97,4 @@ def _three(candidates: Sequence[str]) -> tuple[str, ...]:
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-    return ", ".join(names[:3]) + more
+    return name_some(names, most=3)

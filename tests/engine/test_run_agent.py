@@ -1,6 +1,7 @@
 """`routine run` with a model: the status follows the evidence, whatever the agent claims."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -151,7 +152,7 @@ def test_a_remote_that_refuses_every_push_is_red_before_any_model_call(repo, ori
 def test_a_recording_rehearses_with_no_key_and_saves_nothing(run, origin, repo, tmp_path):
     recording = tmp_path / "replies.jsonl"
     done, _ = run([WRITE, finish()], "--dry-run", "--record", recording, expect=0)
-    assert f"would publish: {REPORT}" in done.stdout
+    assert Path(done.stdout.partition("It wrote: ")[2].strip()).read_text() == "# Today\n"
     shown = json.loads(repo.routine("run", "x", "--rehearse", recording, "--json", expect=0).stdout)
     assert (shown["status"], shown["bullets"], shown["saved"]) == ("green", BULLETS, None)
     assert (origin.lines(), origin.refs()) == ([], [])

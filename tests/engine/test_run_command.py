@@ -221,3 +221,15 @@ def test_bad_arguments_start_nothing(repo, origin, args, said):
     repo.add_routine("x", command=GREEN_COMMAND)
     assert said in repo.routine("run", *args, expect=2).stderr
     assert origin.refs() == []
+
+
+def test_a_command_is_given_what_the_gate_found(run, origin):
+    run(MAKE + "cp $ROUTINE_GATE_FILE reports/x/news", 0, gate="echo 3 new items")
+    assert origin.read("reports/x/news") == "3 new items"
+
+
+def test_a_run_by_hand_can_pass_an_idle_gate(repo, origin):
+    repo.add_routine("x", command=GREEN_COMMAND, gate="true")
+    repo.routine("run", "x", expect=0)
+    repo.routine("run", "x", "--no-gate", expect=0)
+    assert [line["outcome"] for line in origin.lines("x")] == ["idle", "completed"]
