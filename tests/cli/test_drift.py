@@ -171,7 +171,7 @@ def test_no_config_is_blind_and_an_empty_list_passes(repo):
     assert "routines.config.json" in repo.run("routine-drift-check", expect=2).stderr
     assert drift(repo, expect=2)["blind"]
     repo.write("routines.config.json", "")
-    assert "is empty" in repo.run("routine-drift-check", expect=2).stderr
+    assert "must hold one JSON object" in repo.run("routine-drift-check", expect=2).stderr
     repo.write("routines.config.json", "{broken")
     assert "routines.config.json:1" in repo.run("routine-drift-check", expect=2).stderr
     repo.configure(routines=[])

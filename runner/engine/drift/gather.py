@@ -63,12 +63,11 @@ def declares_routines(project: Project) -> bool:
 
 
 def _unconfigured(project: Project) -> str | None:
-    """Having no routines passes only where a config says so. One that was truncated says nothing."""
-    path, config = project.config_path, project.config
-    if config.listed or any(project.fleet) or project.tree.read([path]).get(path, b"").strip():
+    """Having no routines passes only where a config says so."""
+    if declares_routines(project):
         return None
-    fault = "is empty" if config.present else "is missing"
-    return f"{path} {fault}, and {config.routines_dir}/ holds no routines; list them, or run `routine init`"
+    path, folder = project.config_path, project.config.routines_dir
+    return f"{path} is missing, and {folder}/ holds no routines; list them, or run `routine init`"
 
 
 def _states(project: Project, snapshot: Snapshot) -> Mapping[str, "RoutineState"]:
