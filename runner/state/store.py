@@ -15,6 +15,7 @@ from runner.git.commits import Blob, NewCommit, write_commits
 from runner.git.remote import RefUpdate, Remote, Snapshot, Unreachable
 from runner.ledger.submission import Submission
 from runner.names import Names
+from runner.state.turnstile import turn_at
 
 T = TypeVar("T")
 Document = dict[str, Any]
@@ -99,6 +100,10 @@ class Transaction:
         """Add a ledger line that is saved if, and only if, these changes are."""
         self.submissions.append(submission)
 
+    @property
+    def changed(self) -> list[str]:
+        return list(self._changes)
+
     def updates(self) -> list[RefUpdate]:
         """Write the changes as commits, with no parents, so that a ref never grows."""
         written = [key for key, document in self._changes.items() if document is not None]
@@ -166,13 +171,16 @@ class Store:
         while races < _MOST_RACES:
             started = time.monotonic()
             try:
-                tx = self.view()
-                for earlier, result in tried:
-                    if tx.shows(earlier):
+                tx, result = self._decide(change, tried)
+                with turn_at(self._remote, tx.changed if tx else ()) as waited:
+                    if waited:
+                        started = time.monotonic()
+                        tx, result = self._decide(change, tried)
+                    if tx is None:
                         return result
-                tried.append((tx, change(tx)))
-                if self._push(tx, parking):
-                    return tried[-1][1]
+                    tried.append((tx, result))
+                    if self._push(tx, parking):
+                        return result
                 races, setbacks = races + 1, 0
             except (Unreachable, Refused) as error:
                 setbacks += 1
@@ -183,6 +191,16 @@ class Store:
             # Wait in step with what a try costs here, so that a crowd of writers thins out.
             time.sleep(random.uniform(0, min(5.0, (time.monotonic() - started) * (races + 1))))
         raise RunnerError(f"other writers changed {self._root} first, {races} times in a row; try again")
+
+    def _decide(
+        self, change: Callable[[Transaction], T], tried: Sequence[tuple[Transaction, T]]
+    ) -> tuple[Transaction | None, T]:
+        """No transaction if an earlier try turns out to have taken effect."""
+        tx = self.view()
+        for earlier, result in tried:
+            if tx.shows(earlier):
+                return None, result
+        return tx, change(tx)
 
     def _push(self, tx: Transaction, parking: Parking | None) -> bool:
         updates = tx.updates()

@@ -1,3 +1,4 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -33,6 +34,21 @@ def test_any_text_is_a_key_and_another_clone_reads_it_back(origin):
     assert view.get_all("routine/") == documents
     assert view.get("routine/team") == {"name": "team"}
     assert view.get("routine/absent") is None
+
+
+def test_threads_of_one_process_take_turns_and_lose_no_race(origin):
+    store, together, met = store_in(origin.clone()), threading.Barrier(6), threading.local()
+    origin.hook("pre-receive", "echo >> pushes; sleep 0.3")
+
+    def count_up_together(tx):
+        if not vars(met):
+            met.at = together.wait()
+        return count_up(tx)
+
+    with ThreadPoolExecutor(6) as pool:
+        counts = sorted(pool.map(store.transact, [count_up_together] * 6))
+    assert counts == [1, 2, 3, 4, 5, 6]
+    assert len((origin.path / "pushes").read_text()) < 11  # Racing takes 6 pushes, then 5 more at the least.
 
 
 def test_racing_writers_each_apply_once(origin):
