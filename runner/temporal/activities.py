@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from temporalio import activity
@@ -108,7 +109,8 @@ class Activities:
     def _dispatch_once(
         self, ticket: Ticket, fire: Fire | None, stop: Deadline
     ) -> RunResult | Waiting | Settled:
-        project, name = self._link.refreshed(), ticket.routine
+        project = self._link.refreshed()
+        name = project.storage.names.current(ticket.routine)
         routine = project.fleet.routines.get(name)
         if not (routine and fire):
             # Without the key, a workflow can only run what the remote has queued already.
@@ -119,7 +121,7 @@ class Activities:
             fire = fire_of(name, claim)
         label = f"{name} ({ticket.occurrence})"
         options = RunOptions(stop, progress=lambda text: self.log(f"{label}: {text}"))
-        result = dispatch(project, routine, fire, options, wait=False)
+        result = dispatch(project, routine, replace(fire, routine=name), options, wait=False)
         if isinstance(result, RunResult):
             notes = (*result.problems, *(result.receipt.notes if result.receipt else ()))
             self.log(
@@ -129,7 +131,7 @@ class Activities:
 
     async def _withdraw(self, ticket: Ticket) -> None:
         project = await asyncio.to_thread(self._link.refreshed)
-        if routine := project.fleet.routines.get(ticket.routine):
+        if routine := project.fleet.routines.get(project.storage.names.current(ticket.routine)):
             await asyncio.to_thread(
                 withdraw, project, routine, Fire(routine.name, ticket.occurrence, "event")
             )
@@ -137,7 +139,7 @@ class Activities:
 
     async def _call_next(self, name: str) -> None:
         try:
-            await call_turns(self._link, [name])
+            await call_turns(self._link, [self._link.project.storage.names.current(name)])
         except (RunnerError, RPCError) as error:
             self.log(f"{name}: its next fire waits for the next tick: {error}")
 

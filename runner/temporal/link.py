@@ -78,6 +78,10 @@ class Link:
         """How long a worker may be silent before its work is offered to another. The lease still decides."""
         return min(_LONGEST_SILENCE_SECONDS, self.project.config.lease_seconds)
 
+    def fire_id(self, routine: str, occurrence: str) -> str:
+        """By the routine's first name, so that a move does not hide the workflows that wait."""
+        return self.id_of("fire", self.project.storage.names.first(routine), occurrence)
+
     def id_of(self, *words: str) -> str:
         """A workflow's or a Schedule's id. Different words give different ids."""
         spelled = (quote(word, safe=":", errors="surrogatepass") for word in words)

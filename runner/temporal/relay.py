@@ -9,6 +9,7 @@ from temporalio.client import Client
 from runner.engine.admit import Waiting
 from runner.engine.fire import Fire
 from runner.engine.line_up import line_up
+from runner.server.spool import Job
 from runner.server.station import Crew, Station
 from runner.state.endings import DELETED
 from runner.temporal.link import Link, connect
@@ -33,18 +34,18 @@ def _relay(client: Client, seal: Seal, station: Station) -> None:
                 if link is None:
                     link = loop.run(Link.open(client, station.project))
                     station.log("temporal", namespace=client.namespace, task_queue=link.task_queue)
-                for name in station.spool.pending_counts():
+                for name, jobs in station.pending(_BATCH).items():
                     with station.surviving(f"passing events for {name} to Temporal"):
-                        loop.run(_pass_on(station, link, seal, name))
+                        loop.run(_pass_on(station, link, seal, name, jobs))
             if not station.closing.ended:
                 station.jobs_ready.wait(
                     min(station.settings.poll_seconds, link.heartbeat_seconds if link else 1)
                 )
 
 
-async def _pass_on(station: Station, link: Link, seal: Seal, name: str) -> None:
+async def _pass_on(station: Station, link: Link, seal: Seal, name: str, jobs: list[Job]) -> None:
     """Jobs are claimed first, so that order and overlap go by arrival and not by when a worker is free."""
-    project, jobs = link.refreshed(), station.spool.pending(name, _BATCH)
+    project = link.refreshed()
     if name in project.fleet.broken:
         station.save(
             [job._replace(reason="waiting for its routine's file to be valid again") for job in jobs]

@@ -24,9 +24,11 @@ from temporalio.client import (
     ScheduleState,
     ScheduleUpdate,
 )
+from temporalio.service import RPCError
 
 from runner.clock import iso, parse_instant
 from runner.engine.project import Project
+from runner.errors import RunnerError
 from runner.schedule.timer import Timer
 from runner.temporal.link import RPC_TIMEOUT, Link, unless_missing
 from runner.temporal.workflows import Alarm, Tick
@@ -46,7 +48,7 @@ class Wanted(NamedTuple):
 
 
 async def reconcile(link: Link, project: Project) -> list[str]:
-    """Returns a problem for each Schedule that has one of our ids and is someone else's."""
+    """Returns a problem for each Schedule that could not be made or changed."""
     now, wanted, problems = project.clock(), _wanted(link, project), []
     ours = {
         listed.id: listed.schedule.state if listed.schedule else None
@@ -59,15 +61,17 @@ async def reconcile(link: Link, project: Project) -> list[str]:
         if not (state := ours.get(key)) or state.paused or not _is_current(state.note or "", each, now)
     )
     for key, each in islice(stale, _MOST_CHANGES):
-        if not await _put(link, key, _schedule(link, project, key, each)):
-            problems.append(f"the Schedule {key} was not made by this fleet, and is left alone; delete it")
+        try:
+            await _put(link, key, _schedule(link, project, key, each))
+        except (RunnerError, RPCError) as error:
+            problems.append(f"the Schedule {key} is not up to date: {error}")
     for key in islice(ours.keys() - wanted.keys() - _ids(link, project.fleet.broken), _MOST_CHANGES):
         with unless_missing():
             await link.client.get_schedule_handle(key).delete(rpc_timeout=RPC_TIMEOUT)
     return problems
 
 
-def calendars(timer: Timer, now: datetime) -> tuple[list[ScheduleCalendarSpec], datetime | None]:
+def _calendars(timer: Timer, now: datetime) -> tuple[list[ScheduleCalendarSpec], datetime | None]:
     """The next fires, and when half of them will have passed, if there are more to come."""
     fires = list(islice(timer.after(now), _FIRES_LISTED))
     renewal = fires[len(fires) // 2] if len(fires) == _FIRES_LISTED else None
@@ -98,7 +102,7 @@ def _is_current(note: str, wanted: Wanted, now: datetime) -> bool:
 def _schedule(link: Link, project: Project, key: str, wanted: Wanted) -> Schedule:
     note = wanted.label
     if wanted.timer:
-        fires, renewal = calendars(wanted.timer, project.clock())
+        fires, renewal = _calendars(wanted.timer, project.clock())
         spec, note = ScheduleSpec(calendars=fires), note + (_RENEWAL + iso(renewal) if renewal else "")
     else:
         # Off the minute, where it would race the routines' own Schedules for the same fires.
@@ -122,8 +126,8 @@ def _calendar(fire: datetime) -> ScheduleCalendarSpec:
     return ScheduleCalendarSpec(second, minute, hour, day, month, year)
 
 
-async def _put(link: Link, key: str, schedule: Schedule) -> bool:
-    """False if the id is taken. The list lags, so a Schedule that was not in it may exist all the same."""
+async def _put(link: Link, key: str, schedule: Schedule) -> None:
+    """The list lags, so a Schedule that was not in it may exist all the same."""
     try:
         await link.client.create_schedule(
             key, schedule, memo={_OWNER: link.task_queue}, rpc_timeout=RPC_TIMEOUT
@@ -132,9 +136,10 @@ async def _put(link: Link, key: str, schedule: Schedule) -> bool:
         handle = link.client.get_schedule_handle(key)
         with unless_missing():
             if not await _is_ours(link, await handle.describe(rpc_timeout=RPC_TIMEOUT)):
-                return False
+                raise RunnerError(
+                    "this fleet did not make it, so it is left alone; delete it in Temporal"
+                ) from None
             await handle.update(lambda _: ScheduleUpdate(schedule), rpc_timeout=RPC_TIMEOUT)
-    return True
 
 
 async def _is_ours(link: Link, found: ScheduleListDescription | ScheduleDescription) -> bool:

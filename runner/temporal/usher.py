@@ -23,7 +23,7 @@ async def hand_over(link: Link, seal: Seal, fire: Fire) -> None:
         await link.client.start_workflow(
             Occurrence.run,
             ticket,
-            id=link.id_of("fire", fire.routine, fire.occurrence),
+            id=link.fire_id(fire.routine, fire.occurrence),
             task_queue=link.task_queue,
             rpc_timeout=RPC_TIMEOUT,
         )
@@ -43,7 +43,7 @@ async def call_turns(link: Link, names: Collection[str] = ()) -> None:
         await link.client.start_workflow(
             Occurrence.run,
             Ticket(place.routine, place.occurrence, link.heartbeat_seconds),
-            id=link.id_of("fire", *place),
+            id=link.fire_id(*place),
             task_queue=link.task_queue,
             start_signal=TURN,
             rpc_timeout=RPC_TIMEOUT,
@@ -53,15 +53,11 @@ async def call_turns(link: Link, names: Collection[str] = ()) -> None:
 async def _wake(link: Link, place: Place) -> None:
     """Its receiver may be someone else, such as a person's terminal."""
     with unless_missing():
-        await link.client.get_workflow_handle(link.id_of("fire", *place)).signal(
-            TURN, rpc_timeout=RPC_TIMEOUT
-        )
+        await link.client.get_workflow_handle(link.fire_id(*place)).signal(TURN, rpc_timeout=RPC_TIMEOUT)
 
 
 async def _is_open(link: Link, place: Place) -> bool:
     with unless_missing():
-        found = await link.client.get_workflow_handle(link.id_of("fire", *place)).describe(
-            rpc_timeout=RPC_TIMEOUT
-        )
+        found = await link.client.get_workflow_handle(link.fire_id(*place)).describe(rpc_timeout=RPC_TIMEOUT)
         return found.close_time is None
     return False

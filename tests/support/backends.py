@@ -16,7 +16,8 @@ from pathlib import Path
 import frontmatter
 import pytest
 
-from tests.support.temporal import Cluster, DevServer, connectors
+from tests.support.server import Server
+from tests.support.temporal import HOOK_TOKEN, Cluster, DevServer, connectors
 
 RECEIVER = Path(__file__).with_name("receiver.py")
 
@@ -54,6 +55,28 @@ class Processes:
             _, stderr = child.communicate(timeout=300)
             assert child.returncode == 0, stderr
         self._children.clear()
+
+
+class Served:
+    """Webhooks go to `routine serve`, which runs them itself."""
+
+    def __init__(self, origin, env):
+        self._server = Server(origin.clone(), {**env, "HOOK_TOKEN": HOOK_TOKEN}, "--poll", 1)
+        self.crash, self.recover = self._server.kill, self._server.start
+        self.wait_until_idle = self._server.wait_until_idle
+
+    def __enter__(self):
+        _give_each_routine_a_connector(self._server.clone)
+        self._server.start()
+        return self
+
+    def __exit__(self, *error):
+        self._server.__exit__(*error)
+
+    def deliver(self, name, occurrence):
+        headers = {"Authorization": f"Bearer {HOOK_TOKEN}", "Idempotency-Key": occurrence}
+        reply = self._server.post(f"/hooks/{name}", json={"title": f"payload of {occurrence}"}, headers=headers)
+        assert reply.status_code == 202
 
 
 class Temporal:
@@ -109,4 +132,4 @@ def _give_each_routine_a_connector(clone):
     clone.push()
 
 
-BACKENDS = [Processes, pytest.param(Temporal, marks=pytest.mark.needs("temporal"))]
+BACKENDS = [Processes, Served, pytest.param(Temporal, marks=pytest.mark.needs("temporal"))]

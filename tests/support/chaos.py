@@ -54,7 +54,7 @@ def reporting_script(starts, then="true"):
 
 
 def run_chaos(temporal, origin, *, events, routines, kills, outage_seconds, lease_seconds):
-    """Kills are spread over the work. The outage comes halfway, and a third of the events arrive during it."""
+    """Kills are spread over the work. A third of the events arrive during the outage."""
     starts = origin.path.parent / "starts"
     starts.touch()
     script, settings = reporting_script(starts, "sleep 0.5"), {"leaseSeconds": lease_seconds}

@@ -1,0 +1,147 @@
+import pytest
+from temporalio.client import WorkflowFailureError
+
+from tests.support.machines import Machine, Time, outcomes
+from tests.support.repos import GREEN_COMMAND
+from tests.support.stage import wait_for
+from tests.support.temporal import KEY, connectors
+
+pytestmark = pytest.mark.needs("temporal")
+
+
+@pytest.fixture
+def served(repo, stage, start_cluster):
+    def make(settings=None, **fields):
+        repo.add_routine("job", trigger={"connector": "job"}, **stage.fields, **fields)
+        repo.configure(connectors=connectors("job", "slow"), **(settings or {}))
+        repo.push()
+        cluster = start_cluster()
+        cluster.serve()
+        return cluster
+
+    return make
+
+
+def hand_over(cluster, *occurrences):
+    for event in [cluster.post("job", occurrence)["id"] for occurrence in occurrences]:
+        cluster.server.await_output(f'"id": {event}, "outcome"')
+
+
+def tries(cluster, occurrence):
+    events = cluster.history(cluster.workflow_id("job", occurrence)).events
+    return sum(event.HasField("activity_task_scheduled_event_attributes") for event in events)
+
+
+def test_a_backlog_runs_in_order_with_one_try_each_and_follows_a_move(origin, repo, stage, served):
+    cluster, events = served(), [f"event-{number}" for number in range(5)]
+    hand_over(cluster, *events)
+    cluster.server.kill()
+    repo.routine("move", "job", "renamed", expect=0)
+    repo.push()
+    stage.release("all")
+    cluster.add_worker()
+    assert [cluster.result("job", event)["outcome"] for event in events] == ["completed"] * 5
+    assert outcomes(origin, "renamed") == [(event, "completed") for event in events]
+    assert [tries(cluster, event) for event in events] == [1] * 5
+
+
+def test_overlap_is_judged_on_arrival_while_every_worker_is_busy(origin, stage, served):
+    cluster = served(overlap="replace")
+    cluster.add_worker(jobs=1)
+    hand_over(cluster, "first")
+    stage.await_start(1)
+    stage.release("second")
+    hand_over(cluster, "second")
+    cluster.result("job", "second")
+    assert outcomes(origin) == [("first", "replaced"), ("second", "completed")]
+
+
+def test_an_event_that_waits_past_the_grace_for_a_worker_is_not_lost(origin, repo, stage, served):
+    repo.add_routine("slow", trigger={"connector": "slow"}, **stage.fields)
+    cluster = served({"leaseSeconds": 8, "graceMinutes": 0})
+    cluster.add_worker(jobs=1)
+    cluster.post("slow", "hog")
+    stage.await_start(1)
+    hand_over(cluster, "patient")
+    machine = Machine(repo, Time())
+    offered = machine.state("job").find("patient").offered_at
+    wait_for(lambda: (machine.state("job").find("patient").offered_at - offered).total_seconds() > 12)
+    stage.release("all")
+    assert cluster.result("job", "patient")["outcome"] == "completed"
+
+
+def test_a_run_and_new_events_outlast_temporal_itself(temporal, origin, stage, served):
+    cluster = served({"leaseSeconds": 20})
+    cluster.add_worker()
+    hand_over(cluster, "before")
+    stage.await_start(1)
+    temporal.kill()
+    try:
+        cluster.post("job", "during")
+        stage.release("all")
+        wait_for(origin.lines)
+    finally:
+        temporal.start()
+    wait_for(lambda: len(origin.lines()) == 2)
+    assert outcomes(origin) == [("before", "completed"), ("during", "completed")]
+    assert stage.started == ["before", "during"]
+
+
+def test_one_signal_lets_runs_finish_and_a_second_stops_them(origin, stage, served):
+    cluster = served(overlap="parallel")
+    worker = cluster.add_worker()
+    hand_over(cluster, "quick", "endless")
+    stage.await_start(2)
+    worker.child.terminate()
+    worker.await_output("Finishing the runs")
+    stage.release("quick")
+    wait_for(origin.lines)
+    worker.child.terminate()
+    assert worker.child.wait(200) == 0
+    assert outcomes(origin) == [("quick", "completed"), ("endless", "failed")]
+    assert "SIGTERM" in " ".join(origin.lines()[1]["bullets"])
+
+
+def test_cancelling_a_workflow_withdraws_or_stops_its_fire(temporal, origin, stage, served):
+    cluster = served({"leaseSeconds": 10})
+    cluster.add_worker()
+    hand_over(cluster, "running", "queued")
+    stage.await_start(1)
+    temporal.wait(cluster.handle(cluster.workflow_id("job", "queued")).cancel())
+    with pytest.raises(WorkflowFailureError):
+        cluster.result("job", "queued")
+    temporal.wait(cluster.handle(cluster.workflow_id("job", "running")).cancel())
+    cluster.result("job", "running")
+    assert outcomes(origin) == [("queued", "skipped"), ("running", "failed")]
+    assert "cancelled in Temporal" in " ".join(origin.lines()[1]["bullets"])
+
+
+def test_ticks_run_a_fire_that_another_machine_left_queued(origin, repo, start_cluster):
+    script = {"sandbox": "none", "budget": {"max_runtime_minutes": 5}}
+    repo.add_routine("fails", command="exit 1", escalates_to="helper", **script)
+    repo.add_routine("helper", command=GREEN_COMMAND, **script)
+    repo.configure(leaseSeconds=10)
+    repo.push()
+    repo.routine("run", "fails", expect=1)
+    assert origin.lines("helper") == []
+    start_cluster().add_worker()
+    (line,) = wait_for(lambda: origin.lines("helper"))
+    assert (line["trigger"], line["status"]) == ("escalation", "green")
+
+
+@pytest.mark.parametrize(
+    ("command", "env", "said"),
+    [
+        ("worker", {"ROUTINE_TEMPORAL_KEY": None}, "openssl rand"),
+        ("serve", {"ROUTINE_TEMPORAL_KEY": "short"}, "32 characters"),
+        ("worker", {"TEMPORAL_NAMESPACE": "absent"}, "absent is not found"),
+        # An API key turns TLS on, which this server does not speak, so the key is never sent in the clear.
+        ("serve", {"TEMPORAL_API_KEY": "dummy-" + "api-key"}, "cannot use Temporal at 127.0.0.1"),
+        ("worker", {"TEMPORAL_TLS_CLIENT_CERT_PATH": "absent.pem"}, "absent.pem"),
+    ],
+)
+def test_a_wrong_setting_is_refused_at_the_start(temporal, repo, command, env, said):
+    env = {"ROUTINE_TEMPORAL_KEY": KEY, **env}
+    done = repo.routine(command, "--temporal", temporal.address, env=env, expect=2)
+    assert said in done.stderr
+    assert "dummy-" not in done.stderr
