@@ -39,11 +39,13 @@ def command(local: bool, as_json: bool) -> int:
 def _concerns(fleet: Overview) -> Iterator[str]:
     if fleet.concerns:
         yield ""
+    width = max((len(concern.label) for concern in fleet.concerns), default=0) + 2
     for concern in fleet.concerns:
         subject = f"{paint(concern.routine, 'strong')}: " if concern.routine else ""
-        yield f"{paint(concern.label, concern.level)}  {subject}{paint(concern.detail)}"
+        label = paint(concern.label, concern.level) + " " * (width - len(concern.label))
+        yield f"{label}{subject}{paint(concern.detail)}"
         if concern.run_id:
-            yield f"    {paint(f'routine show {concern.run_id}', 'quiet')}"
+            yield " " * width + paint(f"routine show {concern.run_id}", "quiet")
 
 
 def _routines(fleet: Overview) -> Iterator[str]:

@@ -12,7 +12,7 @@ from runner.cli.output import printable
 
 _COLOURS = {"red": "red", "amber": "yellow", "green": "green", "busy": "cyan"}
 _GAP = "  "
-_NARROWEST_LAST = 24
+_NARROWEST_PROSE = 16
 
 
 class Cell(NamedTuple):
@@ -43,8 +43,8 @@ def table(
     room = _columns() - margin - sum(width + len(_GAP) for width in widths[:-1])
     lines = []
     for *firsts, last in cells:
-        parts = []
-        for cell, heading, width in zip([*firsts, _fitted(last, room)], headings, widths, strict=True):
+        parts, row = [], [*firsts, last if headings[-1] in right else _fitted(last, room)]
+        for cell, heading, width in zip(row, headings, widths, strict=True):
             text, padding = _styled(cell.text, cell.tone), " " * (width - len(cell.text))
             parts.append(padding + text if heading in right else text + padding)
         lines.append(_GAP.join(parts).rstrip())
@@ -65,7 +65,8 @@ def _columns() -> int:
 
 
 def _fitted(cell: Cell, room: int) -> Cell:
-    room = max(room, _NARROWEST_LAST)
+    if room < _NARROWEST_PROSE:
+        return Cell("")
     if len(cell.text) * 2 <= room:  # No character is wider than two.
         return cell
     from rich.cells import cell_len, set_cell_size

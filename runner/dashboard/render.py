@@ -12,6 +12,7 @@ from markupsafe import Markup
 from runner.clock import iso, parse_instant
 from runner.dashboard import paths, strip
 from runner.engine.queries import wording
+from runner.errors import RunnerError
 from runner.redact import Redactor
 
 LONGEST_TEXT = 2000
@@ -36,14 +37,15 @@ def environment(redactor: Redactor, now: datetime) -> Environment:
     env.filters |= {
         "long_text": lambda text: Markup.escape(_shown(text, redactor, LONGEST_RESPONSE)),
         "relative": partial(wording.relative, now=now),
-        "readable": lambda text: _INSTANT.sub(lambda found: wording.moment(parse_instant(found[0])), text),
+        "readable": partial(_INSTANT.sub, _readable_instant),
         "percent": lambda share: Markup(f"{min(max(share, 0), 1) * 100:.4g}%"),
         "figure": lambda value: value if isinstance(value, str) else f"{value:,}".removesuffix(".0"),
         "iso": iso,
         **{name: getattr(wording, name) for name in ("money", "duration", "moment", "counted", "result_of")},
         **{"facts_of": wording.facts_of, "run_page": paths.run_page, "routine_page": paths.routine_page},
     }
-    env.tests |= {"web_address": partial(_is_all, _WEB_ADDRESS), "colour": partial(_is_all, _COLOUR)}
+    env.tests["web_address"] = lambda text: _is_all(_WEB_ADDRESS, text)
+    env.tests["colour"] = lambda text: _is_all(_COLOUR, text)
     env.globals |= {"now": now, "strip_length": strip.LENGTH, "longest_response": LONGEST_RESPONSE}
     return env
 
@@ -54,6 +56,13 @@ def _shown(value: Any, redactor: Redactor, longest: int) -> Any:
         return "" if value is None else value
     text = _UNSHOWABLE.sub(lambda found: ascii(found[0])[1:-1], redactor.text(value).replace("\r\n", "\n"))
     return text if len(text) <= longest else f"{text[:longest]}…"
+
+
+def _readable_instant(found: re.Match[str]) -> str:
+    try:
+        return wording.moment(parse_instant(found[0]))
+    except RunnerError:
+        return found[0]
 
 
 def _is_all(pattern: re.Pattern[str], text: object) -> bool:

@@ -1,6 +1,7 @@
 """The fleet, its ledger and its state at one moment, as far as the asker may see them."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -16,6 +17,7 @@ from runner.names import workspace_of
 from runner.routine.problems import did_you_mean
 from runner.state.fleet import RoutineState, read_states
 from runner.state.outbox import Letter, read_letters
+from runner.state.reminders import Reminder, read_reminders
 
 Visible = Callable[[str], bool]
 
@@ -55,7 +57,8 @@ class Archive:
         tips = (pin, f"refs/remotes/{project.remote.name}/{branch or 'HEAD'}", "HEAD")
         commit = project.repository.text("rev-list", "-1", "--ignore-missing", *tips, "--").strip()
         archive, files = cls(project, None), CommitFiles(Objects(project.repository), commit or None)
-        archive.reader = Reader(files, Layout.of(files, project.storage.ledger_dir, project.env), archive.now)
+        layout = Layout.of(files, project.storage.ledger_dir, project.env)
+        archive.reader = Reader(files, layout, archive.now, project.storage.names)
         return archive
 
     @cached_property
@@ -80,6 +83,13 @@ class Archive:
     def parked(self) -> list[Entry]:
         """Lines that are safe on the remote and have yet to land."""
         entries = self.project.ledger.parked_entries(self.snapshot) if self.snapshot else []
+        current = self.project.storage.names.current
+        entries = [
+            entry
+            if (name := current(entry.routine)) == entry.routine
+            else replace(entry, routine=name, ran_as=entry.routine)
+            for entry in entries
+        ]
         return [entry for entry in entries if self.sees(entry.routine)]
 
     @cached_property
@@ -93,6 +103,11 @@ class Archive:
         return [
             letter for letter in letters if self.is_whole or (letter.is_run and self.sees(letter.subject))
         ]
+
+    @cached_property
+    def reminders(self) -> list[Reminder]:
+        reminders = read_reminders(self.project.store.view(self.snapshot)) if self.snapshot else []
+        return [reminder for reminder in reminders if self.sees(reminder.routine)]
 
     def damage(self) -> list[str]:
         """The first few lines that reads so far have passed over."""

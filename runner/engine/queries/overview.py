@@ -11,11 +11,13 @@ from runner.engine.drift.gather import survey
 from runner.engine.drift.report import Result
 from runner.engine.queries.archive import Archive
 from runner.engine.queries.cost import Costs, costs
+from runner.engine.queries.runs import whole_run
 from runner.engine.queries.wording import counted
 from runner.ledger.entry import STATUSES, Entry
 from runner.names import workspace_of
 from runner.routine.model import Routine
 from runner.state.caps import dollars
+from runner.state.reminders import UNATTACHED
 
 Level = Literal["red", "amber"]
 
@@ -126,13 +128,15 @@ def overview(archive: Archive) -> Overview:
     project, spend = archive.project, costs(archive)
     declared = [*project.fleet.routines, *project.fleet.broken, *(one.name for one in project.config.listed)]
     # With nothing declared, the routines are whatever reports with routine-digest.
-    others = [] if declared else archive.reported
+    others = [] if declared else [name for name in archive.reported if name != UNATTACHED]
     report, subjects = survey(project, archive.reader, archive.states, archive.now, archive.sees)
     standings = [_standing(*pair, archive.now) for pair in zip(subjects, report.results, strict=True)]
     standings += [_unwatched(archive, name) for name in others]
     standings.sort(key=lambda one: (HEALTH.index(one.health), one.name))
-    concerns = [concern for standing in standings for concern in _concerns(standing)]
-    concerns += [*_posts(archive), *_parked(archive), *_caps(spend)]
+    concerns = [concern for standing in standings for concern in _concerns(archive, standing)]
+    told = {concern.run_id for concern in concerns if concern.kind == "amber"}
+    concerns += [concern for concern in _posts(archive) if not concern.run_id or concern.run_id not in told]
+    concerns += [*_parked(archive), *_late_reminders(archive), *_caps(spend)]
     if archive.is_whole:
         concerns[:0] = [Concern("red", "blind", None, reason) for reason in report.blind]
     concerns.sort(key=lambda concern: concern.level != "red")
@@ -163,26 +167,22 @@ def _unwatched(archive: Archive, name: str) -> Standing:
     return _standing(Subject(name, entries=entries), drift, archive.now)
 
 
-def _concerns(standing: Standing) -> Iterator[Concern]:
+def _concerns(archive: Archive, standing: Standing) -> Iterator[Concern]:
     name, drift, last = standing.name, standing.drift, standing.last
     run_id = last.run_id if last else None
-    findings = {finding.kind: finding.detail for finding in drift.findings}
-    streak = findings.pop("red_streak", None)
     if drift.failing:
-        yield Concern("red", drift.state, name, drift.detail, run_id if drift.state == "tripped" else None)
+        dead = archive.states[name].dead_leases(archive.now)[0].run_id if drift.state == "stuck" else None
+        yield Concern("red", drift.state, name, drift.detail, run_id if drift.state == "tripped" else dead)
     elif drift.state == "ok" and last and last.status != "green":
-        yield Concern(last.status, last.status, name, streak or _cause(last), run_id)
+        streak = next((finding.detail for finding in drift.findings if finding.kind == "red_streak"), None)
+        # Where the runner lowered nothing, any of the bullets may be the one that says what went wrong.
+        cause = "; ".join(whole_run(archive, last).reasons[:1] or last.bullets) or "it gave no reason"
+        yield Concern(last.status, last.status, name, streak or cause, run_id)
     for finding in drift.findings:
         if finding.kind in ("hollow", "cost_jump"):
             yield Concern("amber", finding.kind, name, finding.detail, run_id)
         elif finding.kind == "missed" and not (last and last.outcome == "lost"):
             yield Concern("amber", finding.kind, name, finding.detail)
-
-
-def _cause(entry: Entry) -> str:
-    if entry.notes:
-        return entry.notes[0]
-    return "; ".join(entry.bullets[: 1 if is_report(entry) else 2]) or f"its last run was {entry.status}"
 
 
 def _posts(archive: Archive) -> Iterator[Concern]:
@@ -191,7 +191,7 @@ def _posts(archive: Archive) -> Iterator[Concern]:
         for channel, post in letter.labelled.items():
             if post.error:
                 detail = f"the post to {channel} is {post.standing}: {post.error}"
-                yield Concern("amber", "post", routine, detail, run_id)
+                yield Concern("amber", "unposted", routine, detail, run_id)
 
 
 def _parked(archive: Archive) -> Iterator[Concern]:
@@ -201,6 +201,15 @@ def _parked(archive: Archive) -> Iterator[Concern]:
         yield Concern(
             "red" if entry.status == "red" else "amber", "parked", entry.routine, detail, entry.run_id
         )
+
+
+def _late_reminders(archive: Archive) -> Iterator[Concern]:
+    grace = archive.project.config.grace_minutes * 60
+    if late := [one for one in archive.reminders if (archive.now - one.due).total_seconds() > grace]:
+        detail = (
+            f"{counted(len(late), 'reminder')} overdue, from {iso(late[0].due)}; `routine tick` sends them"
+        )
+        yield Concern("amber", "missed", None, detail)
 
 
 def _caps(spend: Costs) -> Iterator[Concern]:

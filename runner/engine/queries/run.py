@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from runner.clock import iso
+from runner.engine.drift.findings import is_report
 from runner.engine.queries.wording import moment
 from runner.ledger.entry import Entry
 from runner.state.fleet import Claim
@@ -48,12 +49,14 @@ class Run(NamedTuple):
         claimed, entry = self.claimed, self.entry
         if reasons := self.reasons:
             return reasons
-        if claimed:
+        if claimed and claimed[0] == entry.status:
             who = "agent" if entry.model else "command"
             return [f"The {who} reported {claimed[0]}, and no check lowered it"]
         if entry.outcome is None:
             return [f"It was reported as {entry.status} from outside, and the runner did not check it"]
-        return list(entry.bullets[:1] if entry.outcome in ("idle", "completed") else entry.bullets[1:2])
+        if entry.outcome == "completed":
+            return ["There is no record of it to read, so its digest is all that is known"]
+        return list(entry.bullets[: 1 if is_report(entry) else 2])
 
     @property
     def claimed(self) -> tuple[str, list[str]] | None:

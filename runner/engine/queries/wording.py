@@ -16,7 +16,9 @@ def duration(seconds: float) -> str:
     if seconds < 59.5:
         return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
     minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
+    if minutes < 60:
+        return f"{minutes}m {rest:02}s".removesuffix(" 00s")
+    return f"{minutes // 60:,}h {minutes % 60:02}m".removesuffix(" 00m")
 
 
 def relative(instant: datetime, now: datetime) -> str:
