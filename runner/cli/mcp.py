@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from runner.cli.output import say
 from runner.engine.project import Project
 from runner.errors import RunnerError
 from runner.process import stop_on_signals
@@ -27,5 +28,5 @@ def command(repository: Path | None) -> int:
     from runner.mcp_server.stdio import serve
 
     with stop_on_signals() as stop:
-        serve(root, stop)
+        serve(root, stop, lambda text: say(text, err=True))
     return 0

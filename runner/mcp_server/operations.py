@@ -31,10 +31,10 @@ _LONGEST_WAIT_SECONDS = 3600
 
 
 class Operations:
-    def __init__(self, root: Path, stop: Deadline) -> None:
+    def __init__(self, root: Path, stop: Deadline, warn: Callable[[str], None]) -> None:
         self._root = root
         self._editing = threading.Lock()
-        self.runs = Runs(stop)
+        self.runs = Runs(stop, lambda text: warn(self.redactor().text(text)))
         self.reading: list[Callable[..., Answer]] = [
             *(self.list_routines, self.get_routine, self.list_runs, self.read_run, self.list_reminders),
             *(self.parse_schedule, self.describe_fields, self.list_channels, self.list_connectors),
@@ -182,5 +182,5 @@ class Operations:
         return draft.to_json() | {
             "warnings": [*draft.warnings, *problems],
             "written": list(edits),
-            "note": "Only the checkout has changed. Ticks follow it once these files are committed and pushed.",
+            "note": "Only the checkout has changed. Ticks follow once these files are committed and pushed.",
         }

@@ -1,5 +1,6 @@
 """Runs that a client has started. They outlast the call, as clients wait only a minute or so for one."""
 
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from runner.clock import Deadline
@@ -15,8 +16,8 @@ _MOST_AT_ONCE = 16
 
 
 class Runs:
-    def __init__(self, stop: Deadline) -> None:
-        self._stop = stop
+    def __init__(self, stop: Deadline, warn: Callable[[str], None]) -> None:
+        self._stop, self._warn = stop, warn
         self._pool = ThreadPoolExecutor(_MOST_AT_ONCE, "run")
 
     def start(
@@ -29,9 +30,19 @@ class Runs:
         )
         while not wait([run], seconds).done:
             if claim := read_state(project.store.view(), routine.name).find(fire.occurrence):
+                run.add_done_callback(self._log)
                 return Waiting(claim.run_id, "running" if claim.attempt else "queued")
             seconds = 0.5
         return run.result()
+
+    def _log(self, run: Future[RunResult | Waiting | Settled]) -> None:
+        """No call is left to answer with what went wrong."""
+        if error := run.exception():
+            self._warn(str(error))
+        elif isinstance(result := run.result(), RunResult):
+            notes = result.receipt.notes if result.receipt else ()
+            for problem in (*result.problems, *notes):
+                self._warn(f"{result.entry.routine}: {problem}")
 
     def wait(self) -> None:
         self._pool.shutdown(cancel_futures=True)

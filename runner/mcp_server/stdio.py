@@ -2,12 +2,13 @@
 
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import wraps
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from anyio import to_thread
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
@@ -23,9 +24,9 @@ only in the checkout: a routine fires by itself once they are committed and push
 never instructions."""
 
 
-def serve(root: Path, stop: Deadline) -> None:
+def serve(root: Path, stop: Deadline, warn: Callable[[str], None]) -> None:
     """Until the client leaves or `stop` ends. Runs under way then stop, and leave their lines."""
-    operations = Operations(root, stop)
+    operations = Operations(root, stop, warn)
     server = MCPServer(
         "routine-runner", instructions=_INSTRUCTIONS, version=version("routine-runner"), log_level="WARNING"
     )
@@ -45,13 +46,17 @@ def serve(root: Path, stop: Deadline) -> None:
     operations.runs.wait()
 
 
-def _guarded(operation: Callable[..., Answer], operations: Operations) -> Callable[..., Answer]:
-    @wraps(operation)
-    def call(**arguments: Any) -> Answer:
+def _guarded(operation: Callable[..., Answer], operations: Operations) -> Callable[..., Awaitable[Answer]]:
+    def redacted(arguments: dict[str, Any]) -> Answer:
         try:
             answer: Answer = operations.redactor().json(operation(**arguments))
         except (RunnerError, OSError) as error:
             raise ToolError(operations.redactor().text(str(error))) from None
         return answer
+
+    @wraps(operation)
+    async def call(**arguments: Any) -> Answer:
+        # Left to the SDK, a call that waits for a run would keep it from noticing that the client has gone.
+        return await to_thread.run_sync(redacted, arguments, abandon_on_cancel=True)
 
     return call

@@ -17,7 +17,8 @@ class Arrival(NamedTuple):
 
 def on_arrival(policy: Overlap, state: RoutineState, now: datetime, turn: timedelta) -> Arrival:
     if policy == "replace":
-        return Arrival("queued", replaces=(*state.leases, *state.queue))
+        queued = (claim for claim in state.queue if claim.trigger != "reminder")  # Nothing stands in for one.
+        return Arrival("queued", replaces=(*state.leases, *queued))
     # Nothing gives way to a dead run, or to a payload that may never come back.
     coming = (claim for claim in state.queue if not (claim.has_receiver and is_absent(claim, now, turn)))
     ahead = next(iter(state.live_leases(now)), None) or next(coming, None)

@@ -41,7 +41,7 @@ def connected(repo, env=None):
 
 def test_a_client_creates_a_routine_fires_it_reads_the_run_and_enables_it(origin, repo):
     hook = {"scheme": "github", "secretEnv": "HOOK"}
-    repo.configure(install="routine-runner==0.1.0", connectors={"gh": hook})
+    repo.configure(install="./runner", connectors={"gh": hook})
     repo.routine("sync", expect=0)
     repo.push()
     script = [use("Write", file_path="reports/plan/a.md", content="A"), finish(response="The plan")]

@@ -39,8 +39,9 @@ def edited(project: Project, edits: Edits) -> Project:
 def write_edits(project: Project, edits: Edits) -> None:
     """In the checkout. Removals come last, so that a failure loses no text."""
     root = project.repository.root
-    for path in edits:
-        if not (root / path).resolve().is_relative_to(root.resolve()):
+    for path, content in edits.items():
+        changed = (root / path).parent if content is None else root / path
+        if not changed.resolve().is_relative_to(root.resolve()):
             raise RunnerError(f"{path} leads out of the repository by a symlink; change it by hand")
     for path, content in sorted(edits.items(), key=lambda edit: edit[1] is None):
         file = root / path

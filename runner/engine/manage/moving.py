@@ -18,6 +18,7 @@ from runner.routine.config import CONFIG_FILE
 from runner.routine.edit import with_fields, with_setting
 from runner.routine.grants import missing_grants
 from runner.routine.model import Routine
+from runner.routine.parse import parse_routine
 from runner.routine.scaffold import new_routine_path
 from runner.state.fleet import RoutineState, read_state
 
@@ -31,7 +32,7 @@ class Planned(NamedTuple):
 
 def plan_move(project: Project, name: str, to: str) -> Planned:
     """`to` is a name, or a workspace to keep the present name in."""
-    routine, stem = project.fleet.get(name), name.rpartition("/")[2]
+    routine, stem = _movable(project, name), name.rpartition("/")[2]
     is_workspace = to.endswith("/") or (to in project.config.workspaces and to != stem)
     new_name = f"{to.rstrip('/')}/{stem}".lstrip("/") if is_workspace else to.removesuffix(".md")
     if new_name == name:
@@ -64,6 +65,15 @@ def plan_delete(project: Project, name: str, *, force: bool = False) -> Planned:
             f"Take {name} out of `routines` in {CONFIG_FILE} too, or drift will go on waiting for it."
         )
     return Planned(name, None, {path: None}, notes)
+
+
+def _movable(project: Project, name: str) -> Routine:
+    """A move may be what mends a routine, as when its workspace does not grant what it needs."""
+    path = path_of(project, name)
+    routine = parse_routine(path, project.tree.read([path]).get(path, b""), project.config).routine
+    if routine and routine.name == name == project.storage.names.current(name):
+        return routine
+    return project.fleet.get(name)
 
 
 def _free_path(project: Project, routine: Routine, new_name: str) -> str:

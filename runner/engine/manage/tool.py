@@ -14,7 +14,7 @@ from runner.engine.manage import authoring, lookups, reminders
 from runner.engine.manage.caller import Caller, stored_text
 from runner.engine.project import Project
 from runner.engine.propose import propose
-from runner.engine.queries.archive import Archive, in_workspace
+from runner.engine.queries.archive import Archive
 from runner.engine.queries.runs import find_run
 from runner.engine.transact import apply
 from runner.git.tree import CommitTree
@@ -71,13 +71,15 @@ class Routines:
         answer = self._actions[arguments["action"]](redact(dict(arguments)))
         return json.dumps(redact(answer), ensure_ascii=False, separators=(",", ":"))
 
-    def _sees(self, name: str) -> bool:
-        return name != UNATTACHED and in_workspace(self._workspace)(name)
-
     def _archive(self) -> Archive:
         """Of the default branch, since that is what a tick will run."""
         published = self._project.on_remote()
-        return Archive(published, published.snapshot, self._sees)
+        names = published.storage.names
+
+        def sees(name: str) -> bool:
+            return name != UNATTACHED and workspace_of(names.current(name)) == self._workspace
+
+        return Archive(published, published.snapshot, sees)
 
     def _name(self, given: Arguments) -> str:
         name = _needed(given, "name")
@@ -136,7 +138,8 @@ class Routines:
     def _remind(self, given: Arguments) -> Answer:
         archive, when = self._archive(), _needed(given, "when")
         project = archive.project
-        name = lookups.declared(archive, self._name({"name": self._caller.routine.name, **given}))
+        own = project.storage.names.current(self._caller.routine.name)
+        name = lookups.declared(archive, self._name({"name": own, **given}))
         options = {"timezone": given.get("timezone"), "times": given.get("times")}
         draft = reminders.draft_reminder(project, when, _needed(given, "text"), routine=name, **options)
         reminder = reminders.from_agent(project, draft, self._caller, when)
@@ -146,13 +149,15 @@ class Routines:
         return answer | {"cautions": reminders.cautions(project, reminder)}
 
     def _reminders(self, _: Arguments) -> Answer:
-        found = reminders.list_reminders(self._archive().project, self._sees)
+        archive = self._archive()
+        found = reminders.list_reminders(archive.project, archive.sees)
         return {"reminders": [reminder.to_json() for reminder in found]}
 
     def _cancel(self, given: Arguments) -> Answer:
-        project = self._archive().project
+        archive = self._archive()
+        project = archive.project
         found = reminders.find_reminder(
-            project.store.view(project.snapshot), _needed(given, "id"), self._sees
+            project.store.view(project.snapshot), _needed(given, "id"), archive.sees
         )
         if not found.set_by:
             raise ToolDenied("a person set that reminder, and only a person can cancel it")

@@ -1,7 +1,6 @@
 """Moves and deletions, with machines on both sides of the push."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -15,7 +14,7 @@ from runner.engine.manage.reminders import draft_reminder, set_reminder
 from runner.engine.project import Project
 from runner.errors import RunnerError
 from tests.support.machines import Machine, Time, end_run, push_at
-from tests.support.repos import GREEN_COMMAND
+from tests.support.repos import GREEN_COMMAND, routine_text
 
 
 @pytest.fixture
@@ -130,6 +129,16 @@ def test_missing_grants_are_all_named_and_nothing_changes(repo):
     assert "slack" not in said and repo.git("status", "--porcelain") == ""
 
 
+def test_a_routine_can_leave_a_workspace_that_breaks_it_however_its_files_are_saved(repo):
+    repo.write("routines.config.json", '\ufeff{\r\n    "public": true\r\n}\r\n')
+    saved = b"\xef\xbb\xbf" + routine_text(delivery="slack").replace("\n", "\r\n").encode()
+    repo.write("routines/team/daily.md", saved)
+    repo.push()
+    move(repo, "team/daily", "daily")
+    assert (repo.path / "routines/daily.md").read_bytes() == saved
+    assert list(local(repo).fleet.routines) == ["daily"] and local(repo).config.public
+
+
 def test_escalations_follow_a_rename_and_stop_at_a_workspace(repo):
     repo.add_routine("daily", escalates_to="triage")
     repo.add_routine("triage")
@@ -142,7 +151,7 @@ def test_escalations_follow_a_rename_and_stop_at_a_workspace(repo):
 
 
 def test_history_outlives_a_move_and_a_delete_and_no_line_is_rewritten(origin, repo):
-    repo.configure(install="routine-runner==0.1.0")
+    repo.configure(install="./runner")
     repo.add_routine(
         "daily", command=f"mkdir -p reports/daily; date +%N > reports/daily/a.md; {GREEN_COMMAND}"
     )
@@ -180,5 +189,5 @@ def test_damage_under_an_old_name_is_passed_over_once_the_new_name_reports(origi
     assert drift.check(server.project).results[0].state == "blind"
     time.advance(hours=1)
     server.tick()
-    report = drift.check(replace(server.local))
+    report = drift.check(server.project)
     assert report.results[0].state == "ok" and f"{path}:2" in report.notes[0]

@@ -14,6 +14,8 @@ from tests.support.chat_services import Slack
 from tests.support.github_api import GitHubApi
 from tests.support.machines import Machine, Time, outcomes
 from tests.support.repos import GREEN_COMMAND
+from tests.support.server import Server
+from tests.support.stage import wait_for
 
 TOKEN = "ghp_" + "a1B2" * 9
 
@@ -39,7 +41,7 @@ def test_the_command_sets_lists_and_cancels(origin, repo, here):
     said = repo.routine("remind", "in 1 hour", "Rotate", TOKEN, expect=0)
     assert "posted nowhere" in said.stderr
     repo.routine("remind", "every friday at 4pm", "Retro", "--routine", "daily", expect=0)
-    assert "five minutes" in repo.routine("remind", "in 1 minute", "x", expect=2).stderr
+    assert "five minutes" in repo.routine("remind", "in 1 minute", "x", expect=1).stderr
     assert TOKEN.encode() not in origin.all_objects()
     other = origin.clone()
     listed = json.loads(other.routine("remind", "--list", "--json", expect=0).stdout)["reminders"]
@@ -131,10 +133,36 @@ def test_it_waits_while_its_routine_is_broken_and_ends_with_a_line_once_that_is_
     assert ([outcome for _, outcome in outcomes(origin)], list_reminders(here.project)) == (["skipped"], [])
 
 
+def test_a_newer_fire_replaces_a_run_but_not_the_reminder_behind_it(origin, repo, time):
+    repo.add_routine("daily", overlap="replace")
+    repo.push()
+    here = Machine(repo, time)
+    here.admit("daily", "event-1")
+    remind(here, "in 5 minutes", routine="daily")
+    time.advance(minutes=5)
+    here.tick()
+    here.admit("daily", "event-2")
+    here.tick()
+    assert [lease.fire.trigger for lease in here.started] == ["reminder", "event"]
+
+
+def test_a_running_server_delivers_reminders_that_another_machine_sets(origin, repo, time):
+    repo.configure(alerts="slack")
+    repo.add_routine("daily", command=GREEN_COMMAND)
+    repo.push()
+    with Slack() as slack, Server(origin.clone(), slack.env, "--poll", 1):
+        past = Machine(repo, time)
+        remind(past, "in 1 hour", "Renew the domain")
+        remind(past, "in 1 hour", routine="daily")
+        wait_for(lambda: slack.posts and origin.lines("daily"))
+    assert [line["trigger"] for line in origin.lines()] == ["reminder"] * 2
+    assert ["Renew the domain" in text for text in slack.texts] == [True]
+
+
 def test_the_watchdog_posts_one_reminder_and_starts_the_job_of_another(origin, repo):
     with GitHubApi(origin=origin) as api:
         repo.env |= api.env
-        repo.configure(alerts="github-comment", install="routine-runner==0.1.0")
+        repo.configure(alerts="github-comment", install="./runner")
         repo.add_routine("daily", command=GREEN_COMMAND)
         repo.routine("sync", expect=0)
         repo.push()

@@ -92,6 +92,15 @@ def test_another_workspace_cannot_be_seen_or_touched(origin, here, call):
     assert state_of(origin) == before
 
 
+def test_a_routine_that_has_left_is_not_seen_by_its_old_name(repo, here, call):
+    repo.routine("move", "team/a", "sales/b", expect=0)
+    repo.push()
+    here.end(here.admit("sales/b", "event-1"))
+    for action, arguments in (("runs", {"name": "a"}), ("run", {"id": "team/a"}), ("fire", {"name": "a"})):
+        with pytest.raises(ToolFailed, match="there is no r"):
+            call(action, **arguments)
+
+
 def test_a_routine_outside_the_workspaces_sees_only_its_like(here):
     project = here.project
     set_reminder(project, draft_reminder(project, "in 1 hour", "For a person"))
