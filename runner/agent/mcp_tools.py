@@ -1,17 +1,14 @@
 """The MCP tools that a routine is granted, in the form that the model is offered them."""
 
-import hashlib
 import importlib.util
-import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from runner import background
-from runner.agent import mcp_config
+from runner.agent import mcp_config, mcp_schema
 from runner.agent.tools.tool import Tool, ToolFailed
 from runner.clock import Deadline
 from runner.errors import RunnerError
@@ -28,10 +25,8 @@ if TYPE_CHECKING:
 START_SECONDS = 120  # npx and uvx may have to download the server first.
 
 _PREFIX = "mcp__"
-_LONGEST_NAME = 64
 _LONGEST_DESCRIPTION = 2048
 _BATCH_BYTES = 32 << 20
-_COMBINATORS = ("allOf", "anyOf", "oneOf")
 
 
 def grants(routine: Routine) -> dict[str, list[str]]:
@@ -137,29 +132,11 @@ def _choose(server: str, offered: Sequence["types.Tool"], wanted: Sequence[str])
 
 
 def _tool(connection: "Connection", tool: "types.Tool", deadline: Deadline, redactor: Redactor) -> Tool:
+    offer = mcp_schema.offer(redactor.json(tool.input_schema))
     return Tool(
-        api_name(connection.server.name, tool.name),
+        mcp_schema.api_name(f"{_PREFIX}{connection.server.name}__{tool.name}"),
         redactor.text(tool.description or tool.title or tool.name).strip()[:_LONGEST_DESCRIPTION],
-        redactor.json(api_schema(tool.input_schema)),
-        partial(connection.call, tool.name, deadline=deadline),
+        offer.schema,
+        lambda arguments: connection.call(tool.name, offer.restored(arguments), deadline),
         read_only=bool(tool.annotations and tool.annotations.read_only_hint),
     )
-
-
-def api_name(server: str, tool: str) -> str:
-    """MCP allows names that the Messages API refuses. A hash keeps the altered ones distinct."""
-    name = f"{_PREFIX}{server}__{tool}"
-    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    if plain == name and len(name) <= _LONGEST_NAME:
-        return name
-    return f"{plain[: _LONGEST_NAME - 7]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
-
-
-def api_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """The API refuses allOf, anyOf and oneOf at the top. The server still checks what it is sent."""
-    properties: dict[str, Any] = {}
-    for branch in (*(branch for key in _COMBINATORS for branch in schema.get(key) or ()), schema):
-        if isinstance(branch, Mapping) and isinstance(branch.get("properties"), Mapping):
-            properties |= branch["properties"]
-    kept = {key: value for key, value in schema.items() if key not in (*_COMBINATORS, "$schema", "title")}
-    return {**kept, "type": "object", "properties": properties}

@@ -9,12 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.agent import mcp_config, mcp_tools
+from runner.agent import mcp_config, mcp_schema
 from runner.agent.tools.tool import ToolFailed
 from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.redact import MASK, Redactor
 from tests.support.mcp_server import TOOLS, stand_in
+from tests.support.messages_rules import check_schema
 from tests.support.processes import is_held
 from tests.support.repos import DUMMY_KEY
 from tests.support.stage import wait_for
@@ -39,7 +40,7 @@ def test_every_page_of_tools_is_offered_and_can_be_called(served, capfd):
         assert len(call.tools) == 1 + len(TOOLS)
         assert [name for name, tool in call.tools.items() if tool.read_only] == ["mcp__desk__echo"]
         assert call("mcp__desk__echo", a=1) == '{"a": 1}'
-        assert call(mcp_tools.api_name("desk", "odd.name")) == "{}"
+        assert call(mcp_schema.api_name("mcp__desk__odd.name")) == "{}"
         assert call("mcp__desk__picture") == '[image left out: only text is passed on]\n{"width":1}'
         with pytest.raises(ToolFailed, match="no such ticket"):
             call("mcp__desk__fail")
@@ -195,11 +196,53 @@ def test_a_server_over_http_is_sent_its_headers(served, kind):
 
 @given(st.lists(st.text(min_size=1, max_size=128), min_size=2, max_size=2, unique=True))
 def test_any_tool_name_becomes_a_distinct_name_that_the_api_takes(names):
-    first, second = (mcp_tools.api_name("desk", name) for name in names)
+    first, second = (mcp_schema.api_name(name) for name in names)
     assert first != second
     assert re.fullmatch(r"[A-Za-z0-9_-]{1,64}", first)
 
 
 def test_a_schema_loses_only_what_the_api_refuses():
     schema = {"$schema": "x", "anyOf": [{"properties": {"id": {}}}, True], "properties": {"title": {}}}
-    assert mcp_tools.api_schema(schema) == {"type": "object", "properties": {"id": {}, "title": {}}}
+    assert mcp_schema.offer(schema).schema == {"type": "object", "properties": {"id": {}, "title": {}}}
+
+
+@pytest.mark.parametrize(
+    ("dated", "kept"),
+    [
+        ({"type": "integer", "minimum": 0, "exclusiveMinimum": True}, {"type": "integer", "minimum": 0}),
+        ({"type": "array", "items": [{"type": "number"}] * 2}, {"type": "array"}),
+        ({"type": ["string", "string[]"], "description": "Ids"}, {"description": "Ids"}),
+        ({"anyOf": [{"type": "string", "required": True}]}, {"anyOf": [{"type": "string"}]}),
+        ("string", {}),
+    ],
+)
+def test_a_keyword_of_an_older_draft_is_dropped(dated, kept):
+    offer = mcp_schema.offer({"properties": {"a": dated}, "required": ["a"]})
+    assert offer.schema == {"type": "object", "properties": {"a": kept}, "required": ["a"]}
+
+
+KEYWORDS = st.sampled_from(
+    ["type", "items", "required", "properties", "not", "minimum", "Time<", "Time>", ""]
+)
+NONSENSE = st.recursive(
+    st.none() | st.booleans() | st.integers() | KEYWORDS,
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(KEYWORDS | st.just("anyOf"), inner, max_size=3)
+    ),
+    max_leaves=8,
+)
+
+
+@given(st.dictionaries(KEYWORDS | st.just("oneOf"), NONSENSE), st.dictionaries(KEYWORDS, NONSENSE))
+def test_any_schema_becomes_one_that_the_api_takes_and_keeps_its_arguments(keywords, properties):
+    offer = mcp_schema.offer({**keywords, "properties": properties})
+    check_schema(json.dumps(offer.schema))
+    assert offer.restored(offer.schema["properties"]).keys() >= properties.keys()
+
+
+def test_an_argument_that_was_renamed_for_the_api_reaches_the_server_under_its_own_name(served):
+    with served(stand_in("dated")) as call:
+        schema = call.tools["mcp__desk__echo"].input_schema
+        check_schema(json.dumps(schema))
+        [offered] = schema["properties"]
+        assert call("mcp__desk__echo", **{offered: [7]}) == '{"ids[]": [7]}'

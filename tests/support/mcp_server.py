@@ -44,8 +44,9 @@ def call(name, arguments):
 
 def page(start):
     names = [] if FAULT == "empty" else TOOLS[start : start + 2]
+    schema = {"type": "object", "properties": {"ids[]": {"items": [{}]}} if FAULT == "dated" else {}}
     tools = [
-        {"name": name, "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": name == "echo"}}
+        {"name": name, "inputSchema": schema, "annotations": {"readOnlyHint": name == "echo"}}
         for name in names
     ]
     more = FAULT == "endless" or (names and start + 2 < len(TOOLS))

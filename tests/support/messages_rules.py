@@ -4,6 +4,9 @@ import hashlib
 import json
 import math
 import re
+from functools import cache
+
+from jsonschema import Draft202012Validator
 
 # USD per million tokens: input, output, cache read, cache write.
 PRICES = {"haiku": (0.1, 0.5, 0.01, 0.125), "opus": (4, 20, 0.2, 5), "": (2, 10, 0.1, 2.5)}
@@ -51,6 +54,9 @@ def check(body, signed):
     names = [tool["name"] for tool in body.get("tools", [])]
     if len(set(names)) < len(names) or not all(re.fullmatch(r"[\w-]{1,128}", name) for name in names):
         raise Refused("tools: names must be unique and match ^[a-zA-Z0-9_-]{1,128}$")
+    for tool in body.get("tools", []):
+        if "input_schema" in tool:
+            check_schema(json.dumps(tool["input_schema"]))
     if sum("cache_control" in block for block in [body, *prompt_blocks(body)]) > 4:
         raise Refused("a maximum of 4 blocks with cache_control may be provided")
     if not body["messages"] or body["messages"][0]["role"] != "user":
@@ -58,6 +64,17 @@ def check(body, signed):
     _check_turns(body["messages"])
     for index, (message, before) in enumerate(zip(body["messages"], fingerprints(body), strict=False)):
         _check_thinking(index, blocks(message["content"]), before, signed)
+
+
+@cache
+def check_schema(text):
+    schema = json.loads(text)
+    if schema.get("type") != "object" or schema.keys() & {"allOf", "anyOf", "oneOf"}:
+        raise Refused("input_schema: must be an object, with no oneOf, allOf or anyOf at the top level")
+    if not Draft202012Validator(Draft202012Validator.META_SCHEMA).is_valid(schema):
+        raise Refused("input_schema: JSON schema is invalid. It must match JSON Schema draft 2020-12")
+    if not all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", name) for name in schema.get("properties", {})):
+        raise Refused("input_schema.properties: Property keys should match pattern '^[a-zA-Z0-9_.-]{1,64}$'")
 
 
 def _check_turns(messages):
