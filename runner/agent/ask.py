@@ -3,11 +3,11 @@
 import random
 
 from runner.agent.job import Ended, Job, Step
-from runner.agent.model import ModelError, Reply, Request
+from runner.agent.model import Busy, ModelError, Reply, Request
 from runner.agent.sizes import clip
 from runner.errors import RunnerError
 
-_FIRST_WAIT_SECONDS = 0.5
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.5, 30
 
 
 def ask(job: Job, request: Request, turn: int, *, attempts: int = 6, all_in: bool = False) -> Reply:
@@ -19,10 +19,10 @@ def ask(job: Job, request: Request, turn: int, *, attempts: int = 6, all_in: boo
             return _attempt(job, request, all_in)
         except ModelError as error:
             check_time(job)
-            if not error.retry or attempt == attempts:
+            if not error.retry or attempt >= attempts * (2 if isinstance(error, Busy) else 1):
                 raise
-            backoff = _FIRST_WAIT_SECONDS * 2 ** (attempt - 1) * random.uniform(0.75, 1)
-            wait = backoff if error.wait is None else error.wait
+            backoff = min(_FIRST_WAIT_SECONDS * 2 ** (attempt - 1), _LONGEST_WAIT_SECONDS)
+            wait = backoff * random.uniform(0.75, 1) if error.wait is None else error.wait
             if wait >= job.deadline.remaining():
                 raise ModelError(f"No time is left to retry in {wait:.0f} s. {error}") from error
             job.on_step(Step("retry", turn, note=f"{reason(job, error)}; again in {wait:.1f} s"))

@@ -14,7 +14,7 @@ from runner import background
 from runner.agent import providers
 from runner.agent.caching import cached_fields
 from runner.agent.identity import identity_token
-from runner.agent.model import UNBILLED, ContextFull, Model, ModelError, Reply, Request, Usage
+from runner.agent.model import UNBILLED, Busy, ContextFull, Model, ModelError, Reply, Request, Usage
 from runner.agent.providers import credential_names, credential_problems, setting
 from runner.agent.rehearsal import Recorder
 from runner.agent.stream import ReplyBuilder
@@ -30,6 +30,13 @@ _SILENCE_SECONDS = 300.0  # A live stream sends pings.
 _GATEWAY_GAVE_UP = (499, 504, 524)  # The model behind it may have answered, and billed.
 _TOO_LONG = ("prompt is too long", "input is too long", "context limit", "context size", "context length")
 _LASTING_STREAM_ERRORS = ("invalid_request_error", "billing_error", "permission_error", "validationException")
+_BUSY_STREAM_ERRORS = (
+    "overloaded_error",
+    "rate_limit_error",
+    "throttlingException",
+    "serviceUnavailableException",
+)
+_BUSY = (429, 503, 529)
 _READ_BY_CLIENTS = ("ANTHROPIC_", "AWS_", "GOOGLE_")
 _REMEDIES = {
     401: "check the key",
@@ -229,6 +236,8 @@ def _explained(error: Exception, request: Request, flight: _Flight) -> ModelErro
 def _stream_error(error: "APIStatusError", request: Request, flight: _Flight) -> ModelError:
     usage = flight.builder.most_billed(request, server_stopped=True)
     message = f"The API broke off its reply: {error.api_message or error.message}"
+    if error.type in _BUSY_STREAM_ERRORS:  # As the first event, it is a 529 or a 429 in all but status.
+        return Busy(message, usage=usage if flight.builder.started else UNBILLED, retry=True)
     return ModelError(message, usage=usage, retry=error.type not in _LASTING_STREAM_ERRORS)
 
 
@@ -242,7 +251,7 @@ def _refused(error: "APIStatusError", request: Request) -> ModelError:
     advice = headers.get("x-should-retry")
     retry = (advice == "true" if advice else passing) and "spend_limit" not in (error.error_code or "")
     usage = None if status in _GATEWAY_GAVE_UP else UNBILLED
-    return ModelError(message, usage=usage, retry=retry, wait=_wait(headers))
+    return (Busy if status in _BUSY else ModelError)(message, usage=usage, retry=retry, wait=_wait(headers))
 
 
 def _wait(headers: Mapping[str, str]) -> float | None:

@@ -21,7 +21,11 @@ _CONTEXT_NOTICE, _CONTEXT_FULL = 0.7, 0.85
 
 _CUT_OFF = "Your reply reached its token limit and was cut off. Go on in smaller steps."
 _MALFORMED = "Your last reply did not match a tool's schema and was dropped. Try again."
-_ASK_FOR_FINISH = "You stopped without calling Finish. Do any work that is left, then call it."
+_ASK_FOR_FINISH = (
+    "You stopped without calling Finish. Do any work that is left, then call it."
+    " Nobody has seen your text: put what should be posted in `response`."
+)
+_GARBLED = Outcome("Not run: its arguments were not a valid JSON object. Send the call again.", ok=False)
 _UNSEEN_FAILURE = Outcome("Another call in this reply failed. Read why, then call Finish again.", ok=False)
 
 
@@ -136,8 +140,10 @@ class Loop:
     def _answer(self, reply: Reply) -> bool:
         calls = reply.calls
         was_cut = reply.stop_reason == "max_tokens" and reply.content[-1] is calls[-1]
-        outcomes = {len(calls) - 1: Outcome(_CUT_OFF, ok=False)} if was_cut else {}
-        whole = range(len(calls) - was_cut)
+        outcomes = {index: _GARBLED for index, call in enumerate(calls) if call["id"] in reply.garbled}
+        if was_cut:
+            outcomes[len(calls) - 1] = Outcome(_CUT_OFF, ok=False)
+        whole = [index for index in range(len(calls)) if index not in outcomes]
         claims = [index for index in whole if self._finish and calls[index]["name"] == "Finish"]
         work = [index for index in whole if index not in claims]
         outcomes.update(zip(work, self._log.run([calls[index] for index in work], self._tools), strict=True))
@@ -179,9 +185,9 @@ class Loop:
         if self._last is None:
             return None
         if job.routine.max_turns - self.turns <= 2:
-            return "turn limit"
-        if self._log.left <= 1:
-            return "tool call limit"
+            return f"turn limit ({job.routine.max_turns - self.turns} left)"
+        if self._log.left < max(2, len(self._last.calls)):  # Another reply like the last would pass it.
+            return f"tool call limit ({self._log.left} left)"
         if job.deadline.remaining() < max(self._seconds / 10, 3 * self._slowest):
             return "time"
         output = self._last.usage.output if self._last.usage else 0

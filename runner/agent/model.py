@@ -44,6 +44,7 @@ class Reply:
     stop_reason: str
     usage: Usage | None  # None if the server did not say.
     refusal: str | None = None
+    garbled: frozenset[str] = frozenset()  # Ids of the calls whose arguments were not a JSON object.
 
     @property
     def text(self) -> str:
@@ -83,6 +84,10 @@ class ModelError(Exception):
         self.usage = usage
         self.retry = retry
         self.wait = wait
+
+
+class Busy(ModelError):
+    """The provider is overloaded, or limits the rate. That passes, so it is worth a longer wait."""
 
 
 class ContextFull(ModelError):

@@ -15,12 +15,14 @@ from runner.agent.model import Block, Reply, Request, Usage
 class ReplyBuilder:
     def __init__(self, regional: bool = False) -> None:
         self._regional = regional
+        self.started = False
         self._usage: dict[str, Any] = {}
         self._ending: dict[str, Any] = {}
         self._blocks: dict[int, Block] = {}
         self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
 
     def add(self, event: Mapping[str, Any]) -> None:
+        self.started = True
         match event.get("type"):
             case "message_start":
                 self._count(event["message"].get("usage"))
@@ -44,8 +46,10 @@ class ReplyBuilder:
                 block["input"] = _arguments(joined)
         details = self._ending.get("stop_details") or {}
         refusal = details.get("explanation") or details.get("category")
-        content = [_checked(block) for block in self._blocks.values()]
-        return Reply(content, str(self._ending["stop_reason"]), self._billed(), refusal)
+        blocks = self._blocks.values()
+        garbled = frozenset(str(block.get("id")) for block in blocks if _is_garbled(block))
+        content = [_checked(block) for block in blocks]
+        return Reply(content, str(self._ending["stop_reason"]), self._billed(), refusal, garbled)
 
     def most_billed(self, request: Request, *, server_stopped: bool) -> Usage | None:
         """A bound for a reply that broke off. Unless the server said so, it may have gone on writing."""
@@ -83,14 +87,18 @@ def _arguments(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        return {}
+        return None
+
+
+def _is_garbled(block: Block) -> bool:
+    return not isinstance(block.get("input", {}), dict)
 
 
 def _checked(block: Block) -> Block:
     needed = {"text": ("text",), "tool_use": ("id", "name")}.get(block["type"], ())
     if not all(isinstance(block.get(field), str) for field in needed):
         raise ValueError(f"a {block['type']} block is incomplete")
-    if block["type"] == "tool_use" and not isinstance(block.get("input"), dict):
+    if _is_garbled(block) or (block["type"] == "tool_use" and "input" not in block):
         block["input"] = {}
     # JSON can spell a lone surrogate, which could be neither sent back nor saved.
     valid: Block = json.loads(json.dumps(block, ensure_ascii=False).encode(errors="replace"))

@@ -46,9 +46,10 @@ def test_passing_errors_are_retried_for_free():
     assert run.meter.spent_usd == pytest.approx(run.api.billed_usd)
 
 
-def test_retries_end_and_an_echoed_secret_is_masked():
-    run = play(repeat(error(529, f"busy with {SECRET}", retry_after=0)))
-    assert (run.ending, len(run.api.requests)) == ("api_error", 6)
+@pytest.mark.parametrize(("status", "attempts"), [(500, 6), (429, 12), (529, 12)])
+def test_retries_end_and_an_echoed_secret_is_masked(status, attempts):
+    run = play(repeat(error(status, f"busy with {SECRET}", retry_after=0)))
+    assert (run.ending, len(run.api.requests)) == ("api_error", attempts)
     assert "busy with [REDACTED]" in run.detail and SECRET not in repr(run.steps)
 
 
@@ -77,6 +78,12 @@ def test_an_overload_before_any_output_is_charged_its_input_only():
     run = play([overloaded(), finish()])
     assert run.ending == "finished"
     assert run.api.billed_usd <= run.meter.spent_usd < run.api.billed_usd + 0.0001
+
+
+def test_an_overload_in_place_of_a_reply_costs_nothing():
+    run = play([*[overloaded(at_once=True)] * 2, finish()], cap=0.05)
+    assert (run.ending, run.meter.assumed_usd) == ("finished", 0)
+    assert run.meter.spent_usd == pytest.approx(run.api.billed_usd)
 
 
 def test_a_gateway_that_gave_up_may_have_been_billed():

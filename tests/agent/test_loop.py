@@ -10,7 +10,7 @@ from runner.agent.tools.tool import ToolDenied, ToolFailed
 from runner.clock import Deadline
 from runner.errors import RunnerError
 from tests.agent.sessions import ECHO, INSTRUCTION, SECRET, briefing, last_said, play, tool
-from tests.support.messages_api import Answer, MessagesApi, finish, results, say, use
+from tests.support.messages_api import Answer, MessagesApi, finish, garbled, results, say, use
 from tests.support.repos import BULLETS
 
 
@@ -96,6 +96,18 @@ def test_a_call_in_an_unsound_reply_is_not_run(stop_reason, ending):
     assert (run.ending, run.calls) == (ending, [])
 
 
+@pytest.mark.parametrize("text", ['{"only": "old", oops', '["old"]'])
+def test_a_call_with_garbled_arguments_is_not_run_without_them(text):
+    run = play([garbled("Echo", text) + use("Echo", path="a") + finish(), finish("amber")])
+    assert (run.calls, run.claim.status) == ([Call("Echo", "a", True, False)], "amber")
+    assert "not a valid JSON object" in results(run.api.turns[1])[0]["content"]
+
+
+def test_an_answer_given_as_text_is_asked_for_as_the_response():
+    run = play([say("Today's briefing: all quiet."), finish()])
+    assert "`response`" in last_said(run.api.turns[1])
+
+
 def test_whole_calls_before_a_cut_run_and_the_next_reply_gets_more_room():
     run = play([(use("Echo") + finish()).but(stop_reason="max_tokens"), finish("amber")])
     first, second = run.api.turns
@@ -144,6 +156,12 @@ def test_the_agent_is_warned_of_a_limit_and_then_stopped_at_it(limit, ending, ca
     run = play(repeat(use("Echo")), **limit)
     assert (run.ending, len(run.calls)) == (ending, calls)
     assert ["nearly used up" in last_said(body) for body in run.api.turns] == [False, False, True, False]
+
+
+def test_an_agent_that_calls_in_batches_is_warned_before_the_batch_that_would_not_fit():
+    four = sum([use("Echo")] * 3, use("Echo"))
+    run = play([four, four, finish()], max_tool_calls=10)
+    assert ["limit (2 left)" in last_said(body) for body in run.api.turns] == [False, False, True]
 
 
 def test_the_deadline_ends_a_tool_that_ignores_it():

@@ -93,9 +93,16 @@ def cut():
     return say("Let me").but(fault="cut", output_tokens=10**9)
 
 
-def overloaded():
-    """An error event inside a stream that began with 200."""
-    return Answer(fault="overloaded", output_tokens=0)
+def overloaded(*, at_once=False):
+    """An error event inside a stream that began with 200. As its first event, nothing is billed."""
+    unbilled = dict.fromkeys(["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"], 0)
+    answer = Answer(fault="overloaded", output_tokens=0)
+    return answer.but(fault="overloaded at once", usage=unbilled) if at_once else answer
+
+
+def garbled(tool, text):
+    """A call whose arguments are this text, which need not be JSON."""
+    return Answer(({"type": "tool_use", "name": tool, "input": text},))
 
 
 def is_review(body):
@@ -226,7 +233,8 @@ def _split(block, truncated):
         start, kind, key, text = {**block, "text": ""}, "text_delta", "text", block["text"]
     elif "input" in block:
         start, kind, key = {**block, "input": {}}, "input_json_delta", "partial_json"
-        text = json.dumps(block["input"]) if block["input"] else ""
+        given = block["input"] or ""
+        text = given if isinstance(given, str) else json.dumps(given)
     else:
         return block, []
     text = text[: len(text) // 2] if truncated else text
@@ -298,9 +306,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def stream(self, message, fault):
         sent = list(events(message))[: -3 if fault else None]
-        if fault == "overloaded":
+        if fault in ("overloaded", "overloaded at once"):
             problem = {"type": "overloaded_error", "message": "Overloaded"}
-            sent = [sent[0], {"type": "error", "error": problem}]
+            sent = [*sent[: fault == "overloaded"], {"type": "error", "error": problem}]
         data = b"".join(map(self.frame, sent))
         self.start(200, {"content-type": self.stream_type, "transfer-encoding": "chunked"})
         broken = fault in ("hang", "cut")
