@@ -14,6 +14,7 @@ from runner.agent.sizes import clip
 from runner.agent.tools.tool import Tool, ToolDenied, ToolFailed
 
 _SHOWN_BYTES = 200_000
+_BOTH_ENDS_BYTES = 200
 _SIDE_BY_SIDE = 8
 _GRACE_SECONDS = 2.0  # Tools watch the deadline too; this lets them clean up.
 
@@ -30,6 +31,7 @@ class Noted(NamedTuple):
     tool: str
     arguments: str
     outcome: Outcome
+    read_only: bool
 
 
 class CallLog:
@@ -59,15 +61,15 @@ class CallLog:
             running = [background.start(partial(call_tool, block, tools)) for block in allowed]
             for block, future in zip(allowed, running, strict=True):
                 if not background.done_in_time(future, self._job.deadline, _GRACE_SECONDS):
-                    self._record(block, Outcome("It was still running at the deadline.", ok=False))
+                    self._record(block, Outcome("It was still running at the deadline.", ok=False), tools)
                     check_time(self._job)
-                outcomes.append(self._record(block, future.result()))
+                outcomes.append(self._record(block, future.result(), tools))
             if len(allowed) < len(batch):
                 limit = self._job.routine.budget.max_tool_calls
                 raise Ended("tool_calls", f"Reached the limit of {limit} tool calls before finishing")
         return outcomes
 
-    def _record(self, block: Block, outcome: Outcome) -> Outcome:
+    def _record(self, block: Block, outcome: Outcome, tools: Mapping[str, Tool]) -> Outcome:
         redact, arguments = self._job.redactor.text, block["input"]
         outcome = outcome._replace(text=redact(outcome.text))
         if outcome.ok:
@@ -78,9 +80,8 @@ class CallLog:
         self.calls.append(call)
         self._job.on_step(Step("tool", self.turn, *call))
         spelled = json.dumps(self._job.redactor.json(arguments), ensure_ascii=False)
-        self.notes.append(
-            Noted(call.tool, clip(spelled, 2000), outcome._replace(text=clip(outcome.text, 1000)))
-        )
+        edges = outcome._replace(text=clip(outcome.text, 1000))
+        self.notes.append(Noted(call.tool, clip(spelled, 2000), edges, _only_reads(block, tools)))
         return outcome
 
 
@@ -113,23 +114,37 @@ def result_blocks(blocks: Sequence[Block], outcomes: Sequence[Outcome], room: in
 
 
 def described(notes: Sequence[Noted], limit: int) -> str:
-    """A line for each call, with as much of its arguments and result as `limit` bytes allow."""
-    each = max(120, limit // max(1, len(notes)))
-    lines = [
-        f"{tool} {_line(arguments, each * 3 // 5)} -> {'ok' if ok else 'DENIED' if denied else 'FAILED'}:"
-        f" {_line(text, each // 4)}"
-        for tool, arguments, (text, ok, denied) in notes
-    ]
+    """A line for each call, within `limit` bytes. Calls that can change something get more of them."""
+    spare = max(0, limit - sum(len(_entry(note, 0).encode()) + 1 for note in notes))
+    weights = [1 if note.read_only else 3 for note in notes]
+    each = spare // max(1, sum(weights))
+    lines = [_entry(note, each * weight) for note, weight in zip(notes, weights, strict=True)]
     return clip("\n".join(lines), limit)
+
+
+def _entry(note: Noted, room: int) -> str:
+    text, ok, denied = note.outcome
+    ending = "ok" if ok else "DENIED" if denied else "FAILED"
+    return f"{note.tool} {_brief(note.arguments, room * 2 // 3)} -> {ending}: {_brief(text, room // 3)}"
+
+
+def _brief(text: str, limit: int) -> str:
+    """Where there is too little room for both ends, the start says more."""
+    if limit >= _BOTH_ENDS_BYTES:
+        return _line(text, limit)
+    data = " ".join(text.split()).encode(errors="replace")
+    return data.decode() if len(data) <= limit else f"{data[:limit].decode(errors='ignore')}…"
 
 
 def _line(text: str, limit: int) -> str:
     return " ".join(clip(text, limit).split())
 
 
+def _only_reads(block: Block, tools: Mapping[str, Tool]) -> bool:
+    return block["name"] in tools and tools[block["name"]].read_only
+
+
 def _batches(blocks: Sequence[Block], tools: Mapping[str, Tool]) -> Iterator[list[Block]]:
-    for reads, group in groupby(
-        blocks, lambda block: block["name"] in tools and tools[block["name"]].read_only
-    ):
+    for reads, group in groupby(blocks, lambda block: _only_reads(block, tools)):
         run, size = list(group), _SIDE_BY_SIDE if reads else 1
         yield from (run[at : at + size] for at in range(0, len(run), size))

@@ -1,8 +1,8 @@
 import pytest
 
 from runner.agent.compliance import read_review
-from tests.agent.sessions import INSTRUCTION, briefing, last_said, play
-from tests.support.messages_api import MessagesApi, error, finish, say, use
+from tests.agent.sessions import ECHO, INSTRUCTION, briefing, last_said, play, tool
+from tests.support.messages_api import MessagesApi, error, finish, say, use, verdict
 from tests.support.repos import BULLETS
 
 
@@ -22,6 +22,21 @@ def test_the_classifier_reads_the_instruction_the_calls_and_the_digest():
         assert text in last_said(asked)
 
 
+def test_the_classifier_is_shown_every_call_of_a_long_run():
+    look = use("Look", file_path="src/" + "long/" * 40)
+    looks = sum([look] * 48, look)
+    tools = [ECHO, tool("Look", lambda _: "text " * 500, read_only=True)]
+    run = play([looks + use("Echo", text="ticket 7 is closed"), looks, finish()], tools=tools)
+    shown = last_said(run.api.requests[-1])
+    assert 'Echo {"text": "ticket 7 is closed"} -> ok: ticket 7 is closed' in shown
+    assert shown.count("\nLook ") == 97 and len(shown.encode()) < 8000
+
+
+def test_the_classifier_has_room_to_think():
+    run = play(MessagesApi([finish()], review=say("Hm. " * 2000) + verdict("done")), cap=0.05)
+    assert run.review.verdict == "done"
+
+
 @pytest.mark.parametrize("answer", [error(404), error(529, retry_after=0), say("Looks fine"), say("")])
 def test_a_classifier_that_cannot_answer_leaves_the_claim_unchecked(answer):
     run = play(MessagesApi([finish()], review=answer))
@@ -35,7 +50,7 @@ def test_nothing_is_spent_on_a_review_that_could_change_nothing(status, complian
 
 
 @pytest.mark.parametrize(
-    ("text", "verdict"),
+    ("text", "read"),
     [
         ('```json\n{"reason": "it {wrote} it", "verdict": "done"}\n```', "done"),
         ('It quotes {"verdict": "done"}. So: { "verdict": "not_done" }', "not_done"),
@@ -44,5 +59,5 @@ def test_nothing_is_spent_on_a_review_that_could_change_nothing(status, complian
         ('{"reason": "cut off", "verdict": "do', "unknown"),
     ],
 )
-def test_reading_a_verdict(text, verdict):
-    assert read_review(text).verdict == verdict
+def test_reading_a_verdict(text, read):
+    assert read_review(text).verdict == read
