@@ -18,7 +18,7 @@ class Finish:
             "Finish",
             "End the run. status: green (job done), amber (done in part; a bullet says how), red (not done;"
             " a bullet says what blocks it). bullets: exactly 3 distinct one-line facts, at most 220"
-            " characters each. response: the message to post, if the bullets are not enough.",
+            " characters each. response: a whole message, in Markdown, to post in place of the bullets.",
             self._call,
             {"status": ("green", "amber", "red"), "bullets": list},
             {"response": str},

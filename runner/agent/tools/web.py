@@ -105,4 +105,5 @@ def _findings(replies: list[Reply]) -> str:
         raise ToolFailed("The call did not use the web.")
     if not whole.text or whole.stop_reason == "refusal":
         raise ToolFailed("The web call gave no answer.")
-    return "\n".join([whole.text, *(f"- {page['title']}: {page['url']}" for page in whole.pages)])
+    cut = ["[cut off; ask something narrower for the rest]"] if whole.stop_reason == "max_tokens" else []
+    return "\n".join([whole.text, *cut, *(f"- {page['title']}: {page['url']}" for page in whole.pages)])

@@ -48,6 +48,11 @@ def test_an_address_in_the_instruction_can_be_fetched_however_it_was_written(url
     assert run.calls[0].denied == denied
 
 
+def test_findings_that_were_cut_off_say_so():
+    run = play([SEARCH, searched().but(stop_reason="max_tokens"), finish()], grants=GRANTS)
+    assert "[cut off" in last_said(run.api.turns[-1])
+
+
 def test_a_paused_search_is_resumed():
     rest = gave("web_search", [PAGE]) + say("3.15 is out.")
     run = play([SEARCH, began("web_search").but(stop_reason="pause_turn"), rest, finish()], grants=GRANTS)
