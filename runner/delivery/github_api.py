@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
@@ -13,6 +15,8 @@ from runner.delivery.failure import ServiceError
 
 API_URL = "https://api.github.com"
 _PAGE = 100
+_MAY_HAVE_SAVED = (500, 502, 504)
+_CLOCK_SKEW = timedelta(minutes=1)
 _REMOTE = re.compile(
     r"(?:\w+://)?(?:[^/]*@)?(?:ssh\.|www\.)?(?P<host>[\w.-]+)(?::\d+/|[:/])(?P<slug>[\w.-]+/[\w.-]+?)(?:\.git)?/?"
 )
@@ -105,10 +109,23 @@ class GitHub:
         return str(pull["html_url"])
 
     def create_issue(self, title: str, body: str, labels: list[str]) -> int:
-        return int(self.call("POST", "/issues", {"title": title, "body": body, "labels": labels})["number"])
+        return int(self._create("/issues", {"title": title, "body": body}, labels=labels)["number"])
 
     def comment(self, issue: int, body: str) -> None:
-        self.call("POST", f"/issues/{issue}/comments", {"body": body})
+        self._create(f"/issues/{issue}/comments", {"body": body})
+
+    def _create(self, path: str, texts: Mapping[str, str], **more: Any) -> Any:
+        """GitHub can save a post and still answer with an error, so it is looked for before any retry."""
+        since = clock.iso(clock.now() - _CLOCK_SKEW)
+        try:
+            return self.call("POST", path, {**texts, **more})
+        except ServiceError as error:
+            if error.status in _MAY_HAVE_SAVED:
+                with suppress(ServiceError):
+                    for found in self.call("GET", path, since=since, per_page=str(_PAGE)):
+                        if all((found.get(key) or "").strip() == text.strip() for key, text in texts.items()):
+                            return found
+            raise
 
     def open_issues(self, most_pages: int = 3) -> Iterator[Mapping[str, Any]]:
         """Open issues and pull requests, the last updated first."""

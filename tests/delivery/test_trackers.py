@@ -9,7 +9,7 @@ from runner.delivery.channels import linear
 from tests.delivery.posting import channel_for, message, send, serving, texts
 from tests.support.github_api import GitHubApi
 from tests.support.linear_api import LinearApi, schema, team
-from tests.support.service import accept_then_drop, normal
+from tests.support.service import accept_then_drop, failing, normal
 
 
 def test_every_linear_query_is_valid_in_the_published_schema():
@@ -67,6 +67,19 @@ def test_comments_share_one_standing_issue_even_with_nothing_remembered(kind):
     with serving(kind) as (api, channel):
         threads = {send(channel, message(id=run)).thread for run in "ab"}
     assert (len(threads), len(api.issues), len(texts(api))) == (1, 1, 2)
+
+
+def accept_then_fail(service, request):
+    service.answer(request)
+    return 502, {"message": "Server Error"}
+
+
+@pytest.mark.parametrize("fault", [accept_then_fail, failing(502)])
+@pytest.mark.parametrize(("kind", "calls_before"), [("github-issue", 0), ("github-comment", 2)])
+def test_github_gets_one_post_whether_or_not_its_error_came_after_saving(kind, calls_before, fault):
+    with serving(kind, *[normal] * calls_before, fault) as (api, channel):
+        assert send(channel).problem is None
+    assert len(texts(api)) == 1
 
 
 def test_a_lost_reply_about_the_standing_issue_costs_no_post_and_makes_no_second_issue():

@@ -15,6 +15,7 @@ ROUTES = [
     ("GET", r"/collaborators/([^/]+)/permission", "_permission", None),
     ("GET", r"/issues", "_list_issues", None),
     ("POST", r"/issues", "_create_issue", "issues"),
+    ("GET", r"/issues/(\d+)/comments", "_list_comments", None),
     ("POST", r"/issues/(\d+)/comments", "_comment", "issues"),
     ("GET", r"/pulls", "_list_pulls", None),
     ("POST", r"/pulls", "_create_pull", "pull-requests"),
@@ -100,6 +101,10 @@ class GitHubApi(Service):
             201,
             self.add_issue(sent["title"], sent.get("body"), sent.get("labels", ())),
         )
+
+    def _list_comments(self, request, number):
+        issue = self.issues.get(int(number))
+        return (200, [{"body": body} for body in issue["comments"]]) if issue else NOT_FOUND
 
     def _comment(self, request, number):
         if int(number) in self.deleted:
