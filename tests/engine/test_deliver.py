@@ -59,7 +59,7 @@ def save(
     *,
     name="daily",
     files=(),
-    thread=None,
+    places=(),
     payload=None,
     **fields,
 ):
@@ -68,7 +68,7 @@ def save(
     entry = Entry(now, name, status, tuple(BULLETS), run_id=new_run_id(now), cost_usd=0.25, **fields)
 
     def decide(tx):
-        fire = replace(Fire.manual(name), thread=thread)
+        fire = replace(Fire.manual(name), places=dict(places))
         stage(project, tx, addressed(project.fleet.get(name), payload), entry, response, fire)
         return [Submission(entry, files)]
 
@@ -238,14 +238,14 @@ def test_the_quiet_regex_skips_only_green_runs_that_match(origin, repo, slack):
 
 
 @pytest.mark.parametrize(
-    ("target", "threads"), [("same_chat", [None, 1, 1, 1]), ("new_chat", [None, None, None, 3])]
+    ("target", "threads"), [("same_chat", [None, 1, 1, 1]), ("new_chat", [None, None, None, 1])]
 )
-def test_same_chat_and_reminders_post_into_the_routines_thread(origin, repo, slack, target, threads):
+def test_same_chat_and_reminders_post_into_their_threads(origin, repo, slack, target, threads):
     project = set_up(repo, slack, config={"channels": {"team": slack.bot}}, delivery="team", target=target)
     save(project)
     post(project)
     post(machine(origin.clone(), slack))
-    post(project, thread="daily")
+    post(project, places={"team": {"thread": "1800000000.000001"}})
     assert [each["thread"] for each in slack.posts] == [n and f"1800000000.{n:06}" for n in threads]
 
 

@@ -137,7 +137,8 @@ def test_a_full_queue_refuses_and_says_so(origin, machine, time):
 
 
 def test_any_tick_runs_an_enqueued_fire_once_and_chains_are_capped(origin, machine, time):
-    fire = Fire("job", "reminder-1", "reminder", "Look again.", depth=LONGEST_CHAIN, thread="hourly")
+    places = {"slack": {"options": {}, "thread": "1.5"}}
+    fire = Fire("job", "reminder-1", "reminder", "Look again.", depth=LONGEST_CHAIN, places=places)
     deeper, unknown = (
         Fire("job", "deeper", "routine", depth=LONGEST_CHAIN + 1),
         Fire("nobody", "x", "routine"),
