@@ -16,6 +16,7 @@ from runner.process import Finished
 from runner.redact import Redactor
 
 REMOTE_VARIABLE = "ROUTINE_GIT_REMOTE"
+UNREACHABLE = "cannot reach the remote"
 
 _MOST_REMEMBERED = 20_000
 _READ_PAUSES = (0.0, 0.5, 2.0)
@@ -247,7 +248,7 @@ class Remote:
         return text if len(text) <= 2000 else f"{text[:1500]} … {text[-500:]}"
 
     def _unreachable(self, done: Finished) -> Unreachable:
-        return Unreachable(f"cannot reach the remote {self.name!r}: {self._words(done)}")
+        return Unreachable(f"{UNREACHABLE} {self.name!r}: {self._words(done)}")
 
 
 def _rows(names: Iterable[str]) -> bytes:
