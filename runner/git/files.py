@@ -137,11 +137,12 @@ class CommitFiles:
     def __init__(self, objects: Objects, commit: str | None) -> None:
         self.commit = commit
         self._objects = objects
-        self._folders: dict[str, dict[str, Node]] = {}
+        self._folders: dict[str, dict[str, tuple[bytes, bytes, bytes]]] = {}
 
     def node(self, path: str) -> Node | None:
         folder, _, name = path.rpartition("/")
-        return self.nodes(folder).get(name)
+        row = self._rows(folder).get(name)
+        return Node(row[0].decode(), row[2].hex()) if row else None
 
     def obstacle(self, path: str) -> str | None:
         """What a file at this path would destroy: a folder or link there, or a file above it."""
@@ -154,7 +155,8 @@ class CommitFiles:
         return None
 
     def names(self, folder: str) -> dict[str, bool]:
-        return {name: node.mode == FOLDER for name, node in self.nodes(folder).items()}
+        mode = FOLDER.encode()
+        return {name: row[0] == mode for name, row in self._rows(folder).items()}
 
     def has(self, path: str) -> bool:
         return bool((node := self.node(path)) and node.is_file)
@@ -175,11 +177,14 @@ class CommitFiles:
 
     def nodes(self, path: str) -> Mapping[str, Node]:
         """What the folder holds."""
+        return {name: Node(mode.decode(), raw.hex()) for name, (mode, _, raw) in self._rows(path).items()}
+
+    def _rows(self, path: str) -> Mapping[str, tuple[bytes, bytes, bytes]]:
+        """Mode, name and id as git stores them. A long history has many rows, and few are ever used."""
         if self.commit and path not in self._folders:
             node = self.node(path) if path else Node(FOLDER, f"{self.commit}^{{tree}}")
             tree = self._objects.read(node.id) if node and node.mode == FOLDER else b""
             rows = re.findall(rb"(?s)0*(\d+) ([^\0]+)\0(.{%d})" % (len(self.commit) // 2), tree)
-            self._folders[path] = {
-                os.fsdecode(name): Node(mode.decode(), raw.hex()) for mode, name, raw in rows
-            }
+            names = os.fsdecode(b"\0".join([row[1] for row in rows])).split("\0") if rows else []
+            self._folders[path] = dict(zip(names, rows, strict=True))
         return self._folders.get(path, {})

@@ -1,7 +1,7 @@
 """Reading the ledger: only the months that are asked for, with amendments folded in."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property, reduce
@@ -70,22 +70,20 @@ class Reader:
 
     def find(self, run_id: str) -> Entry | None:
         began, needle = month_of_run(run_id) or "", run_id.encode(errors="replace")
-        places = [(month, name) for name in self.routines() for month in self._shelf.months(name)]
-        # A run's first line is nearly always in the month that its id shows.
-        for month, name in sorted(places, key=lambda place: (place[0] < began, place)):
+        for month, name in self._places(began):
             if needle in self._content(name, month) and (run := self._whole(name, month, run_id)):
                 return run
         return None
 
     def with_status(self, name: str, status: Status, since: datetime) -> Iterator[Entry]:
-        """Its runs from that instant on with the status, newest first. Months with none go unparsed."""
+        """Its runs from that instant on with the status, newest first. Other lines go unparsed."""
         says_so = re.compile(rb'"status"\s*:\s*"\s*(?i:%b)' % status.encode()).search
-        months, seen = [month for month in self._shelf.months(name) if month >= month_of(since)], set()
-        for month in (month for month in reversed(months) if says_so(self._content(name, month))):
-            for run in map(self._folded, self._month(name, month).runs()):
-                if run.status != status or run.run_id in seen:
+        seen, first_month = set(), month_of(since)
+        for month in takewhile(first_month.__le__, reversed(self._shelf.months(name))):
+            for run in self._runs_saying(says_so, name, month):
+                if run.run_id in seen:
                     continue
-                if run.run_id:  # It may have lines in other months.
+                if run.run_id:  # Its other lines may say otherwise.
                     seen.add(run.run_id)
                     run = self._whole(name, min(month, month_of_run(run.run_id) or month), run.run_id) or run
                 if run.status == status and run.ts >= since:
@@ -95,9 +93,8 @@ class Reader:
         """The newest run of that occurrence. Only months that mention it are parsed."""
         needle = dump_json(occurrence).rstrip()
         for month in reversed(self._shelf.months(name)):
-            mentions = [line for line in self._shelf.page(name, month).lines if needle in line]
-            for lines in Month(mentions, self._latest, lambda *_: None).runs():
-                if (entry := self._folded(lines)).occurrence == occurrence:
+            for entry in self._runs_saying(lambda line: needle in line, name, month):
+                if entry.occurrence == occurrence:
                     return entry
         return None
 
@@ -136,13 +133,27 @@ class Reader:
         shelf: Shelf = SingleFile(files, single, self._latest) if single else Folders(files, self.layout.runs)
         return Renamed(shelf, self._names) if self._names.former else shelf
 
+    def _places(self, began: str) -> Iterator[tuple[str, str]]:
+        """Each month of each routine. A run's first line is nearly always in the month that it began."""
+        names = self.routines()
+        yield from ((began, name) for name in names if began)
+        others = [(month, name) for name in names for month in self._shelf.months(name) if month != began]
+        yield from sorted(others, key=lambda place: (place[0] < began, place))
+
     def _content(self, name: str, month: str) -> bytes:
         return b"".join(self._shelf.page(name, month).lines)
 
     def _whole(self, name: str, first_month: str, run_id: str) -> Entry | None:
-        months = (self._month(name, month) for month in self._shelf.months(name) if month >= first_month)
-        lines = [entry for month in months for entry in month.lines_of(run_id)]
+        needle = run_id.encode(errors="replace")
+        pages = (self._shelf.page(name, month) for month in self._shelf.months(name) if month >= first_month)
+        mentions = [line for page in pages for line in page.lines if needle in line]
+        lines = Month(mentions, self._latest, lambda *_: None).lines_of(run_id)
         return self._folded(lines) if lines else None
+
+    def _runs_saying(self, wanted: Callable[[bytes], object], name: str, month: str) -> Iterator[Entry]:
+        """A month's runs as the wanted lines alone tell them."""
+        lines = list(filter(wanted, self._shelf.page(name, month).lines))
+        return map(self._folded, Month(lines, self._latest, lambda *_: None).runs() if lines else ())
 
     def _folded(self, lines: Iterable[Entry]) -> Entry:
         """One run, under its routine's present name."""

@@ -50,7 +50,8 @@ class Shelf(Protocol):
     def months(self, routine: str) -> list[str]:
         """Oldest first."""
 
-    def page(self, routine: str, month: str) -> Page: ...
+    def page(self, routine: str, month: str) -> Page:
+        """Empty if the routine has no such month."""
 
 
 class Folders:
@@ -73,7 +74,7 @@ class Folders:
 
     def months(self, routine: str) -> list[str]:
         names = {} if name_problem(routine) else self._files.names(f"{self._root}/{folder_name(routine)}")
-        return sorted(name[:7] for name in names if MONTH_FILE.fullmatch(name))
+        return sorted([name[:7] for name in filter(MONTH_FILE.fullmatch, names)])
 
     def page(self, routine: str, month: str) -> Page:
         path = f"{self._root}/{folder_name(routine)}/{month}.jsonl"
@@ -101,7 +102,11 @@ class SingleFile:
         return sorted(self._numbers.get(routine, ()))
 
     def page(self, routine: str, month: str) -> Page:
-        numbers, ends, descriptor = self._numbers[routine][month], self._ends, self._file.fileno()
+        numbers, ends, descriptor = (
+            self._numbers.get(routine, {}).get(month, ()),
+            self._ends,
+            self._file.fileno(),
+        )
         lines = [os.pread(descriptor, ends[n] - ends[n - 1], ends[n - 1]) for n in numbers]
         return Page(self._path, lines, numbers)
 
@@ -141,7 +146,7 @@ class Renamed:
 
     def page(self, routine: str, month: str) -> Page:
         names = (name for name in self._names.every(routine) if month in self._shelf.months(name))
-        pages = [self._shelf.page(name, month) for name in names]
+        pages = [self._shelf.page(name, month) for name in list(names) or [routine]]
         if len(pages) == 1:
             return pages[0]
         lines, numbers = [line for p in pages for line in p.lines], [n for p in pages for n in p.numbers]

@@ -47,6 +47,13 @@ def test_a_run_amended_in_the_next_month_is_listed_once_with_both_lines(repo):
     assert find_run(archive, first.run_id).why == ["The post to slack is failed: no such channel"]
 
 
+def test_a_run_is_failed_by_its_last_line(repo):
+    worsened, mended = run_at("x", NOW - DAY, status="amber"), run_at("x", NOW - 2 * DAY, status="red")
+    later = [replace(worsened, ts=NOW, status="red"), replace(mended, ts=NOW, status="green")]
+    write_runs(repo, [mended, worsened, *later])
+    assert list_runs(archive_of(repo), status="red") == [replace(worsened, status="red")]
+
+
 def test_history_outlives_a_delete_and_follows_a_move(repo):
     gone, moved = run_at("gone", NOW - DAY), run_at("old", NOW - 2 * DAY, status="red")
     repo.configure(formerNames={"new": ["old"]})
