@@ -29,8 +29,9 @@ def warm_up(routine: Routine, options: RunOptions) -> None:
 def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -> RunResult:
     warm_up(routine, options)
     routine = audience.addressed(routine, lease.fire.payload)
-    with hold(project, routine, lease, options.stop) as held:
-        attempt = Attempt(project, trust.clear(project, routine, lease), held, options)
+    clearance = trust.clear(project, routine, lease)
+    with hold(project, routine, clearance.lease, options.stop) as held:
+        attempt = Attempt(project, clearance, held, options)
         attempt.work()
         with attempt.faults_recorded():
             _follow_up(attempt)

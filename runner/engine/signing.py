@@ -29,6 +29,8 @@ def sign_file(project: Project, name: str, content: bytes, issuer: str | None, v
         fields.setdefault("nonce", str(uuid.uuid4()))
         fields.setdefault("expires_at", iso(now + valid_for))
         specs.require_unexpired(specs.spec_of(fields), now)
+        if (fields.get("budget") or {}).keys() - set(specs.BUDGET_FIELDS):  # A slip would lower nothing.
+            raise specs.Rejected(f"its budget may hold only {', '.join(specs.BUDGET_FIELDS)}")
         text = specs.sign(fields, secret, sentinels_of(project))
         if len(text := _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)) > LONGEST_TEXT:
             raise specs.Rejected(_TOO_LONG)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -15,11 +16,11 @@ from runner.errors import RunnerError
 from runner.ledger.bullets import fit_bullet
 from runner.ledger.entry import Entry, Status
 from runner.ledger.submission import Submission
-from runner.routine.model import Routine
+from runner.routine.model import Budget, Routine
 from runner.state.fleet import read_state, state_key
 from runner.state.store import Transaction
 from runner.trust import spec as specs
-from runner.trust.spec import Rejected, Sentinels, Spec
+from runner.trust.spec import BUDGET_FIELDS, Rejected, Sentinels, Spec
 
 _PREFIX = "nonce/"
 _KEPT_PAST_EXPIRY = timedelta(days=1)  # For a machine whose clock is behind, and a run that is resumed.
@@ -122,8 +123,9 @@ def clear(project: Project, routine: Routine, lease: Lease) -> Clearance:
         _is_ours(project, project.store.view(), spec, lease.run_id)
     except RunnerError as error:
         return Clearance(routine, lease, spec, _reason(error))
-    routine = _within(routine, spec)
-    return Clearance(routine, replace(lease, ceiling_usd=_ceiling(lease, spec)), spec)
+    budget = _lower(routine.budget, spec)
+    ceiling = min(lease.ceiling_usd, budget.max_cost_usd)
+    return Clearance(replace(routine, budget=budget), replace(lease, ceiling_usd=ceiling), spec)
 
 
 def sentinels_of(project: Project) -> Sentinels:
@@ -159,15 +161,9 @@ def _reason(error: RunnerError) -> str:
     return str(error) if isinstance(error, Rejected) else f"it cannot be known if its nonce was used: {error}"
 
 
-def _within(routine: Routine, spec: Spec) -> Routine:
-    own = routine.budget
-    lowest = {name: min(getattr(own, name), limit) for name, limit in spec.budget.items()}
-    budget = replace(own, **lowest)
-    return replace(routine, budget=replace(budget, max_tool_calls=int(budget.max_tool_calls)))
-
-
-def _ceiling(lease: Lease, spec: Spec) -> float:
-    return min(lease.ceiling_usd, spec.budget.get("max_cost_usd", lease.ceiling_usd))
+def _lower(own: Budget, spec: Spec) -> Budget:
+    usd, minutes, calls = (min(getattr(own, name), spec.budget.get(name, math.inf)) for name in BUDGET_FIELDS)
+    return Budget(usd, minutes, int(calls))
 
 
 def _digest(spec: Spec) -> str:

@@ -127,6 +127,8 @@ class _Crew:
             station.save([job._replace(reason=reason) for job in idle if job.reason != reason])
             return False
         if routine is None:
+            if station.project.snapshot != project.snapshot or project.storage.names.current(name) != name:
+                return True  # Its jobs may come from a newer commit than this pass has read.
             station.save(
                 [job._replace(outcome="skipped", status="amber", reason=DELETED.why) for job in idle]
             )

@@ -90,7 +90,10 @@ class Router:
             name = source.removeprefix(FIRE_SOURCE)
             self._store(project, source, [(Job(e.id, name, e.key, "fire"), None) for e in events])
         elif not (listeners and connector):
-            self._store(project, source, [(_unheard(project, event), None) for event in events])
+            reason = f"no valid routine has {source} as its trigger"
+            self._store(
+                project, source, [(Job(e.id, outcome="filtered", reason=reason), None) for e in events]
+            )
         elif script := connector.get("translator"):
             self._translate(project, events, listeners, script)
         else:
@@ -101,7 +104,7 @@ class Router:
         try:
             payload = json.loads(self._spool.body(event.id))
         except (ValueError, RecursionError):
-            return [(_failed(event, "its body is not JSON, and its connector has no translator"), None)]
+            return [(_failed(event.id, "its body is not JSON, and its connector has no translator"), None)]
         if is_github and isinstance(payload, dict) and payload.keys() >= {"zen", "hook_id"}:
             return [(Job(event.id, outcome="filtered", reason="it is GitHub's test of the webhook"), None)]
         return list(jobs_for(event, [payload], listeners, own=False))
@@ -123,7 +126,7 @@ class Router:
                     if closing.ended:
                         return  # It was cut short, and is tried again at the next start.
                     fault = explain(error)
-                    routed = [(_failed(event, fault), None)]
+                    routed = [(_failed(event.id, fault), None)]
                 self._store(project, event.source, routed)
                 self._watch_translator(project, event.source, works=not fault)
                 if turn.ended:
@@ -139,6 +142,9 @@ class Router:
                 self._station.log("notice", message=message)
 
     def _store(self, project: Project, source: str, routed: list[Routed]) -> None:
+        events, reason = {job.event for job, _ in routed}, "its file is not valid; mend it, and replay this"
+        for name in _broken_listeners(project, source):
+            routed += [(_failed(event, reason, name), None) for event in events]
         backlog, refused = Counter(self._spool.pending_counts()), {}
         for at, (job, _) in enumerate(routed):
             backlog[job.routine] += not job.outcome
@@ -161,12 +167,12 @@ class Router:
             self._overflow_told[job.routine] = Deadline(_OVERFLOW_TOLD_SECONDS)
 
 
-def _failed(event: Event, reason: str) -> Job:
-    return Job(event.id, outcome="failed", status="red", reason=reason)
+def _failed(event: int, reason: str, routine: str = "") -> Job:
+    return Job(event, routine, outcome="failed", status="red", reason=reason)
 
 
-def _unheard(project: Project, event: Event) -> Job:
-    reason = f"no routine has {event.source} as its trigger"
-    if broken := ", ".join(sorted(project.fleet.broken)[:3]):
-        return _failed(event, f"{reason}, unless it is one whose file is not valid: {broken}")
-    return Job(event.id, outcome="filtered", reason=reason)
+def _broken_listeners(project: Project, source: str) -> list[str]:
+    """A file that is not valid has no trigger to read, so naming the connector has to do."""
+    paths = {name: problems[0].path for name, problems in project.fleet.broken.items()}
+    texts = project.tree.read(paths.values())
+    return [name for name, path in paths.items() if source.encode() in texts.get(path, b"")]

@@ -144,7 +144,9 @@ class Station:
         """Log and count a job that has ended."""
         if job.outcome:
             self.count("jobs", routine=job.routine, outcome=job.outcome)
-            facts = {"routine": job.routine or None, "reason": job.reason, "run_id": job.run_id}
+            # A translator's last words may quote the payload.
+            reason = "see `routine events`" if job.outcome == "failed" and not job.routine else job.reason
+            facts = {"routine": job.routine or None, "reason": reason, "run_id": job.run_id}
             level = "error" if job.status == "red" else "info"
             self.log("job", level, id=job.event, outcome=job.outcome, **facts)
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from http.client import HTTPConnection
-from itertools import count
+from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -113,8 +113,11 @@ def first_request() -> None:
     asked: list[float] = []
 
     def timed(answer: Any) -> Iterator[Any]:
-        while True:
-            yield lambda _: asked.append(time.time()) or answer
+        def note(_: object) -> Any:
+            asked.append(time.time())
+            return answer
+
+        return repeat(note)
 
     claude = [str(install_peer()), "--print", "Report.", "--model", MODEL, "--tools", SIX_TOOLS]
     with (

@@ -185,5 +185,7 @@ def test_sign_follows_the_config_and_names_the_line_of_a_fault(origin, repo):
     assert trail(origin)[-1] == ("completed", "green", "complete")
     assert "linear_user_id" in repo.routine("sign", "spec.json", expect=2).stderr
     assert "KEY" in repo.routine("sign", "spec.json", env={"KEY": ""}, expect=2).stderr
+    slip = '{"scope": {"intent": "x"}, "budget": {"max_cost": 1}}'
+    assert "only max_cost_usd" in repo.routine("sign", "--issuer", "lin", stdin=slip, expect=2).stderr
     repo.write("spec.json", '{\n "scope": oops\n}')
     assert "spec.json:2: cannot sign" in repo.routine("sign", "spec.json", expect=2).stderr

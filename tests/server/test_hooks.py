@@ -2,9 +2,12 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from runner import clock
+from runner.server.spool import Arrival, Job, Spool
 from tests.support.chat_services import Slack
 from tests.support.mcp_server import stand_in
 from tests.support.messages_api import MessagesApi, finish, say
@@ -171,6 +174,34 @@ def test_events_wait_out_an_unreachable_remote_and_a_broken_config(origin, repo)
     assert ends(origin) == ["completed"] * 2
 
 
+def test_a_broken_listener_is_named_and_stops_no_other(origin, repo):
+    repo.add_routine("typo", trigger=HUB, overlap="sometimes")
+    repo.add_routine("unrelated", overlap="sometimes")
+    set_up(repo, command=GREEN_COMMAND)
+    with Server(repo) as server:
+        server.hook({})
+        server.wait_until_idle()
+        (event,) = server.events()
+    assert {job["routine"]: job["outcome"] for job in event["jobs"]} == {"job": "completed", "typo": "failed"}
+
+
+def test_waiting_events_follow_a_moved_routine_and_end_with_a_deleted_one(origin, repo):
+    repo.add_routine("gone", trigger=HUB, command=GREEN_COMMAND)
+    set_up(repo, command=GREEN_COMMAND)
+    server = Server(origin.clone())
+    with closing(Spool(server.spool_path)) as spool:
+        event, _ = spool.add(Arrival("hub", "one", b"{}", "digest"), clock.now())
+        spool.route("hub", [(Job(event, name, "one"), None) for name in ("job", "gone")])
+    repo.git("rm", "--quiet", "routines/gone.md")
+    repo.git("mv", "routines/job.md", "routines/renamed.md")
+    repo.configure(connectors={"hub": connector()}, formerNames={"renamed": ["job"]})
+    repo.push()
+    with server:
+        server.wait_until_idle()
+        jobs = server.events()[0]["jobs"]
+    assert {job["routine"]: job["outcome"] for job in jobs} == {"renamed": "completed", "gone": "skipped"}
+
+
 TRANSLATOR = """#!/bin/sh
 read -r words
 [ "$words" = fail ] && { echo "no such kind" >&2; exit 4; }
@@ -197,4 +228,5 @@ def test_a_translator_from_the_default_branch_runs_without_secrets_or_network(or
     assert [job["outcome"] for job in split["jobs"]] == ["completed", "filtered", "completed"]
     seen = [json.loads(origin.read(f"reports/job/{line['run_id']}")) for line in origin.lines()]
     assert seen == [{"word": word, "secret": "", "links": 1} for word in "ac"]
+    assert "no such kind" not in server.log_text
     assert "is failing" in slack.texts[0] and "works again" in slack.texts[1]
