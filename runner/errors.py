@@ -11,3 +11,8 @@ class Failed(RunnerError):
     """The work was tried, and is red, invalid or not saved."""
 
     exit_code = 1
+
+
+def needs_extra(what: str, extra: str) -> str:
+    # Never by name: the package is not on PyPI, where anyone could publish under it.
+    return f"{what} needs the `{extra}` extra; in your clone of routine-runner, run pip install '.[{extra}]'"

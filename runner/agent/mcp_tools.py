@@ -11,7 +11,7 @@ from runner import background
 from runner.agent import mcp_config, mcp_schema
 from runner.agent.tools.tool import Tool, ToolFailed
 from runner.clock import Deadline
-from runner.errors import RunnerError
+from runner.errors import RunnerError, needs_extra
 from runner.git.tree import Tree, TreeFile
 from runner.redact import Redactor
 from runner.routine.definitions import read_mcp_servers
@@ -52,7 +52,7 @@ def open_mcp_tools(
         return [], []
     servers, problems = _servers(granted, source, env, redactor)
     if importlib.util.find_spec("mcp") is None:
-        return [], [*problems, "MCP servers need the `mcp` extra: pip install 'routine-runner[mcp]'"]
+        return [], [*problems, needs_extra("an MCP server", "mcp")]
     if not servers:
         return [], problems
     with background.HEAVY_IMPORT:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Literal
 
+from runner.errors import needs_extra
+
 Provider = Literal["anthropic", "bedrock", "vertex", "foundry"]
 
 _SWITCHES: dict[Provider, str] = {
@@ -63,7 +65,7 @@ def credential_problems(env: Mapping[str, str]) -> list[str]:
         if not setting(env, *group)
     ]
     if provider in _EXTRA_MODULES and not _installed(_EXTRA_MODULES[provider]):
-        problems.append(f"{_SWITCHES[provider]} is set; install routine-runner[{provider}] to use it")
+        problems.append(needs_extra(_SWITCHES[provider], provider))
     return problems
 
 

@@ -7,7 +7,7 @@ import click
 
 from runner.cli.output import say
 from runner.engine.project import Project
-from runner.errors import RunnerError
+from runner.errors import RunnerError, needs_extra
 from runner.process import stop_on_signals
 
 
@@ -23,7 +23,7 @@ def command(repository: Path | None) -> int:
     The client acts as you: it can write a routine and run it, with this environment's secrets.
     """
     if importlib.util.find_spec("mcp") is None:
-        raise RunnerError("this needs the `mcp` extra: pip install 'routine-runner[mcp]'")
+        raise RunnerError(needs_extra("this command", "mcp"))
     root = Project.local(repository).repository.root
     from runner.mcp_server.stdio import serve
 

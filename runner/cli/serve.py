@@ -7,7 +7,7 @@ import click
 
 from runner.cli.output import say
 from runner.engine.project import Project
-from runner.errors import RunnerError
+from runner.errors import RunnerError, needs_extra
 from runner.server.station import Settings
 from runner.temporal import require_extra
 
@@ -46,7 +46,7 @@ def command(
     Follows the remote's default branch. Logs JSON lines on stderr.
     """
     if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise RunnerError("the server is an extra; run `pip install 'routine-runner[serve]'`")
+        raise RunnerError(needs_extra("the server", "serve"))
     from runner.server.serve import serve
 
     project = Project.local()

@@ -22,15 +22,12 @@ from runner.engine.trust import Clearance
 from runner.engine.verdict import Fault
 from runner.engine.workbench import Workbench, open_workbench
 from runner.errors import RunnerError
-from runner.git.remote import UNREACHABLE, Snapshot, Unreachable
 from runner.ledger.entry import Entry
 from runner.ledger.reader import Reader
 from runner.ledger.submission import FileChange
 from runner.process import Finished
 from runner.routine.widgets import widgets_fault
 from runner.trust.spec import Rejected
-
-_OUTAGE_SECONDS = 120.0
 
 
 class Attempt:
@@ -82,10 +79,12 @@ class Attempt:
         project, routine = self.project, self.routine
         problems = preflight.problems_running(project, routine, needs_key=not self._options.rehearse)
         try:
-            snapshot, unsaveable = self._check_saving() if self._held else (self._snapshot(), [])
-            problems += unsaveable
-            if snapshot and not (self._held or self._options.rehearse):
-                problems += preflight.problems_affording(project, routine, snapshot)
+            snapshot, more = (
+                preflight.check_saving(project, routine, self.lease.fire, self._deadline)
+                if self._held
+                else preflight.check_dry_run(project, routine, spends=not self._options.rehearse)
+            )
+            problems += more
             source = find_source(project, routine, snapshot)
             self.findings.source = source.commit
             memory = Memory(source.published, project.ledger.memory_dir, routine, project.clock())
@@ -99,30 +98,6 @@ class Attempt:
             raise preflight.PreflightRed(problems)
         self.journal.note("preflight", f"passed, at commit {source.commit[:12]}")
         return bench, project.ledger.reader(snapshot) if snapshot else project.ledger.local_reader()
-
-    def _check_saving(self) -> tuple[Snapshot, list[str]]:
-        """Waits out a brief outage, which would otherwise use the fire up without running it."""
-        project, by_hand = self.project, self.lease.fire.trigger == "manual"
-        patience = Deadline(0 if by_hand else _OUTAGE_SECONDS, self._deadline)
-        while True:
-            try:
-                # Taken after the lease, so that it holds what the run before this one published.
-                snapshot = project.remote.snapshot()
-                problems = preflight.problems_saving(project, self.routine, snapshot)
-                if project.ledger.parked_entries(snapshot):
-                    snapshot = project.remote.snapshot()  # They have just been landed.
-                project.ledger.tip(snapshot)
-                if not any(UNREACHABLE in problem for problem in problems) or not patience.sleep(2):
-                    return snapshot, problems
-            except Unreachable:
-                if not patience.sleep(2):
-                    raise
-
-    def _snapshot(self) -> Snapshot | None:
-        try:
-            return self.project.remote.snapshot()
-        except Unreachable:
-            return None
 
     def _do_the_job(self, bench: Workbench, reader: Reader) -> None:
         routine, findings = self.routine, self.findings

@@ -49,14 +49,16 @@ class Ledger:
         self._names = names
         remote.followed = self.branch.configured
 
-    def preflight(self, snapshot: Snapshot | None = None, routine: str | None = None) -> list[str]:
+    def preflight(
+        self, snapshot: Snapshot | None = None, routine: str | None = None, *, probe: bool = True
+    ) -> list[str]:
         """Every reason why a digest could not be saved now. Lands what is parked on the way."""
         problems = [] if identity(self.remote.repository) else [NO_IDENTITY]
         try:
             snapshot = snapshot or self.remote.snapshot()
             if not self._parking.is_empty(snapshot):
                 problems += self._settle(Landing(self.branch, self._parking, (), parked=True), snapshot)[:1]
-            if (pushed := self._parking.probe({}, snapshot)).outcome != "done":
+            if probe and (pushed := self._parking.probe({}, snapshot)).outcome != "done":
                 problems.append(self._state_refused(pushed.message))
             sample = Entry(self._clock(), routine or "routine", "green", ())
             draft = self.branch.draft(snapshot, Objects(self.remote.repository))

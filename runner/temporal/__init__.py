@@ -2,9 +2,9 @@
 
 from importlib.util import find_spec
 
-from runner.errors import RunnerError
+from runner.errors import RunnerError, needs_extra
 
 
 def require_extra() -> None:
     if not (find_spec("temporalio") and find_spec("cryptography")):
-        raise RunnerError("this needs the temporal extra; install routine-runner[temporal]")
+        raise RunnerError(needs_extra("Temporal", "temporal"))

@@ -7,6 +7,7 @@ from runner.clock import Deadline
 from runner.delivery.channels.base import Channel, Part
 from runner.delivery.failure import Call, ServiceError
 from runner.delivery.message import Message
+from runner.errors import needs_extra
 
 _TYPES = {"green": "success", "amber": "warning", "red": "failure"}
 
@@ -16,7 +17,7 @@ class Apprise(Channel):
 
     def check(self) -> Iterator[str]:
         if not find_spec("apprise"):
-            yield "apprise is not installed; install routine-runner[apprise]"
+            yield needs_extra("this channel", "apprise")
         if "://" not in self.settings["url"]:
             yield f"{self.variable('url')} must hold an apprise URL, such as ntfy://topic"
 
