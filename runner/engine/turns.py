@@ -19,7 +19,7 @@ class Place(NamedTuple):
 class Turns(NamedTuple):
     receivers: list[Place]  # May start now, if whatever holds its payload comes.
     anyone: list[Place]  # May start now, and needs no payload.
-    absent: list[Place]  # Its receiver has let its turn go by.
+    late: list[Place]  # Half of its turn has gone by, and its receiver has not come.
 
 
 def whose_turn(project: Project, names: Collection[str] = ()) -> Turns:
@@ -31,10 +31,10 @@ def whose_turn(project: Project, names: Collection[str] = ()) -> Turns:
         roster = Roster(project, view, name, project.fleet.routines.get(name))
         turns.receivers.extend(Place(name, c.occurrence) for c in roster.may_start() if c.has_receiver)
         turns.anyone.extend(Place(name, claim.occurrence) for claim in roster.for_any_runner())
-        turns.absent.extend(
+        turns.late.extend(
             Place(name, claim.occurrence)
             for claim in overlap.line_of(state, roster.now)
-            if claim.has_receiver and overlap.is_absent(claim, roster.now, roster.turn)
+            if claim.has_receiver and overlap.is_absent(claim, roster.now, roster.turn / 2)
         )
     return turns
 

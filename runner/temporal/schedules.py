@@ -71,6 +71,13 @@ async def reconcile(link: Link, project: Project) -> list[str]:
     return problems
 
 
+async def is_ticking(link: Link) -> bool:
+    with unless_missing():
+        found = await link.client.get_schedule_handle(link.id_of("tick")).describe(rpc_timeout=RPC_TIMEOUT)
+        return not found.schedule.state.paused
+    return False
+
+
 def _calendars(timer: Timer, now: datetime) -> tuple[list[ScheduleCalendarSpec], datetime | None]:
     """The next fires, and when half of them will have passed, if there are more to come."""
     fires = list(islice(timer.after(now), _FIRES_LISTED))

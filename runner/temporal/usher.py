@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Collection
 
+from temporalio.common import Priority
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from runner.engine.fire import Fire
@@ -11,6 +12,8 @@ from runner.temporal import tickets
 from runner.temporal.link import RPC_TIMEOUT, Link, unless_missing
 from runner.temporal.seal import Seal
 from runner.temporal.workflows import TURN, Occurrence, Ticket
+
+_BEFORE_EVENTS = Priority(priority_key=2)  # The default is 3. A backlog must not make a timed fire late.
 
 
 async def hand_over(link: Link, seal: Seal, fire: Fire) -> None:
@@ -34,7 +37,7 @@ async def hand_over(link: Link, seal: Seal, fire: Fire) -> None:
 async def call_turns(link: Link, names: Collection[str] = ()) -> None:
     """Wake what may start now in these routines, or in all."""
     turns = await asyncio.to_thread(lambda: whose_turn(link.refreshed(), names))
-    if here := {place for place in turns.absent if await _is_open(link, place)}:
+    if here := {place for place in turns.late if await _is_open(link, place)}:
         await asyncio.to_thread(vouch, link.project, here)
         turns = await asyncio.to_thread(lambda: whose_turn(link.refreshed(), names))
     for place in turns.receivers:
@@ -46,6 +49,7 @@ async def call_turns(link: Link, names: Collection[str] = ()) -> None:
             id=link.fire_id(*place),
             task_queue=link.task_queue,
             start_signal=TURN,
+            priority=_BEFORE_EVENTS,
             rpc_timeout=RPC_TIMEOUT,
         )
 

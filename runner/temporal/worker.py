@@ -94,6 +94,20 @@ async def _poll(link: Link, activities: Activities, jobs: int, draining: Deadlin
     )
     async with chores, runs:
         activities.log(f"Working on {link.task_queue} in {link.client.namespace}, {jobs} at a time")
+        watch = asyncio.create_task(_keep_ticking(link, activities))
         while not draining.ended:
             await asyncio.sleep(_POLL_SECONDS)
+        watch.cancel()
         activities.log("Finishing the runs in hand; a second signal stops them")
+
+
+async def _keep_ticking(link: Link, activities: Activities) -> None:
+    """Ticks mend every other Schedule, so something else must mend theirs."""
+    while True:
+        await asyncio.sleep(2 * link.heartbeat_seconds)
+        try:
+            if not await schedules.is_ticking(link):
+                activities.log("The Schedule for ticks was gone or paused; setting it up again")
+                activities.log(*await schedules.reconcile(link, link.project))
+        except RPCError as error:
+            activities.log(f"cannot reach Temporal: {error}")

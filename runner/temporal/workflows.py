@@ -10,7 +10,7 @@ from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import TemporalError, is_cancelled_exception
+from temporalio.exceptions import ActivityError, ApplicationError, TemporalError
 
 VERSION = 1
 TURN, RELEASE = "turn", "release"
@@ -18,8 +18,7 @@ TURN, RELEASE = "turn", "release"
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 2, 3600
 _LONGEST_RUN = timedelta(days=30)  # The routine's own budget is the limit that counts.
 _LONGEST_CHORE = timedelta(minutes=30)
-_UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(seconds=30))
-_ONCE = RetryPolicy(maximum_attempts=1)
+_LONGEST_RETRY = timedelta(seconds=30)
 
 
 @dataclass
@@ -70,16 +69,15 @@ class Occurrence:
     async def run(self, ticket: Ticket) -> Step:
         try:
             step = await self._until_done(ticket)
-        except (asyncio.CancelledError, TemporalError) as error:
-            if is_cancelled_exception(error):
-                await workflow.execute_activity(
-                    "withdraw",
-                    ticket,
-                    start_to_close_timeout=_LONGEST_CHORE,
-                    heartbeat_timeout=timedelta(seconds=ticket.heartbeat_seconds),
-                    retry_policy=_UNTIL_IT_WORKS,
-                )
-                await _release(ticket)
+        except asyncio.CancelledError:
+            await workflow.execute_activity(
+                "withdraw",
+                ticket,
+                start_to_close_timeout=_LONGEST_CHORE,
+                heartbeat_timeout=timedelta(seconds=ticket.heartbeat_seconds),
+                retry_policy=RetryPolicy(maximum_interval=_LONGEST_RETRY),
+            )
+            await _release(ticket)
             raise
         await _release(ticket)
         return step
@@ -91,22 +89,34 @@ class Occurrence:
                 await workflow.wait_condition(lambda: self._called, timeout=pause)
             pause = _FIRST_PAUSE_SECONDS if self._called else min(2 * pause, _LONGEST_PAUSE_SECONDS)
             self._called = False
-            step: Step = await workflow.execute_activity(
-                "dispatch",
-                ticket,
-                result_type=Step,
-                task_queue=runs_queue(workflow.info().task_queue),
-                start_to_close_timeout=_LONGEST_RUN,
-                heartbeat_timeout=timedelta(seconds=ticket.heartbeat_seconds),
-                retry_policy=_UNTIL_IT_WORKS,
-                cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
-            )
+            step = await _dispatch(ticket)
             if step.done:
                 return step
             if workflow.cancellation_reason() is not None:
-                raise asyncio.CancelledError  # The activity ended by itself, which swallows the request.
+                raise asyncio.CancelledError  # The activity was the one to hear of it.
             if workflow.info().is_continue_as_new_suggested():
                 workflow.continue_as_new(ticket)
+
+
+async def _dispatch(ticket: Ticket) -> Step:
+    """Comes back now and then even if nothing works, since signals make the history grow meanwhile."""
+    try:
+        step: Step = await workflow.execute_activity(
+            "dispatch",
+            ticket,
+            result_type=Step,
+            task_queue=runs_queue(workflow.info().task_queue),
+            schedule_to_start_timeout=timedelta(days=1),
+            start_to_close_timeout=_LONGEST_RUN,
+            heartbeat_timeout=timedelta(seconds=ticket.heartbeat_seconds),
+            retry_policy=RetryPolicy(maximum_interval=_LONGEST_RETRY, maximum_attempts=100),
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        )
+    except ActivityError as error:
+        if isinstance(error.cause, ApplicationError) and error.cause.non_retryable:
+            raise
+        return Step(False)
+    return step
 
 
 async def _release(ticket: Ticket) -> None:
@@ -142,5 +152,5 @@ class Tick:
             alarm,
             start_to_close_timeout=_LONGEST_CHORE,
             heartbeat_timeout=timedelta(seconds=alarm.heartbeat_seconds),
-            retry_policy=_ONCE,
+            retry_policy=RetryPolicy(maximum_attempts=1),
         )

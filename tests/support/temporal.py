@@ -58,6 +58,9 @@ class Program:
 class DevServer:
     """Keeps its workflows on disk, so that it can be killed and started again."""
 
+    def __init__(self, *settings):
+        self._settings = ("frontend.enableServerVersionCheck=false", *settings)
+
     def __enter__(self):
         self._folder = tempfile.TemporaryDirectory()
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -76,7 +79,7 @@ class DevServer:
         env = {**clean_env(folder), "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
         argv = f"temporal server start-dev --headless --ip 127.0.0.1 --port {self._port}".split()
         argv += ["--db-filename", "db", "--sqlite-pragma", "synchronous=OFF"]
-        argv += ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
+        argv += [f"--dynamic-config-value={setting}" for setting in self._settings]
         self._program = Program(argv, folder, env, folder / "log")
         try:
             self._program.await_output(r"Server: ")

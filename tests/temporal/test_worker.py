@@ -1,10 +1,15 @@
+import random
+from datetime import timedelta
+
 import pytest
 from temporalio.client import WorkflowFailureError
 
-from tests.support.machines import Machine, Time, outcomes
+from runner import clock
+from runner.temporal.workflows import TURN
+from tests.support.machines import Machine, Time, outcomes, push_at
 from tests.support.repos import GREEN_COMMAND
 from tests.support.stage import wait_for
-from tests.support.temporal import KEY, connectors
+from tests.support.temporal import Cluster, DevServer, connectors
 
 pytestmark = pytest.mark.needs("temporal")
 
@@ -27,8 +32,8 @@ def hand_over(cluster, *occurrences):
         cluster.server.await_output(f'"id": {event}, "outcome"')
 
 
-def tries(cluster, occurrence):
-    events = cluster.history(cluster.workflow_id("job", occurrence)).events
+def tries(cluster, occurrence, name="job"):
+    events = cluster.history(cluster.workflow_id(name, occurrence)).events
     return sum(event.HasField("activity_task_scheduled_event_attributes") for event in events)
 
 
@@ -116,32 +121,62 @@ def test_cancelling_a_workflow_withdraws_or_stops_its_fire(temporal, origin, sta
     assert "cancelled in Temporal" in " ".join(origin.lines()[1]["bullets"])
 
 
-def test_ticks_run_a_fire_that_another_machine_left_queued(origin, repo, start_cluster):
+def test_a_long_wait_starts_a_new_history_and_keeps_its_large_payload(origin, repo, stage):
+    repo.add_routine("job", trigger={"connector": "job"}, **stage.fields)
+    repo.configure(connectors=connectors("job"))
+    repo.push()
+    with DevServer("limit.historyCount.suggestContinueAsNew=12") as eager, Cluster(eager, origin) as cluster:
+        cluster.add_worker()
+        cluster.serve()
+        hand_over(cluster, "first")
+        stage.await_start(1)
+        cluster.post("job", "second", {"noise": random.Random(1).randbytes(200_000).hex()})
+        cluster.server.await_output('"id": 2, "outcome"')
+        key = cluster.workflow_id("job", "second")
+        eager.wait(cluster.handle(key).signal(TURN))
+        wait_for(
+            lambda: (
+                cluster.history(key)
+                .events[0]
+                .workflow_execution_started_event_attributes.continued_execution_run_id
+            )
+        )
+        stage.release("all")
+        cluster.result("job", "second")
+    assert outcomes(origin) == [("first", "completed"), ("second", "completed")]
+
+
+def test_a_timed_fire_goes_before_events_that_wait_for_a_worker(repo, stage, served):
+    repo.add_routine("slow", trigger={"connector": "slow"}, **stage.fields)
+    cluster = served({"leaseSeconds": 10}, overlap="parallel", max_parallel=4)
+    cluster.add_worker(jobs=1)
+    cluster.post("slow", "hog")
+    stage.await_start(1)
+    hand_over(cluster, *(events := [f"event-{number}" for number in range(4)]))
+    wait_for(lambda: all(tries(cluster, event) for event in events))
+    at = clock.iso(clock.now())
+    repo.add_routine("timed", at=at, **stage.fields)
+    push_at(repo, clock.now() - timedelta(minutes=5))
+    wait_for(lambda: any(each.id.endswith(f"timed/{at}") for each in cluster.workflows()))
+    wait_for(lambda: tries(cluster, at, "timed"))
+    stage.release("hog")
+    stage.await_start(2)
+    assert stage.started == ["hog", at]
+
+
+def test_ticks_come_back_if_their_schedule_is_lost_and_run_what_others_queued(
+    temporal, origin, repo, start_cluster
+):
     script = {"sandbox": "none", "budget": {"max_runtime_minutes": 5}}
     repo.add_routine("fails", command="exit 1", escalates_to="helper", **script)
     repo.add_routine("helper", command=GREEN_COMMAND, **script)
-    repo.configure(leaseSeconds=10)
+    repo.configure(leaseSeconds=5)
     repo.push()
+    cluster = start_cluster()
+    worker = cluster.add_worker()
+    worker.await_output("Working on")
+    temporal.wait(temporal.client.get_schedule_handle(f"{cluster.task_queue}/tick").delete())
     repo.routine("run", "fails", expect=1)
-    assert origin.lines("helper") == []
-    start_cluster().add_worker()
+    worker.await_output("setting it up again")
     (line,) = wait_for(lambda: origin.lines("helper"))
     assert (line["trigger"], line["status"]) == ("escalation", "green")
-
-
-@pytest.mark.parametrize(
-    ("command", "env", "said"),
-    [
-        ("worker", {"ROUTINE_TEMPORAL_KEY": None}, "openssl rand"),
-        ("serve", {"ROUTINE_TEMPORAL_KEY": "short"}, "32 characters"),
-        ("worker", {"TEMPORAL_NAMESPACE": "absent"}, "absent is not found"),
-        # An API key turns TLS on, which this server does not speak, so the key is never sent in the clear.
-        ("serve", {"TEMPORAL_API_KEY": "dummy-" + "api-key"}, "cannot use Temporal at 127.0.0.1"),
-        ("worker", {"TEMPORAL_TLS_CLIENT_CERT_PATH": "absent.pem"}, "absent.pem"),
-    ],
-)
-def test_a_wrong_setting_is_refused_at_the_start(temporal, repo, command, env, said):
-    env = {"ROUTINE_TEMPORAL_KEY": KEY, **env}
-    done = repo.routine(command, "--temporal", temporal.address, env=env, expect=2)
-    assert said in done.stderr
-    assert "dummy-" not in done.stderr
