@@ -25,3 +25,10 @@ def origin(tmp_path):
 @pytest.fixture
 def repo(origin):
     return origin.first_clone
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nNo test may be skipped under CI.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

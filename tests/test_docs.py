@@ -1,0 +1,39 @@
+"""The manual's links lead somewhere, and it leaves out no command."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from runner.cli.main import SUMMARIES
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_every_command_is_listed():
+    assert [name for name in SUMMARIES if f"`{name}`" not in (ROOT / "docs/commands.md").read_text()] == []
+
+
+def test_the_readmes_routine_is_valid(repo):
+    repo.write(
+        "routines/daily-plan.md", re.search(r"```markdown\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
+    )
+    repo.routine("validate", "--strict", expect=0)
