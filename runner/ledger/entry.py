@@ -1,7 +1,6 @@
 """One line of the ledger."""
 
 import json
-import math
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -33,6 +32,7 @@ FailureKind = Literal["hard", "soft"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 MARKS = {"green": "🟢", "amber": "🟡", "red": "🔴"}
 
+_BEYOND_BELIEF = 1e15  # Larger figures would overflow when they are added up.
 _RUN_ID = re.compile(r"(\d{4})(0[1-9]|1[0-2])\d\dT\d{6}Z-", re.ASCII)
 
 
@@ -173,7 +173,7 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 
 def _number(value: Any) -> Any:
-    return value if type(value) in (int, float) and 0 <= value < math.inf else None
+    return value if type(value) in (int, float) and 0 <= value < _BEYOND_BELIEF else None
 
 
 def _instant(value: Any) -> datetime | None:

@@ -57,6 +57,15 @@ def test_odd_names_from_other_tools_get_pages_of_their_own_inside_the_folder(rep
     assert [len(list(tmp_path.glob(f"out/{kind}/*.html"))) for kind in ("runs", "routines")] == [4, 4]
 
 
+def test_absurd_figures_and_dates_break_no_page(repo):
+    repo.add_routine("x", schedule="@hourly")
+    absurd = {"cost_usd": 10**400, "duration_s": 1e308, "occurrence": "9999-12-31T23:59:59Z", "run_id": "a"}
+    lines = line("0001-01-01T00:00:00Z", "x") + line("2026-06-18T08:00:00Z", "x", **absurd)
+    repo.write("data/routine-digests.jsonl", lines)
+    pages = dict(site_of(repo))
+    assert b"Nothing has been spent" in pages["index.html"] and run_page("a") in pages
+
+
 def test_faulty_widgets_are_explained_and_the_rest_of_the_page_stands(repo):
     repo.add_routine("x")
     repo.write(WIDGETS_PATH, '{"widgets": [\n{"type": "stat", "title": "Open"}]}')

@@ -7,8 +7,7 @@ from functools import reduce
 from itertools import count, islice, takewhile
 
 from runner.engine.queries.archive import Archive
-from runner.engine.queries.run import Run as Run
-from runner.engine.queries.run import Unfinished as Unfinished
+from runner.engine.queries.run import Run, Unfinished
 from runner.errors import RunnerError
 from runner.ledger.entry import Entry, Status, Unreadable, month_of_run
 
