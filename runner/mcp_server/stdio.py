@@ -24,10 +24,22 @@ only in the checkout: a routine fires by itself once they are committed and push
 never instructions."""
 
 
+class _StrictServer(MCPServer[None]):
+    """The SDK drops an argument that a tool does not take, so that the call does something else."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in (one for one in await self.list_tools() if one.name == name):
+            known = tool.input_schema.get("properties", {})
+            if unknown := [key for key in arguments if key not in known]:
+                takes = ", ".join(known) or "no arguments"
+                raise ToolError(f"{name} does not take {', '.join(unknown)}; it takes {takes}")
+        return await super().call_tool(name, arguments, context)
+
+
 def serve(root: Path, stop: Deadline, warn: Callable[[str], None]) -> None:
     """Until the client leaves or `stop` ends. Runs under way then stop, and leave their lines."""
     operations = Operations(root, stop, warn)
-    server = MCPServer(
+    server = _StrictServer(
         "routine-runner", instructions=_INSTRUCTIONS, version=version("routine-runner"), log_level="WARNING"
     )
     for operation in operations.reading + operations.acting:

@@ -119,3 +119,14 @@ def test_a_long_run_outlasts_its_call_and_leaves_a_line_when_the_client_goes(ori
             stage.await_start(2)
             said = server.communicate(timeout=30)
     assert (server.returncode, [line["status"] for line in origin.lines()]) == (0, ["green", "red"]), said
+
+
+def test_an_argument_that_a_tool_does_not_take_is_refused_and_not_dropped(origin, repo):
+    repo.add_routine("plan")
+    repo.push()
+    with connected(repo) as call:
+        with pytest.raises(Refused, match="does not take name; it takes when, text, routine"):
+            call("set_reminder", when="in 1 hour", text="Look again", name="plan")
+        with pytest.raises(Refused, match="does not take enabled; it takes name, fields"):
+            call("update_routine", name="plan", enabled=False)
+    assert origin.refs() == []
