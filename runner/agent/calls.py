@@ -78,11 +78,19 @@ class CallLog:
         shown = _line(redact(path), 300) if isinstance(path, str) else None
         call = Call(_line(redact(block["name"]), 200), shown, outcome.ok, outcome.denied)
         self.calls.append(call)
-        self._job.on_step(Step("tool", self.turn, *call))
+        self._job.on_step(Step("tool", self.turn, *call, note=_remark(block, outcome)))
         spelled = json.dumps(self._job.redactor.json(arguments), ensure_ascii=False)
         edges = outcome._replace(text=clip(outcome.text, 1000))
         self.notes.append(Noted(call.tool, clip(spelled, 2000), edges, _only_reads(block, tools)))
         return outcome
+
+
+def _remark(block: Block, outcome: Outcome) -> str | None:
+    """Why a call was denied, or which of a tool's actions it was. Neither holds a result."""
+    if outcome.denied:
+        return _line(outcome.text, 300)
+    action = block["input"].get("action")
+    return action if block["name"] in ("Memory", "Routines") and outcome.ok else None
 
 
 def call_tool(block: Block, tools: Mapping[str, Tool]) -> Outcome:

@@ -20,7 +20,7 @@ StepKind = Literal["model", "tool", "retry", "notice", "restart", "finish", "rev
 
 
 class Step(NamedTuple):
-    """Something that happened. It holds no tool result, and of a tool's arguments only a path."""
+    """Something that happened. It holds no tool result, and of a tool's arguments only a path or action."""
 
     kind: StepKind
     turn: int

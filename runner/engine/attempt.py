@@ -133,6 +133,7 @@ class Attempt:
         self.journal.note(field, "stopped" if done.stopped else f"exited {done.returncode}", ok=not fault)
         if fault:
             self.findings.fail(fault)
+            self.journal.printed(scripts.diagnostics(field, done, self.project.redactor))
         for line in scripts.last_lines(done if fault else done._replace(stdout=b""), self.project.redactor):
             self._options.progress(f"         | {line}")
         return not fault

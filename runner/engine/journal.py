@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from runner.agent.budget import Meter
@@ -28,6 +28,11 @@ class Journal:
 
     def note(self, kind: str, note: str, ok: bool | None = None) -> None:
         self._add({"kind": kind, "note": note, "ok": ok})
+
+    def printed(self, lines: Iterable[str]) -> None:
+        """Keep what a failed script said. It has been shown already."""
+        with self._lock:
+            self.timeline += [{"at_s": self.elapsed_s, "kind": "printed", "note": line} for line in lines]
 
     def step(self, step: Step) -> None:
         self._turn = max(self._turn, step.turn)

@@ -105,3 +105,8 @@ def read_claim(stdout: bytes, redactor: Redactor) -> Claim | Fault:
 def last_lines(done: Finished, redactor: Redactor) -> list[str]:
     output = redactor.text(b"\n".join([done.stdout, done.stderr]).decode(errors="replace"))
     return [line[:500] for line in output.splitlines() if line.strip()][-10:]
+
+
+def diagnostics(field: str, done: Finished, redactor: Redactor) -> list[str]:
+    """What may be committed of a failure. The stdout of a script that has secrets may be private data."""
+    return last_lines(done if field == "verify" else done._replace(stdout=b""), redactor)

@@ -70,7 +70,8 @@ def test_a_green_claim_after_only_a_denied_call_is_not_green(run, origin):
     line = only_line(origin)
     assert line["status"] == "amber"
     assert "Bash" in line["bullets"][0]
-    assert [step["tool"] for step in record(origin)["timeline"] if step.get("denied")] == ["Bash"]
+    (denied,) = (step for step in record(origin)["timeline"] if step.get("denied"))
+    assert denied["tool"] == "Bash" and denied["note"].startswith("Bash is not granted")
 
 
 def test_citing_a_file_that_was_never_written_is_red(run, origin):
