@@ -36,6 +36,12 @@ def open_incidents(project: Project, prefix: str = "") -> list[str]:
     return sorted(key.removeprefix(_PREFIX) for key in keys)
 
 
+def routine_of(incident: str) -> str | None:
+    """The NAME in `unsaved/NAME`, `tripped/NAME`, `drift/NAME/STATE` or `watchdog/NAME/STATE`."""
+    kind, _, rest = incident.partition("/")
+    return (rest.rpartition("/")[0] if kind in ("drift", "watchdog") else rest) or None
+
+
 def stage(
     project: Project, tx: Transaction, incident: str, text: str, routine: Routine | None, *, starts: bool
 ) -> None:
@@ -64,9 +70,11 @@ def _letter(
     """None if there is nobody to tell."""
     if not (destinations := _destinations(project, routine)):
         return None
+    name = routine_of(incident)
     return Letter(
         id=f"alert-{secrets.token_hex(8)}",
         subject=incident,
+        about=project.storage.names.current(name) if name else "The watchdog",
         created=iso(project.clock(), "milliseconds"),
         status="red" if starts else "green",
         bullets=[],

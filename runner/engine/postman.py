@@ -96,7 +96,7 @@ def message_for(letter: Letter, index: int) -> Message:
     return Message(
         id=f"{letter.id}/{index}",
         kind=post.kind,
-        subject=letter.subject,
+        subject=letter.about or letter.subject,
         status=letter.status,
         day=letter.created[:10],
         bullets=letter.bullets,

@@ -99,8 +99,7 @@ def _tell(project: Project, incidents: Mapping[str, str], watched: Watched) -> N
         watched.messages += alerts.alert(project, incident, incidents[incident])
     over = [one for one in sorted(already - incidents.keys()) if one.startswith(("drift/", "watchdog/"))]
     for incident in over[:_MOST_ALERTS]:
-        name, _, state = incident.partition("/")[2].rpartition("/")
-        text = f"{name or 'The watchdog'} is no longer {state}."
+        text = f"{alerts.routine_of(incident) or 'The watchdog'} is no longer {incident.rpartition('/')[2]}."
         watched.messages += alerts.recovered(project, incident, text)
 
 

@@ -83,6 +83,7 @@ class Letter:
     final: bool = True  # False until `status` and `bullets` are as the run's line landed.
     recorded: Mapping[str, str] = field(default_factory=dict)  # The `trouble` that the ledger shows.
     recorded_at: str | None = None
+    about: str | None = None  # What people call an alert, whose subject is its incident's key.
 
     @property
     def labelled(self) -> dict[str, Post]:

@@ -296,15 +296,15 @@ def test_a_workspace_posts_only_to_the_channels_that_it_is_granted(repo, slack, 
 def test_an_incident_gets_one_alert_and_one_recovery_from_any_machine(origin, repo, slack):
     here = set_up(repo, slack, config={"alerts": "slack"})
     there = machine(origin.clone(), slack)
-    assert recovered(here, "drift/daily", "It is back.") == []
+    assert recovered(here, "drift/team/daily/silent", "It is back.") == []
     for project in (here, there):
-        alert(project, "drift/daily", "It is silent.")
-    assert open_incidents(there, "drift/") == ["drift/daily"]
+        alert(project, "drift/team/daily/silent", "It is silent.")
+    assert open_incidents(there, "drift/") == ["drift/team/daily/silent"]
     for project in (there, here):
-        recovered(project, "drift/daily", "It is back.")
+        recovered(project, "drift/team/daily/silent", "It is back.")
     assert slack.texts == [
-        "🔴 *drift/daily*: alert\n\nIt is silent.",
-        "🟢 *drift/daily*: green, recovered\n\nIt is back.",
+        "🔴 *team/daily*: alert\n\nIt is silent.",
+        "🟢 *team/daily*: green, recovered\n\nIt is back.",
     ]
     assert origin.refs() == []
 
@@ -327,7 +327,7 @@ def test_alerts_work_when_git_does_not(origin, repo, slack, outage):
 def test_an_alert_that_the_channel_refuses_is_kept(repo, slack):
     project = set_up(repo, slack, config={"alerts": "slack"})
     slack.faults += DOWN
-    alert(project, "drift/daily", "It is silent.")
+    alert(project, "drift/team/daily/silent", "It is silent.")
     assert slack.posts == []
     flush(project, ["another"])
     assert len(slack.posts) == 1

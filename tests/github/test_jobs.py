@@ -77,7 +77,7 @@ def test_the_watchdog_starts_a_dropped_fire_and_alerts_once(origin, repo, action
         assert (first.returncode, second.returncode) == (1, 1), first.log
         assert "Started the job of daily" in first.summary
         (alert,) = comments(actions)
-        assert "daily is silent" in alert
+        assert "**daily**: alert" in alert and "daily is silent" in alert
 
         assert [job.returncode for job in actions.run_dispatched()] == [0, 0]
         assert [(line["occurrence"], line["status"]) for line in origin.lines()] == [(due, "green")]
