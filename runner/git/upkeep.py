@@ -9,6 +9,7 @@ from pathlib import Path
 
 from runner.git.repository import Repository
 
+_TIPS = "refs/routine-runner/tips/"
 _STALE_LOCK_SECONDS = 60
 _TIDY_EVERY_SECONDS = 3600
 # Git's own thresholds. It samples one of the 256 folders of loose objects.
@@ -17,13 +18,17 @@ _MOST_IN_FOLDER = {"17": 27, "pack": 100}
 
 def pin(repository: Repository, label: str, commit: str) -> None:
     """Hold a commit by a ref of our own, so that the next fetch asks only for what is newer."""
-    ref = f"refs/routine-runner/tips/{label}"
+    ref = _TIPS + label
     if repository.attempt("update-ref", ref, commit).returncode:
         lock = repository.git_dir / f"{ref}.lock"
         with suppress(FileNotFoundError):
             if _age(lock) > _STALE_LOCK_SECONDS:
                 lock.unlink()
                 repository.attempt("update-ref", ref, commit)
+
+
+def pinned(repository: Repository, label: str) -> str | None:
+    return repository.resolve(_TIPS + label)
 
 
 def tidy(repository: Repository) -> None:

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from runner.clock import Deadline, iso
@@ -13,11 +14,14 @@ from runner.engine.admit import Settled, Waiting
 from runner.engine.options import RunResult
 from runner.engine.project import Project
 from runner.errors import RunnerError
+from runner.git import upkeep
+from runner.git.tree import CommitTree
 from runner.ledger.entry import Entry
 from runner.server.spool import Job, Spool
 
 _SAME_PROBLEM_SECONDS = 300
 _MOST_PROBLEMS = 1000
+_SERVED = "served"  # Labels the last commit that the server could read its definitions from.
 
 
 class Settings(NamedTuple):
@@ -48,7 +52,14 @@ class Station:
         self._read_at = 0.0
         self.following = True  # Whether the last look at the remote worked.
         self.project = project  # As the default branch last had it with a valid config.
-        self.refresh()
+        try:
+            self.refresh()
+        except RunnerError as error:
+            # Some senders never try again, so a restart during an outage must still take their events.
+            if not (commit := upkeep.pinned(project.repository, _SERVED)):
+                raise
+            self.project = replace(project, tree=CommitTree(project.repository, commit))
+            self.problem(f"taking events as commit {commit[:12]} defines them; they wait, as {error}")
 
     def refresh(self, max_age_seconds: float = 0) -> Project:
         """The project as the default branch has it now. Raises RunnerError if that cannot be read."""
@@ -69,6 +80,9 @@ class Station:
         )  # Loads the config and the routines here, so that no request has to.
         with self._lock:
             if read_at > self._read_at:
+                is_new = not self._read_at or fresh.config is not self.project.config
+                if is_new and isinstance(fresh.tree, CommitTree):
+                    upkeep.pin(fresh.repository, _SERVED, fresh.tree.commit)
                 self.project, self._read_at, self.following = fresh, read_at, True
         return fresh
 

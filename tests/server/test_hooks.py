@@ -174,6 +174,28 @@ def test_events_wait_out_an_unreachable_remote_and_a_broken_config(origin, repo)
     assert ends(origin) == ["completed"] * 2
 
 
+@pytest.mark.parametrize("fault", ["remote", "config"])
+def test_a_server_restarted_during_a_fault_takes_events_as_last_defined(origin, repo, fault):
+    repo.push()
+    with Server(origin.clone(), None, "--poll", 0.2) as server:
+        set_up(repo, command=GREEN_COMMAND)
+        wait_for(lambda: server.hook({}, secret="wrong").status_code == 401)
+        server.kill()
+        if fault == "remote":
+            away = origin.path.rename(origin.path.with_name("away"))
+        else:
+            repo.write("routines.config.json", "{")
+            repo.push()
+        assert server.start().hook({}).status_code == 202
+        assert server.get("/healthz").json() == {"ok": True, "following": False}
+        if fault == "remote":
+            away.rename(origin.path)
+        else:
+            set_up(repo, command=GREEN_COMMAND)
+        server.wait_until_idle()
+    assert ends(origin) == ["completed"]
+
+
 def test_a_broken_listener_is_named_and_stops_no_other(origin, repo):
     repo.add_routine("typo", trigger=HUB, overlap="sometimes")
     repo.add_routine("unrelated", overlap="sometimes")
