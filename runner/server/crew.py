@@ -18,6 +18,7 @@ from runner.engine.project import Project
 from runner.engine.roster import Roster
 from runner.ledger.entry import Entry
 from runner.routine.model import Routine
+from runner.server.broken import NOT_VALID
 from runner.server.spool import Job
 from runner.server.station import Station
 from runner.state.endings import DELETED
@@ -123,8 +124,7 @@ class _Crew:
         station, routine = self._station, project.fleet.routines.get(name)
         idle = [job for job in pending if (name, job.occurrence) not in self._running]
         if name in project.fleet.broken:
-            reason = "waiting for its routine's file to be valid again"
-            station.save([job._replace(reason=reason) for job in idle if job.reason != reason])
+            station.save([job._replace(reason=NOT_VALID) for job in idle if job.reason != NOT_VALID])
             return False
         if routine is None:
             if station.project.snapshot != project.snapshot or project.storage.names.current(name) != name:

@@ -10,7 +10,7 @@ from runner.clock import iso
 from runner.engine.project import Project
 from runner.errors import RunnerError
 from runner.ledger.reader import Reader
-from runner.server.spool import Job, Spool, spool_path
+from runner.server.spool import HELD, Job, Spool, spool_path
 
 # By what most needs a look. An event takes the first that any of its jobs has.
 STATES = ("failed", "waiting", "ran", "skipped", "filtered")
@@ -56,7 +56,7 @@ def _as_ended(job: Job, ledger: Callable[[], Reader | None]) -> Job:
 def _state(job: Job) -> str:
     if job.status == "red":
         return "failed"
-    if job.outcome in (None, "dispatched"):
+    if job.outcome in (None, HELD, "dispatched"):
         return "waiting"
     return (
         "ran"

@@ -18,6 +18,7 @@ from runner.engine.project import Project
 from runner.engine.roster import Roster
 from runner.errors import RunnerError
 from runner.routine.model import Routine
+from runner.server.broken import broken_naming
 from runner.server.signatures import BadSignature, Signed, digest, has_bearer, verify
 from runner.server.spool import FIRE_SOURCE, Arrival
 from runner.server.station import Station
@@ -111,6 +112,11 @@ class Intake:
             raise Refusal(401, "send the routine's token as Authorization: Bearer")
         found = [r for r in project.fleet.routines.values() if wanted and fire_id(project, r) == wanted]
         if not found:
+            keys = [key for key, value in project.env.items() if value.strip() == wanted]
+            if broken_naming(project, keys):
+                raise Refusal(
+                    400, "the file of the routine with this id is not valid; `routine validate` says why"
+                )
             raise Refusal(404, "no routine has this id")
         request.state.source = FIRE_SOURCE + found[0].name
         if not has_bearer(request.headers, _variable(project, found[0].routine_token_env_key)):

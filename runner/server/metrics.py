@@ -31,6 +31,7 @@ def render(station: Station) -> str:
     for name, meaning, label, found in (
         ("events_unrouted", "Events not yet translated and filtered.", "source", spool.unrouted_counts()),
         ("jobs_pending", "Events that wait for a run, or are in one.", "routine", spool.pending_counts()),
+        ("jobs_held", "Events that wait for a routine's file to be valid.", "routine", spool.held_counts()),
     ):
         lines += _family(name, "gauge", meaning, [([(label, key)], count) for key, count in found.items()])
     lines += _family(

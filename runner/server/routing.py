@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,7 +13,8 @@ from runner.engine.line_up import turn_away
 from runner.engine.project import Project
 from runner.events.filters import first_failing
 from runner.routine.model import Routine
-from runner.server.spool import FIRE_SOURCE, Event, Job
+from runner.server.broken import NOT_VALID, broken_naming
+from runner.server.spool import FIRE_SOURCE, HELD, Event, Job
 from runner.server.station import Station, explain
 from runner.server.translate import open_translator
 from runner.state.endings import QUEUE_FULL
@@ -27,22 +28,28 @@ _PRUNE_SECONDS = 60
 _OVERFLOW_TOLD_SECONDS = 3600
 
 Routed = tuple[Job, str | None]
+Listeners = Mapping[str, Routine | None]  # None: its file is not valid.
 
 
-def jobs_for(
-    event: Event, payloads: Sequence[Any], listeners: Sequence[Routine], own: bool
-) -> Iterator[Routed]:
+def jobs_for(event: Event, payloads: Sequence[Any], listeners: Listeners, own: bool) -> Iterator[Routed]:
     """`own`: the payloads are a translator's, and not the event's body."""
     if not payloads:
         yield Job(event.id, outcome="filtered", reason="the translator gave no event"), None
     for number, payload in enumerate(payloads, 1):
         occurrence = event.key if number == 1 else f"{event.key}.{number}"
-        for routine in listeners:
-            job = Job(event.id, routine.name, occurrence)
-            if failing := first_failing(routine.trigger.filters if routine.trigger else (), payload):
-                yield job._replace(outcome="filtered", reason=f"it does not pass {failing}"), None
-            else:
-                yield job, json.dumps(payload) if own else None
+        for name, routine in listeners.items():
+            job = Job(event.id, name, occurrence, outcome=HELD, reason=NOT_VALID)
+            job = _filtered(job, routine, event.source, payload) if routine else job
+            yield job, json.dumps(payload) if own and job.outcome in (None, HELD) else None
+
+
+def _filtered(job: Job, routine: Routine, source: str, payload: Any) -> Job:
+    """Pending if the routine wants this payload."""
+    if not routine.trigger or routine.trigger.connector != source:
+        return job._replace(outcome="filtered", reason=f"its trigger is not {source}")
+    if failing := first_failing(routine.trigger.filters, payload):
+        return job._replace(outcome="filtered", reason=f"it does not pass {failing}")
+    return job._replace(outcome=None, reason=None)
 
 
 class Router:
@@ -69,28 +76,41 @@ class Router:
         station, poll = self._station, self._station.settings.poll_seconds
         if self._next_prune.ended and not self._spool.prune(station.project.clock()):
             self._next_prune = Deadline(_PRUNE_SECONDS)
-        if not (sources := self._spool.unrouted_counts()):
-            station.refresh(poll * 1.5)  # Nothing to do where ticks refresh it.
-            return 0
-        project, pause = station.refresh(), poll
+        sources = self._spool.unrouted_counts()
+        project, pause = station.refresh(0 if sources else poll * 1.5), poll if sources else 0
+        with station.surviving("releasing held events"):
+            self._release(project)
         for source in sources:
             with station.surviving(f"routing events from {source}"):
                 self._route(project, source)
                 pause = _LINGER_SECONDS
         return pause
 
+    def _release(self, project: Project) -> None:
+        """Filter what waited for files that have been mended. A deleted routine's jobs end as others do."""
+        for name in self._spool.held_counts():
+            if (current := project.storage.names.current(name)) in project.fleet.broken:
+                continue
+            routine = project.fleet.routines.get(current)
+            jobs = [
+                _filtered(job, routine, source, self._spool.fire_of(job).payload)
+                if routine
+                else job._replace(outcome=None, reason=None)
+                for source, job in self._spool.held(name)
+            ]
+            self._spool.update(jobs, was=HELD)
+            self._announce(jobs)
+
     def _route(self, project: Project, source: str) -> None:
         """One batch of a source's events."""
         events = self._spool.unrouted(source, _BATCH)
-        listeners = [
-            r for r in project.fleet.routines.values() if r.trigger and r.trigger.connector == source
-        ]
+        listeners = _listeners(project, source)
         connector = project.config.connectors.get(source)
         if source.startswith(FIRE_SOURCE):
             name = source.removeprefix(FIRE_SOURCE)
             self._store(project, source, [(Job(e.id, name, e.key, "fire"), None) for e in events])
         elif not (listeners and connector):
-            reason = f"no valid routine has {source} as its trigger"
+            reason = f"no routine has {source} as its trigger"
             self._store(
                 project, source, [(Job(e.id, outcome="filtered", reason=reason), None) for e in events]
             )
@@ -100,7 +120,7 @@ class Router:
             is_github = connector["scheme"] == "github"
             self._store(project, source, [j for e in events for j in self._plain(e, listeners, is_github)])
 
-    def _plain(self, event: Event, listeners: Sequence[Routine], is_github: bool) -> list[Routed]:
+    def _plain(self, event: Event, listeners: Listeners, is_github: bool) -> list[Routed]:
         try:
             payload = json.loads(self._spool.body(event.id))
         except (ValueError, RecursionError):
@@ -110,7 +130,7 @@ class Router:
         return list(jobs_for(event, [payload], listeners, own=False))
 
     def _translate(
-        self, project: Project, events: Sequence[Event], listeners: Sequence[Routine], script: str
+        self, project: Project, events: Sequence[Event], listeners: Listeners, script: str
     ) -> None:
         closing, turn = self._station.closing, Deadline(_TURN_SECONDS)
         translate: Callable[[bytes], list[Any]] | None = None
@@ -118,9 +138,7 @@ class Router:
             for event in events:
                 body, fault = self._spool.body(event.id), None
                 try:
-                    translate = translate or stack.enter_context(
-                        open_translator(project, listeners[0], script, closing)
-                    )
+                    translate = translate or stack.enter_context(open_translator(project, script, closing))
                     routed = list(jobs_for(event, translate(body), listeners, own=True))
                 except Exception as error:
                     if closing.ended:
@@ -142,22 +160,23 @@ class Router:
                 self._station.log("notice", message=message)
 
     def _store(self, project: Project, source: str, routed: list[Routed]) -> None:
-        events, reason = {job.event for job, _ in routed}, "its file is not valid; mend it, and replay this"
-        for name in _broken_listeners(project, source):
-            routed += [(_failed(event, reason, name), None) for event in events]
-        backlog, refused = Counter(self._spool.pending_counts()), {}
+        backlog, refused = Counter(self._spool.pending_counts()) + Counter(self._spool.held_counts()), {}
         for at, (job, _) in enumerate(routed):
-            backlog[job.routine] += not job.outcome
-            if not job.outcome and backlog[job.routine] > MOST_QUEUED:
+            waits = job.outcome in (None, HELD)
+            backlog[job.routine] += waits
+            if waits and backlog[job.routine] > MOST_QUEUED:
                 routed[at] = job._replace(outcome="rejected", status="red", reason=QUEUE_FULL.why), None
                 refused[job.routine] = job
         self._spool.route(source, routed)
-        if any(not job.outcome for job, _ in routed):
-            self._station.jobs_ready.set()
-        for job, _ in routed:
-            self._station.tell(job)
+        self._announce([job for job, _ in routed])
         for job in refused.values():
             self._tell_overflow(project, job)
+
+    def _announce(self, jobs: Sequence[Job]) -> None:
+        if any(not job.outcome for job in jobs):
+            self._station.jobs_ready.set()
+        for job in jobs:
+            self._station.tell(job)
 
     def _tell_overflow(self, project: Project, job: Job) -> None:
         """One red line an hour stands for them all: a line and a post for each would be a second flood."""
@@ -167,12 +186,10 @@ class Router:
             self._overflow_told[job.routine] = Deadline(_OVERFLOW_TOLD_SECONDS)
 
 
-def _failed(event: int, reason: str, routine: str = "") -> Job:
-    return Job(event, routine, outcome="failed", status="red", reason=reason)
+def _failed(event: int, reason: str) -> Job:
+    return Job(event, outcome="failed", status="red", reason=reason)
 
 
-def _broken_listeners(project: Project, source: str) -> list[str]:
-    """A file that is not valid has no trigger to read, so naming the connector has to do."""
-    paths = {name: problems[0].path for name, problems in project.fleet.broken.items()}
-    texts = project.tree.read(paths.values())
-    return [name for name, path in paths.items() if source.encode() in texts.get(path, b"")]
+def _listeners(project: Project, source: str) -> Listeners:
+    valid = {n: r for n, r in project.fleet.routines.items() if r.trigger and r.trigger.connector == source}
+    return {**valid, **dict.fromkeys(broken_naming(project, [source]))}

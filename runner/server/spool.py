@@ -18,6 +18,7 @@ from runner.ledger.entry import Entry
 
 VERSION = 1
 FIRE_SOURCE = "/fire/"  # Then a routine's name. No connector's name holds a slash.
+HELD = "held"  # In place of an outcome, until the routine's file is valid and its filter can be read.
 KEPT_FOR = timedelta(days=7)
 MOST_KEPT = 100_000
 MOST_KEPT_BYTES = 2**30
@@ -39,6 +40,7 @@ CREATE TABLE IF NOT EXISTS jobs (
 );
 CREATE INDEX IF NOT EXISTS jobs_by_event ON jobs (event);
 CREATE INDEX IF NOT EXISTS jobs_pending ON jobs (routine, id) WHERE outcome IS NULL;
+CREATE INDEX IF NOT EXISTS jobs_held ON jobs (routine, id) WHERE outcome = '{HELD}';
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -74,7 +76,7 @@ class Job(NamedTuple):
     routine: str = ""
     occurrence: str = ""
     kind: TriggerKind = "event"
-    outcome: str | None = None  # The ledger's word, or "filtered" or "duplicate".
+    outcome: str | None = None  # The ledger's word, or "filtered", "duplicate" or HELD.
     status: str | None = None
     reason: str | None = None
     run_id: str | None = None
@@ -180,6 +182,17 @@ class Spool:
         query = f"SELECT {_JOB} FROM jobs WHERE outcome IS NULL AND routine = ? ORDER BY id LIMIT ?"
         return [Job(*row) for row in self._rows(query, routine, count)]
 
+    def held_counts(self) -> dict[str, int]:
+        """By routine."""
+        query = f"SELECT routine, count(*) FROM jobs WHERE outcome = '{HELD}' GROUP BY routine"
+        return dict(self._rows(query))
+
+    def held(self, routine: str) -> list[tuple[str, Job]]:
+        """Each with its event's source."""
+        source = "(SELECT source FROM events WHERE events.id = event)"
+        query = f"SELECT {source}, {_JOB} FROM jobs WHERE outcome = '{HELD}' AND routine = ?"
+        return [(row[0], Job(*row[1:])) for row in self._rows(query, routine)]
+
     def rename(self, routine: str, name: str) -> None:
         with self._using() as db:
             db.execute("UPDATE jobs SET routine = ? WHERE outcome IS NULL AND routine = ?", (name, routine))
@@ -191,12 +204,12 @@ class Spool:
         payload = self._rows("SELECT payload FROM jobs WHERE id = ?", job.id)[0][0] or self.body(job.event)
         return Fire(job.routine, job.occurrence, "event", payload=json.loads(payload))
 
-    def update(self, jobs: Iterable[Job]) -> None:
-        """Store how they stand. An outcome ends a job for good."""
+    def update(self, jobs: Iterable[Job], was: str | None = None) -> None:
+        """Store how they stand. An outcome ends a job for good; `was` is HELD to release one."""
         change = "SET outcome = ?, status = ?, reason = ?, run_id = ?, payload = iif(?, NULL, payload)"
-        rows = [(job.outcome, job.status, job.reason, job.run_id, bool(job.outcome), job.id) for job in jobs]
+        rows = [(j.outcome, j.status, j.reason, j.run_id, bool(j.outcome), j.id, was) for j in jobs]
         with self._using() as db:
-            db.executemany(f"UPDATE jobs {change} WHERE id = ? AND outcome IS NULL", rows)
+            db.executemany(f"UPDATE jobs {change} WHERE id = ? AND outcome IS ?", rows)
 
     def prune(self, now: datetime, most: int = MOST_KEPT, most_bytes: int = MOST_KEPT_BYTES) -> int:
         """Drop a batch of ended events that are old, or past the limits. Returns how many."""
@@ -227,12 +240,14 @@ class Spool:
             raise SpoolError(f"{self.path}: {error}; check the disk, or move a damaged file away") from error
 
 
-_PRUNE = """
+_PRUNE = f"""
 DELETE FROM events WHERE id IN (
     SELECT id FROM (
         SELECT id, received_at FROM events
         WHERE EXISTS (SELECT 1 FROM jobs WHERE event = events.id)
-            AND NOT EXISTS (SELECT 1 FROM jobs WHERE event = events.id AND outcome IS NULL)
+            AND NOT EXISTS (
+                SELECT 1 FROM jobs WHERE event = events.id AND (outcome IS NULL OR outcome = '{HELD}')
+            )
         ORDER BY id LIMIT 100
     ) WHERE :full OR received_at < :before OR id <= (SELECT max(id) FROM events) - :most
 )

@@ -12,9 +12,9 @@ from runner.clock import Deadline
 from runner.engine.checkout import check_out
 from runner.engine.fire import LARGEST_PAYLOAD
 from runner.engine.project import Project
-from runner.engine.source import find_source
+from runner.engine.source import Source
 from runner.errors import RunnerError
-from runner.routine.model import Routine
+from runner.git.tree import CommitTree
 
 SECONDS = 30
 MOST_EVENTS = 100
@@ -23,17 +23,17 @@ _SPACE = re.compile(r"\s*")
 
 
 @contextmanager
-def open_translator(
-    project: Project, listener: Routine, script: str, stop: Deadline
-) -> Iterator[Callable[[bytes], list[Any]]]:
+def open_translator(project: Project, script: str, stop: Deadline) -> Iterator[Callable[[bytes], list[Any]]]:
     """In a checkout of the default branch, isolated, with no secrets and no network."""
     if problem := sandbox.problem():
         raise RunnerError(
             f"a translator needs the sandbox, but {problem.rpartition(', or set ')[0] or problem}"
         )
-    repository = project.repository
+    repository, tree = project.repository, project.tree
+    assert project.snapshot and isinstance(tree, CommitTree)
+    branch, left_out = project.snapshot.default_branch, (project.storage.ledger_dir,)
     with (
-        check_out(find_source(project, listener, project.snapshot), ()) as checkout,
+        check_out(Source(project.remote, tree.commit, branch, tree, None, (), left_out), ()) as checkout,
         sandbox.Sandbox(
             checkout.root,
             env=project.env,

@@ -31,6 +31,10 @@ def ends(origin):
     return [line["outcome"] for line in origin.lines()]
 
 
+def outcomes(event):
+    return {job["routine"]: job["outcome"] for job in event["jobs"]}
+
+
 def test_a_delivery_runs_once_however_it_is_repeated(origin, repo):
     set_up(repo, command=GREEN_COMMAND)
     payload = {"title": "private words"}
@@ -196,15 +200,41 @@ def test_a_server_restarted_during_a_fault_takes_events_as_last_defined(origin, 
     assert ends(origin) == ["completed"]
 
 
-def test_a_broken_listener_is_named_and_stops_no_other(origin, repo):
+@pytest.mark.parametrize("translator", [None, pytest.param("sed s/n/m/", marks=pytest.mark.needs("bwrap"))])
+def test_events_wait_for_a_broken_listener_and_then_meet_its_filter(origin, repo, translator):
+    hub, key = (connector(translator=translator), "m") if translator else (connector(), "n")
+    repo.add_routine("unrelated", overlap="sometimes", description="About GitHub, or github")
+    repo.add_routine("mention", overlap="sometimes", description="Not for the hub")
+    set_up(repo, hub, overlap="sometimes", **FIREABLE)
+    with Server(origin.clone(), None, "--poll", 0.2) as server:
+        server.hook({"n": 1})
+        server.hook({"n": 2})
+        server.wait_until_idle()
+        assert [event["state"] for event in server.events()] == ["waiting"] * 2
+        assert 'routine_jobs_held{routine="job"} 2\n' in server.get("/metrics").text
+        refused = server.fire()
+        assert refused.status_code == 400 and "is not valid" in refused.text
+        with closing(Spool(server.spool_path)) as spool:
+            assert spool.prune(clock.now(), most=0) == 0
+            repo.add_routine("mention", command=GREEN_COMMAND)
+            set_up(repo, hub, command=COPY_PAYLOAD, trigger={**HUB, "filter": f"{key} == 2"})
+            wait_for(lambda: not spool.held_counts())
+        server.wait_until_idle()
+        assert [outcomes(event) for event in server.events()] == [
+            {"job": "filtered", "mention": "filtered"},
+            {"job": "completed", "mention": "filtered"},
+        ]
+    (line,) = origin.lines()
+    assert json.loads(origin.read(f"reports/job/{line['run_id']}")) == {key: 2}
+
+
+def test_a_broken_listener_stops_no_other(origin, repo):
     repo.add_routine("typo", trigger=HUB, overlap="sometimes")
-    repo.add_routine("unrelated", overlap="sometimes")
     set_up(repo, command=GREEN_COMMAND)
     with Server(repo) as server:
         server.hook({})
         server.wait_until_idle()
-        (event,) = server.events()
-    assert {job["routine"]: job["outcome"] for job in event["jobs"]} == {"job": "completed", "typo": "failed"}
+        assert outcomes(*server.events()) == {"job": "completed", "typo": "held"}
 
 
 def test_waiting_events_follow_a_moved_routine_and_end_with_a_deleted_one(origin, repo):
