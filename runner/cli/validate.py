@@ -29,7 +29,7 @@ def command(paths: tuple[Path, ...], strict: bool, as_json: bool) -> int:
         checked = check(WorkTree(root), chosen)
         problems += (one._replace(path=_shown(root / one.path)) for one in checked.problems)
         routines, configs = routines + checked.routines, configs + checked.configs
-    if not (paths or routines or configs):
+    if not (paths or routines or configs or problems):
         raise RunnerError("there are no routine files and no config here; give a PATH, or run `routine init`")
     errors = sum(problem.severity == "error" for problem in problems)
     warnings = len(problems) - errors

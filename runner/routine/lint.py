@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from runner.globs import fixed_root
 from runner.routine import prose
 from runner.routine.config import CONFIG_FILE, Config
 from runner.routine.definitions import MCP_FILE, skill_file
@@ -29,12 +30,17 @@ class Defined(NamedTuple):
     routines: Collection[str]
     servers: Collection[str]
     skills: Collection[str]
+    files: Collection[str]  # Of the outputs that look like folders, those that are files.
 
 
 def lint_routine(parsed: Parsed, config: Config, defined: Defined) -> None:
     if (routine := parsed.routine) is None:
         return
-    fields = (*_settings(routine, parsed), *_evidence(routine), *_references(routine, config, defined))
+    fields = (
+        *_settings(routine, parsed),
+        *_evidence(routine, defined),
+        *_references(routine, config, defined),
+    )
     for where, message in fields:
         parsed.report.warn(where, message)
     if not routine.command:
@@ -56,6 +62,12 @@ def lint_config(config: Config, report: Report, routines: Collection[str]) -> No
         elif listed.max_age_hours is None and listed.name not in routines:
             message = f"routines: {listed.name} has no routine file, so it needs maxAgeHours; add that"
             report.error(("routines", index), message)
+
+
+def looks_like_folder(pattern: str) -> bool:
+    """No wildcard, slash or extension ends it. Files with no extension mostly start with a capital."""
+    last = pattern.rpartition("/")[2]
+    return fixed_root(pattern) == pattern and "." not in last and not last[:1].isupper()
 
 
 def _no_channel(name: str, channels: Collection[str], effect: str) -> str:
@@ -83,15 +95,17 @@ def _settings(routine: Routine, parsed: Parsed) -> Iterator[tuple[Where, str]]:
         yield ("trust_spec_parsing",), message
 
 
-def _evidence(routine: Routine) -> Iterator[tuple[Where, str]]:
+def _evidence(routine: Routine, defined: Defined) -> Iterator[tuple[Where, str]]:
     """Checks that no run can pass, or that none can fail."""
     for pattern in routine.outputs:
+        key = "expect" if pattern in routine.expect else "outputs"
         if found := _UNFILLED.search(pattern):
-            key = "expect" if pattern in routine.expect else "outputs"
             yield (
                 (key,),
                 f"{key}: {found[0]} in {pattern} is never filled in; write * for the part that varies",
             )
+        elif looks_like_folder(pattern) and pattern not in defined.files:
+            yield (key,), f"{key}: {pattern} matches only a file of that name; for a folder, write {pattern}/"
     if routine.expect and not (routine.command or routine.gate or _WRITERS.intersection(routine.tools)):
         yield ("expect",), "expect needs a file that no tool here can write, so every run is red; add Write"
     verify = (routine.verify or "").strip()

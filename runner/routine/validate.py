@@ -1,6 +1,8 @@
 """Every error and warning in a repository's routines and config, or in some of its files."""
 
+import re
 from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from runner.git.tree import Tree, TreeFile
@@ -8,10 +10,13 @@ from runner.routine.config import CONFIG_FILE, Config, check_config
 from runner.routine.definitions import read_mcp_servers, read_skills
 from runner.routine.fleet import is_documentation, parse_files, routine_files
 from runner.routine.grants import servers_used
-from runner.routine.lint import Defined, lint_config, lint_routine
+from runner.routine.lint import Defined, lint_config, lint_routine, looks_like_folder
 from runner.routine.model import Routine
 from runner.routine.parse import Parsed
-from runner.routine.problems import Problem, Unreadable
+from runner.routine.problems import MAX_FILE_BYTES, Problem, Unreadable
+
+_STRAY_SUFFIXES = ("", ".yaml", ".yml", ".json", ".toml", ".txt", ".markdown", ".mdx")
+_ROUTINE_KEY = re.compile(rb'(?m)(?:^(?:\xef\xbb\xbf)?|")(?:schedule|cron|trigger|budget)"? *[:=]')
 
 
 class Checked(NamedTuple):
@@ -47,7 +52,11 @@ def check(tree: Tree, paths: Sequence[str] = ()) -> Checked:
         problems += report.problems
 
     routines = [parsed.routine for parsed in chosen if parsed.routine]
-    defined = Defined(names, _servers(tree, routines, problems), _skills(tree, routines, problems))
+    defined = Defined(
+        names, _servers(tree, routines, problems), _skills(tree, routines, problems), _files(tree, routines)
+    )
+    if whole or config.routines_dir in paths:
+        problems += _strays(tree, config)
     for parsed in chosen:
         lint_routine(parsed, config, defined)
         problems += parsed.report.problems
@@ -70,6 +79,27 @@ def _outside(tree: Tree, config: Config, paths: Sequence[str], fleet: set[str]) 
         if not (path == "." or path in fleet or _is_config(path) or is_documentation(path)):
             files |= {file.path: file for file in routine_files(tree, config, path) if file.path not in fleet}
     return [parsed for file in files.values() for parsed in parse_files(tree, [file], config)]
+
+
+def _strays(tree: Tree, config: Config) -> list[Problem]:
+    """Files that were meant as routines, and never run. Scripts and data may lie beside routines."""
+    folder = config.routines_dir
+    suspects = (
+        file.path
+        for file in tree.files(folder)
+        if PurePosixPath(file.path).suffix.lower() in _STRAY_SUFFIXES
+        and "/." not in file.path[len(folder) :]
+        and file.size <= MAX_FILE_BYTES
+    )
+    message = "this looks like a routine, but only .md files run; make it one, with its fields as frontmatter"
+    contents = tree.read(suspects).items()
+    return [Problem(path, 1, message, "warning") for path, text in contents if _ROUTINE_KEY.search(text)]
+
+
+def _files(tree: Tree, routines: Iterable[Routine]) -> set[str]:
+    """Which of the outputs that could be folders are files."""
+    names = {pattern for routine in routines for pattern in routine.outputs if looks_like_folder(pattern)}
+    return names and names.intersection(file.path for file in tree.files(*names))
 
 
 def _servers(tree: Tree, routines: Iterable[Routine], problems: list[Problem]) -> set[str]:

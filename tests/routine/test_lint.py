@@ -19,6 +19,8 @@ import pytest
         ("expect: reports/<name>/<date>.md", "expect: <date> in reports/job/<date>.md is never filled in"),
         ("expect: 'out/{{date}}.md'", "{{date}}"),
         ("outputs: out/YYYY-MM-DD.md", "outputs: YYYY-MM"),
+        ("outputs: out", "for a folder, write out/"),
+        ("expect: reports/<name>", "expect: reports/job matches only a file"),
         ("expect: out/*.md\ntools: Read, Grep", "add Write"),
         ("verify: pytest 2>&1 | tail -20", "exits as tail does"),
         ("escalates_to: ceo", "`delivery` is told instead"),
@@ -97,3 +99,26 @@ def test_a_broken_definition_is_reported_once_at_its_own_line(folder):
         folder.put("mcpServers: docs\nskills: review", name=name)
     places = [(problem.path, problem.line) for problem in folder.problems()]
     assert places == [(".claude/skills/review/SKILL.md", 2), (".mcp.json", 2)]
+
+
+def test_outputs_that_are_files_or_have_their_slash_do_not_warn(folder):
+    folder.write("bin/tool", "#!/bin/sh\n")
+    folder.put("outputs: [out/, bin/tool, docs/NOTICE, notes/a.txt, 'data/*']")
+    assert folder.problems() == []
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "warns"),
+    [
+        ("x.yaml", "\ufeffschedule: daily\r\nprompt: Go\r\n", True),
+        ("team/x.md.txt", "---\nbudget: {max_cost_usd: 1}\n---\nGo\n", True),
+        ("x.JSON", '{"schedule": "@daily"}', True),
+        ("feeds.yaml", "feeds:\n  - https://example.com\n", False),
+        ("check.py", "budget = 3\n", False),
+        (".draft.yaml", "schedule: daily\n", False),
+    ],
+)
+def test_a_routine_in_a_file_that_never_runs_warns(folder, name, text, warns):
+    folder.write(f"routines/{name}", text)
+    found = [(problem.path, problem.severity) for problem in folder.problems()]
+    assert found == [(f"routines/{name}", "warning")] * warns
