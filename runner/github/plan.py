@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
@@ -28,7 +28,7 @@ Settings = dict[str, tuple[Any, Any]]  # Before and after.
 @dataclass
 class Change:
     name: str
-    change: Literal["added", "changed", "removed", "broken"]
+    change: Literal["added", "changed", "moved", "removed", "broken"]
     before: Outlook | None = None
     after: Outlook | None = None
     gains: Reach = field(default_factory=dict)
@@ -36,6 +36,7 @@ class Change:
     settings: Settings = field(default_factory=dict)
     edited: list[str] = field(default_factory=list)  # Its instruction, and skills by name.
     problems: list[str] = field(default_factory=list)
+    moved_from: str | None = None
 
 
 @dataclass
@@ -57,6 +58,10 @@ class Side:
         self.tree = tree
         self.config, self.report = check_config(tree)
         self.fleet = load_fleet(tree, self.config)
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.fleet.routines, *self.fleet.broken}
 
     @cached_property
     def servers(self) -> Mapping[str, Mapping[str, Any]]:
@@ -83,29 +88,36 @@ def make_plan(project: Project, base: str) -> Plan:
         raise RunnerError(f"--base: there is no commit {base!r} in this clone; fetch it, or name another")
     commit = repository.attempt("merge-base", commit, "HEAD").stdout.decode().strip() or commit
     old, new = Side(CommitTree(repository, commit)), Side(project.tree)
-    names = {name for side in (old, new) for name in (*side.fleet.routines, *side.fleet.broken)}
-    changes = list(filter(None, (_compare(name, old, new) for name in sorted(names))))
+    moves = _moves(old, new)
+    names = sorted((old.names | new.names) - set(moves.values()))
+    changes = list(filter(None, (_compare(name, moves.get(name, name), old, new) for name in names)))
     history = _history(project, now) if changes else History(())
     for change in changes:
-        change.before, change.after = (
-            outlook(routine, side.config, history, now)
-            if (routine := side.fleet.routines.get(change.name))
-            else None
-            for side in (old, new)
-        )
+        change.moved_from = moves.get(change.name)
+        if before := old.fleet.routines.get(change.moved_from or change.name):
+            change.before = outlook(replace(before, name=change.name), old.config, history, now)
+        if after := new.fleet.routines.get(change.name):
+            change.after = outlook(after, new.config, history, now)
     return Plan(commit, changes, _differences(old.settings, new.settings), list(map(str, new.report.errors)))
 
 
-def _compare(name: str, old: Side, new: Side) -> Change | None:
-    before, after = old.fleet.routines.get(name), new.fleet.routines.get(name)
+def _moves(old: Side, new: Side) -> dict[str, str]:
+    """Each moved routine's name before the change, by its name after."""
+    added, present = new.names - old.names, new.config.storage.names.current
+    return {present(name): name for name in sorted(old.names - new.names) if present(name) in added}
+
+
+def _compare(name: str, was: str, old: Side, new: Side) -> Change | None:
+    before, after = old.fleet.routines.get(was), new.fleet.routines.get(name)
     if problems := new.fleet.broken.get(name):
         newly = problems != old.fleet.broken.get(name)
         return Change(name, "broken", problems=list(map(str, problems))) if newly else None
     if after is None:
         return Change(name, "removed")
     had, has = _reach(before, old) if before else {}, _reach(after, new)
+    kind: Literal["changed", "moved"] = "changed" if was == name else "moved"
     if before is None:
-        return Change(name, "changed" if name in old.fleet.broken else "added", gains=_beyond(has, had))
+        return Change(name, kind if was in old.fleet.broken else "added", gains=_beyond(has, had))
     skills = [s for s in after.skills if old.skills.get(skill_file(s)) != new.skills.get(skill_file(s))]
     edited = [
         *(["the instruction"] if before.body != after.body else ()),
@@ -115,7 +127,7 @@ def _compare(name: str, old: Side, new: Side) -> Change | None:
         return None
     settings = _differences(_settings(before), _settings(after))
     return Change(
-        name, "changed", gains=_beyond(has, had), loses=_beyond(had, has), settings=settings, edited=edited
+        name, kind, gains=_beyond(has, had), loses=_beyond(had, has), settings=settings, edited=edited
     )
 
 
@@ -166,7 +178,8 @@ def _triggers(routine: Routine) -> list[str]:
 def _settings(routine: Routine) -> dict[str, Any]:
     plain = ("enabled", "model", "overlap", "max_parallel", "catch_up", "target", "escalates_to", "expect")
     more = ("max_turns", "quiet_response_regex", "trust_spec_parsing", "path")
-    return {name: getattr(routine, name) for name in (*plain, *more)} | asdict(routine.budget)
+    settings = {name: getattr(routine, name) for name in (*plain, *more)} | asdict(routine.budget)
+    return settings | {"model": None} if routine.command else settings
 
 
 def _beyond(one: Reach, other: Reach) -> Reach:

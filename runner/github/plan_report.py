@@ -65,7 +65,8 @@ def _sections(plan: Plan) -> Iterator[tuple[str, Rows]]:
     if plan.config or plan.problems:
         yield CONFIG_FILE, [("problem", text) for text in plan.problems] + _setting_rows(plan.config)
     for change in sorted(plan.routines, key=lambda change: not change.problems):
-        yield f"{change.name}: {change.change}", _rows(change)
+        origin = f" from {change.moved_from}" if change.change == "moved" else ""
+        yield f"{change.name}: {change.change}{origin}", _rows(change)
 
 
 def _rows(change: Change) -> Rows:

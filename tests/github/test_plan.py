@@ -183,3 +183,17 @@ def test_an_annotation_is_one_command_whatever_it_quotes():
 def test_a_summary_too_long_for_github_is_cut_at_a_line():
     fitted = summary.fitted("é\n" * 2**20)
     assert len(fitted) < 2**20 and fitted.decode().endswith("é\n\nThe rest is in the job's log.\n")
+
+
+def test_a_move_is_one_change_that_shows_only_what_differs(repo):
+    repo.add_routine("job", schedule="@daily", tools=["Read"])
+    record_runs(repo, "job", {"cost_usd": 0.2})
+    repo.push()
+    repo.routine("move", "job", "team/", expect=0)
+
+    (change,) = changes(repo).values()
+
+    assert (change["name"], change["change"], change["moved_from"]) == ("team/job", "moved", "job")
+    assert change["gains"] == {"outputs": ["reports/team/job/**"]}
+    assert change["before"] == change["after"] and change["after"]["likely_monthly_usd"] == 6
+    assert "team/job: moved from job" in plan_report.as_text(planned(repo))
