@@ -67,7 +67,7 @@ def survey(project: Project, view: Transaction, names: Collection[str]) -> Surve
     reminders, next_reminder = _due_reminders(project, view, names)
     for name in names:
         if not (name in states or name in fleet.broken or name in reminders or name == UNATTACHED):
-            fleet.get(name)
+            fleet.get(name, pushed=True)
     chosen = sorted(set(names) or {*fleet.routines, *fleet.broken, *states})
     problems = [str(problem) for name in chosen for problem in fleet.broken.get(name, ())]
     blank, busy, timed, next_fire = RoutineState(), set(reminders), [], next_reminder

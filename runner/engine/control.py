@@ -93,7 +93,7 @@ def trip_incident(project: Project, name: str) -> str:
 
 def _known(project: Project, name: str) -> Routine | None:
     """None for a routine whose file is broken, which can still be paused."""
-    return None if name in project.fleet.broken else project.fleet.get(name)
+    return None if name in project.fleet.broken else project.fleet.get(name, pushed=True)
 
 
 def _one_line(project: Project, reason: str | None) -> str | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from runner.errors import RunnerError
 from runner.git.tree import Tree, TreeFile
-from runner.names import workspace_of
+from runner.names import Names, workspace_of
 from runner.routine.config import Config
 from runner.routine.model import Routine
 from runner.routine.parse import TOO_LARGE, Parsed, name_from_path, parse_routine
@@ -20,17 +20,23 @@ _BATCH = 1000  # Files read at once, which bounds the bytes held.
 class Fleet(NamedTuple):
     routines: Mapping[str, Routine]
     broken: Mapping[str, tuple[Problem, ...]]
+    former: Names = Names()
 
-    def get(self, name: str) -> Routine:
+    def get(self, name: str, *, pushed: bool = False) -> Routine:
+        """`pushed` says that this is the remote's fleet, which `routine list` does not show."""
         if name in self.routines:
             return self.routines[name]
         if name in self.broken:
             raise RunnerError("\n".join([f"the routine {name} is not valid:", *map(str, self.broken[name])]))
         names = [*self.routines, *self.broken]
+        if (present := self.former.current(name)) in names:
+            raise RunnerError(f"{name} has been moved, and is now {present}; use that name")
         # A path, as the shell completes it.
         meant = [one for one in names if f"/{name}".endswith(f"/{one}.md")]
         hint = did_you_mean(max(meant, key=len, default=name), names)
-        raise RunnerError(f"there is no routine named {name}{hint}; `routine list` shows them all")
+        advice = "a new one counts once it is pushed" if pushed else "`routine list` shows them all"
+        place = " on the default branch" if pushed else ""
+        raise RunnerError(f"there is no routine named {name}{place}{hint}; {advice}")
 
 
 def load_fleet(tree: Tree, config: Config, only: Collection[str] | None = None) -> Fleet:
@@ -46,7 +52,7 @@ def load_fleet(tree: Tree, config: Config, only: Collection[str] | None = None) 
             broken[parsed.name] = tuple(parsed.report.errors)
         else:
             routines[parsed.name] = parsed.routine
-    return Fleet(routines, broken)
+    return Fleet(routines, broken, config.storage.names)
 
 
 def is_documentation(path: str) -> bool:

@@ -197,3 +197,12 @@ def test_a_tick_that_loses_the_remote_still_says_where_its_result_is(origin, rep
     away.rename(origin.path)
     repo.routine("tick", expect=0)
     assert [(line["outcome"], line["attempt"]) for line in origin.lines()] == [("completed", 1)]
+
+
+def test_pausing_says_where_a_moved_or_unpushed_routine_is(repo):
+    repo.configure(formerNames={"after": ["before"]})
+    repo.add_routine("after")
+    repo.push()
+    repo.add_routine("draft")
+    assert "before has been moved, and is now after" in repo.routine("pause", "before", expect=2).stderr
+    assert "draft on the default branch; a new one" in repo.routine("pause", "draft", expect=2).stderr

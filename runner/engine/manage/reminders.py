@@ -40,8 +40,8 @@ def draft_reminder(
         raise RunnerError(f"the default branch has no channel named {channel}{hint}; see `routine channels`")
     if not (text := stored_text(project, text)):
         raise RunnerError("a reminder needs some text")
-    usual = project.fleet.get(routine).timezone if routine else config.defaults.get("timezone") or "UTC"
-    timer = parse_when(when, now, timezone or usual)
+    usual = project.fleet.get(routine, pushed=True).timezone if routine else config.defaults.get("timezone")
+    timer = parse_when(when, now, timezone or usual or "UTC")
     if times is not None and (times < 1 or not timer.cron):
         raise RunnerError("`times` must be 1 or more, and is only for a reminder that recurs")
     due = timer.next_after(now)
