@@ -52,8 +52,10 @@ def describe_run(result: RunResult, *, dry: bool = False) -> list[str]:
         lines.append("Dry run: nothing was saved or posted.")
     elif receipt and receipt.where == "landed":
         lines.append(f"The line is saved on the remote in {receipt.path}, as run {entry.run_id}.")
-        if paths := [artifact["path"] for artifact in entry.artifacts]:
-            lines.append(f"{'Set aside' if entry.status == 'red' else 'Published'}: {name_some(paths)}")
+        paths = [artifact["path"] for artifact in entry.artifacts]
+        aside = [path for path in paths if f"/{entry.run_id}.files/" in path]
+        placed = {"Published": [path for path in paths if path not in aside], "Set aside": aside}
+        lines += [f"{how}: {name_some(some)}" for how, some in placed.items() if some]
     else:
         lines.append(f"NOT SAVED to the ledger{_WAITING[receipt.where] if receipt else ''}.")
     problems = () if result.exit_code == 2 else result.problems

@@ -242,3 +242,10 @@ def test_show_has_a_failed_commands_errors_but_not_its_data_or_secrets(repo, ori
     shown = repo.routine("show", "x", expect=0).stdout
     assert "at line 7 with" in shown
     assert b"private-42" not in origin.all_objects() and b"value-of-the-key" not in origin.all_objects()
+
+
+def test_a_red_run_tells_files_set_aside_from_the_note_that_it_published(repo):
+    repo.add_routine("x", command=f"{MAKE}touch reports/x/a.txt; {GREEN_COMMAND}", expect=["reports/x/*.md"])
+    said = dict(line.partition(": ")[::2] for line in repo.routine("run", "x", expect=1).stdout.splitlines())
+    assert said["Published"].startswith("ledger/memory/")
+    assert said["Set aside"].startswith("ledger/records/x/") and said["Set aside"].endswith("/a.txt")
