@@ -47,6 +47,7 @@ def _message(error: ValidationError, name: str) -> str:
     if value is None:
         return f"{name} has no value; give one, or remove it"
     if error.validator == "required":
+        name = f"item {at + 1} of {name}" if isinstance(at := next(reversed(error.path), None), int) else name
         return f"{name} needs {' and '.join(key for key in schema['required'] if key not in value)}"
     if value == "Workflow" and name.endswith("tools"):
         return f"the Workflow tool {OPT_IN}"

@@ -41,7 +41,7 @@ def test_a_file_as_it_may_be_saved_reads_the_same():
         (b'{"widgets": [\n}', ":2: not valid JSON"),
         (b"{}", 'needs "widgets"'),
         (b" " * 300_000, "over the limit of 256 KB"),
-        (file_of({"type": "stat", "title": "Open"}), ":2: widgets needs value"),
+        (file_of({"type": "stat", "title": "Open"}), ":2: item 1 of widgets needs value"),
         (file_of(STAT | {"type": "pie"}), "must be one of stat, progress"),
         (file_of(STAT | {"titel": "x"}), "did you mean title?"),
         (file_of(STAT | {"link": "javascript:alert(1)"}), "starts with https://"),
