@@ -150,6 +150,7 @@ class _Crew:
         result: RunResult | Waiting | Settled | None
         with station.surviving(f"running {routine.name}"):
             if job:
+                station.save([job._replace(reason="started")])
                 result = dispatch(project, routine, station.spool.fire_of(job), options, wait=False)
                 station.record(job, result)
             else:

@@ -1,5 +1,6 @@
 """Recent events, and what became of each."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
@@ -26,13 +27,7 @@ def open_spool(project: Project) -> Iterator[Spool]:
 
 def recent(project: Project, spool: Spool, count: int, only: str | None = None) -> list[dict[str, Any]]:
     """The newest first. No payload or text is included."""
-
-    @cache
-    def ledger() -> Reader | None:
-        with suppress(RunnerError):
-            return project.ledger.reader(project.remote.snapshot())
-        return None
-
+    ledger = _ledger_of(project)
     found: list[dict[str, Any]] = []
     for event in spool.newest_first():
         jobs = [_as_ended(job, ledger) for job in spool.jobs_of(event.id)]
@@ -44,6 +39,28 @@ def recent(project: Project, spool: Spool, count: int, only: str | None = None) 
         if len(found) == count:
             break
     return found
+
+
+def served(project: Project, spool: Spool, event: int) -> list[str]:
+    """The routines that have run the event without failing, or are still to."""
+    ledger = _ledger_of(project)
+    states: dict[str, set[str]] = defaultdict(set)
+    for job in spool.jobs_of(event):
+        if job.outcome != "filtered":
+            states[job.routine].add("ran" if job.outcome == "duplicate" else _state(_as_ended(job, ledger)))
+    return [name for name, found in states.items() if found <= {"ran", "waiting"}]
+
+
+def _ledger_of(project: Project) -> Callable[[], Reader | None]:
+    """Read only if it is needed, and then once."""
+
+    @cache
+    def ledger() -> Reader | None:
+        with suppress(RunnerError):
+            return project.ledger.reader(project.remote.snapshot())
+        return None
+
+    return ledger
 
 
 def _as_ended(job: Job, ledger: Callable[[], Reader | None]) -> Job:

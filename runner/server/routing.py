@@ -108,17 +108,17 @@ class Router:
         connector = project.config.connectors.get(source)
         if source.startswith(FIRE_SOURCE):
             name = source.removeprefix(FIRE_SOURCE)
-            self._store(project, source, [(Job(e.id, name, e.key, "fire"), None) for e in events])
+            self._store(project, events, [(Job(e.id, name, e.key, "fire"), None) for e in events])
         elif not (listeners and connector):
             reason = f"no routine has {source} as its trigger"
             self._store(
-                project, source, [(Job(e.id, outcome="filtered", reason=reason), None) for e in events]
+                project, events, [(Job(e.id, outcome="filtered", reason=reason), None) for e in events]
             )
         elif script := connector.get("translator"):
             self._translate(project, events, listeners, script)
         else:
             is_github = connector["scheme"] == "github"
-            self._store(project, source, [j for e in events for j in self._plain(e, listeners, is_github)])
+            self._store(project, events, [j for e in events for j in self._plain(e, listeners, is_github)])
 
     def _plain(self, event: Event, listeners: Listeners, is_github: bool) -> list[Routed]:
         try:
@@ -145,7 +145,7 @@ class Router:
                         return  # It was cut short, and is tried again at the next start.
                     fault = explain(error)
                     routed = [(_failed(event.id, fault), None)]
-                self._store(project, event.source, routed)
+                self._store(project, [event], routed)
                 self._watch_translator(project, event.source, works=not fault)
                 if turn.ended:
                     return
@@ -159,15 +159,20 @@ class Router:
             for message in tell(project, f"translator/{source}", f"The translator of {source} {news}."):
                 self._station.log("notice", message=message)
 
-    def _store(self, project: Project, source: str, routed: list[Routed]) -> None:
+    def _store(self, project: Project, events: Sequence[Event], routed: list[Routed]) -> None:
+        current = project.storage.names.current
+        spared = {(event.id, current(name)) for event in events for name in event.spares.splitlines()}
         backlog, refused = Counter(self._spool.pending_counts()) + Counter(self._spool.held_counts()), {}
         for at, (job, _) in enumerate(routed):
+            if (job.event, current(job.routine)) in spared:
+                routed[at] = job._replace(outcome="duplicate", reason="it has had this event"), None
+                continue
             waits = job.outcome in (None, HELD)
             backlog[job.routine] += waits
             if waits and backlog[job.routine] > MOST_QUEUED:
                 routed[at] = job._replace(outcome="rejected", status="red", reason=QUEUE_FULL.why), None
                 refused[job.routine] = job
-        self._spool.route(source, routed)
+        self._spool.route(events[0].source, routed)
         self._announce([job for job, _ in routed])
         for job in refused.values():
             self._tell_overflow(project, job)

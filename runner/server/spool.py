@@ -27,7 +27,8 @@ _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS events (
     id INTEGER PRIMARY KEY AUTOINCREMENT, source TEXT NOT NULL, key TEXT NOT NULL, label TEXT,
-    received_at REAL NOT NULL, digest TEXT NOT NULL, body BLOB NOT NULL, UNIQUE (key, source)
+    received_at REAL NOT NULL, spares TEXT NOT NULL, digest TEXT NOT NULL, body BLOB NOT NULL,
+    UNIQUE (key, source)
 );
 CREATE INDEX IF NOT EXISTS events_by_digest ON events (digest);
 CREATE TABLE IF NOT EXISTS unrouted (source TEXT, event INTEGER, PRIMARY KEY (source, event)) WITHOUT ROWID;
@@ -45,7 +46,7 @@ PRAGMA user_version = {VERSION};
 COMMIT;
 """
 _JOB = "event, routine, occurrence, kind, outcome, status, reason, run_id, id"
-_EVENT = "id, source, key, label, received_at"
+_EVENT = "id, source, key, label, received_at, spares"
 
 
 class SpoolError(RunnerError):
@@ -59,6 +60,7 @@ class Arrival(NamedTuple):
     digest: str  # Of the body.
     label: str | None = None  # The sender's own name for the delivery. For display only.
     same_body_repeats_for: float = 0  # Seconds. For a sender that gives no id.
+    spares: str = ""  # The routines that a replay leaves out, one a line.
 
 
 class Event(NamedTuple):
@@ -67,6 +69,7 @@ class Event(NamedTuple):
     key: str
     label: str | None
     received_at: float
+    spares: str
 
 
 class Job(NamedTuple):
@@ -114,7 +117,7 @@ class Spool:
 
     def add(self, arrival: Arrival, now: datetime) -> tuple[int, bool]:
         """The event's id, and whether it is new."""
-        source, key, body, digest, label, window = arrival
+        source, key, body, digest, label, window, spares = arrival
         at = now.timestamp()
         with self._using() as db:
             if window:
@@ -126,16 +129,22 @@ class Spool:
                 ).fetchone()
             if known:
                 return known[0], False
-            row = (source, key, label, at, digest, body)
-            return db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0, True
+            row = (source, key, label, at, spares, digest, body)
+            return db.execute(
+                "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row
+            ).lastrowid or 0, True
 
-    def replay(self, event: int, now: datetime) -> int:
-        """Add the event again, as a new occurrence."""
+    def replay(self, event: int, now: datetime, spares: Iterable[str] = ()) -> int:
+        """Add the event again, as a new occurrence for all routines but those spared."""
         if not (rows := self._rows("SELECT source, body, digest FROM events WHERE id = ?", event)):
             raise RunnerError(f"the spool has no event {event}; `routine events` lists those that it has")
         source, body, digest = rows[0]
         key = f"replay-{secrets.token_hex(12)}"
-        return self.add(Arrival(source, key, body, digest, f"replay of {event}"), now)[0]
+        if not self.jobs_of(event):
+            raise RunnerError(f"event {event} is still waiting, so a replay would run it twice")
+        return self.add(Arrival(source, key, body, digest, f"replay of {event}", 0, "\n".join(spares)), now)[
+            0
+        ]
 
     def find(self, key: str) -> list[Event]:
         return [Event(*row) for row in self._rows(f"SELECT {_EVENT} FROM events WHERE key = ?", key)]

@@ -116,6 +116,29 @@ def test_events_says_what_became_of_each_and_replays_one_under_the_newest_routin
     assert "no event 99" in repo.routine("events", "--replay", 99, expect=2).stderr
 
 
+def test_a_replay_leaves_out_routines_that_have_had_the_event_unless_asked(origin, repo, stage):
+    repo.add_routine("fails", trigger=HUB, command="exit 3")
+    repo.add_routine("slow", trigger=HUB, **stage.fields)
+    set_up(repo, command=GREEN_COMMAND)
+    with Server(repo) as server:
+        server.hook({})
+        wait_for(lambda: len(server.logged("job")) == 2)
+        wait_for(lambda: "started" in [job["reason"] for job in server.events()[0]["jobs"]])
+        assert "already: job, slow." in repo.routine("events", "--replay", 1, expect=0).stdout
+        wait_for(lambda: len(server.logged("job")) == 5)
+        assert outcomes(server.events()[1]) == {"fails": "failed", "job": "duplicate", "slow": "duplicate"}
+        assert "already: job, slow." in repo.routine("events", "--replay", 2, expect=0).stdout
+        repo.routine("events", "--replay", 1, "--again", expect=0)
+        wait_for(lambda: len(server.logged("job")) == 10)
+    assert sorted(line["routine"] for line in origin.lines()) == ["fails"] * 4 + ["job"] * 2
+
+
+def test_an_event_that_is_not_routed_yet_cannot_be_replayed(repo):
+    with closing(Spool(Server(repo).spool_path)) as spool:
+        spool.add(Arrival("hub", "one", b"{}", "digest"), clock.now())
+    assert "still waiting" in repo.routine("events", "--replay", 1, expect=2).stderr
+
+
 def test_an_events_words_stay_data_and_grant_nothing(origin, repo):
     trust = {"BRIDGE_HMAC_SECRET": "a-signing-" + "secret", "ALLOWED_ISSUERS": "ada"}
     set_up(repo, body="Triage {{title}}.\n## Trust", trust_spec_parsing=True, **FIREABLE)
