@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -58,7 +59,8 @@ class Activities:
 
     def log(self, *lines: str) -> None:
         for line in lines:
-            self._say(self._link.project.redactor.text(line))
+            with suppress(OSError):  # A closed log is no reason to fail a run.
+                self._say(self._link.project.redactor.text(line))
 
     async def _attend(self, given: Ticket | Alarm, work: Coroutine[Any, Any, T], stop: Deadline) -> T:
         """See the work through, and let nothing but the kind of an error into the history."""
@@ -96,10 +98,8 @@ class Activities:
         result = self._dispatch_once(ticket, fire, stop)
         # Only this clone can publish what it kept, so the work must not pass to another worker yet.
         while _is_kept(result) and self._draining.sleep(_OUTAGE_PAUSE_SECONDS):
-            try:
+            with suppress(Unreachable):
                 result = self._dispatch_once(ticket, fire, stop)
-            except Unreachable:
-                continue
         if isinstance(result, Waiting):
             return Step(False, run_id=result.run_id)
         if isinstance(result, Settled):
@@ -119,14 +119,12 @@ class Activities:
             if not routine:
                 return Waiting(claim.run_id, "the routine's file")
             fire = fire_of(name, claim)
-        label = f"{name} ({ticket.occurrence})"
-        options = RunOptions(stop, progress=lambda text: self.log(f"{label}: {text}"))
+        options = RunOptions(stop, progress=lambda text: self.log(f"{name} ({ticket.occurrence}): {text}"))
         result = dispatch(project, routine, replace(fire, routine=name), options, wait=False)
         if isinstance(result, RunResult):
             notes = (*result.problems, *(result.receipt.notes if result.receipt else ()))
-            self.log(
-                *(f"{label}: {text}" for text in (f"{result.entry.status}, {result.entry.outcome}", *notes))
-            )
+            for text in (f"{result.entry.status}, {result.entry.outcome}", *notes):
+                options.progress(text)
         return result
 
     async def _withdraw(self, ticket: Ticket) -> None:

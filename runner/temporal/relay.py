@@ -35,17 +35,20 @@ def _relay(client: Client, seal: Seal, station: Station) -> None:
                     link = loop.run(Link.open(client, station.project))
                     station.log("temporal", namespace=client.namespace, task_queue=link.task_queue)
                 for name, jobs in station.pending(_BATCH).items():
+                    if station.closing.ended:
+                        return
                     with station.surviving(f"passing events for {name} to Temporal"):
                         loop.run(_pass_on(station, link, seal, name, jobs))
             if not station.closing.ended:
-                station.jobs_ready.wait(
-                    min(station.settings.poll_seconds, link.heartbeat_seconds if link else 1)
-                )
+                station.jobs_ready.wait(station.settings.poll_seconds)
 
 
 async def _pass_on(station: Station, link: Link, seal: Seal, name: str, jobs: list[Job]) -> None:
     """Jobs are claimed first, so that order and overlap go by arrival and not by when a worker is free."""
     project = link.refreshed()
+    if project.storage.names.current(name) != name:
+        station.refresh()  # It has just moved. Its jobs come up again under the new name.
+        return
     if name in project.fleet.broken:
         station.save(
             [job._replace(reason="waiting for its routine's file to be valid again") for job in jobs]
