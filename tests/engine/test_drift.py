@@ -11,6 +11,8 @@ from runner.git.tree import WorkTree
 from runner.ledger.entry import Entry
 from runner.routine.config import load_config
 from runner.routine.parse import parse_routine
+from runner.state import endings
+from runner.state.due import Missed
 from runner.state.fleet import Claim, Pause, RoutineState
 from tests.support.repos import routine_text
 
@@ -204,3 +206,17 @@ def test_missed_fires_are_shown_until_the_routine_is_back_in_step(subject):
         "missed"
     ]
     assert decide(subject(entries=[line(later), *caught_up]), later, GRACE).findings == ()
+
+
+def test_missed_fires_are_told_with_their_number(subject):
+    ending = endings.missed(Missed(MONDAY - 48 * HOUR, MONDAY - 2 * HOUR, 47), "latest")
+    bullets = endings.bullets(ending, Claim("run", iso(MONDAY - 2 * HOUR), "schedule", MONDAY))
+    entries = [line(MONDAY), line(MONDAY, "amber", outcome="missed", bullets=bullets)]
+    (finding,) = decide(subject(entries=entries), MONDAY, GRACE).findings
+    assert "No tick came in time for 47 fires" in finding.detail
+
+
+def test_a_fire_that_waits_in_the_queue_past_the_grace_is_silent_and_says_where_it_is(subject):
+    queue = [Claim("run", iso(MONDAY - 7 * HOUR), "schedule", MONDAY)]
+    result = decide(subject(state=RoutineState(queue=queue)), MONDAY, GRACE)
+    assert result.state == "silent" and "is still queued" in result.detail

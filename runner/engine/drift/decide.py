@@ -90,6 +90,8 @@ def _reporting(subject: Subject, now: datetime, grace: timedelta) -> tuple[State
         return "silent", f"{heard}, and maxAgeHours is {subject.max_age_hours:g}"
     if subject.state and any(lease.occurrence == iso(owed) for lease in subject.state.live_leases(now)):
         return "ok", f"the fire at {iso(owed)} is running now"
+    if subject.state and any(claim.occurrence == iso(owed) for claim in subject.state.queue):
+        return "silent", f"the fire at {iso(owed)}, {_ago(owed, now)}, is still queued for a tick; {heard}"
     return "silent", f"nothing for the fire at {iso(owed)}, {_ago(owed, now)}; {heard}"
 
 

@@ -32,9 +32,9 @@ def findings(entries: Sequence[Entry], now: datetime, *, has_tools: bool) -> Ite
     shown_from = min(now - _MISSED_SHOWN_FOR, runs[1].ts if runs[1:] else entries[-1].ts) if entries else now
     missed = (entry for entry in entries if entry.outcome in ("missed", "lost") and entry.ts >= shown_from)
     if newest := next(missed, None):
-        yield Finding(
-            "missed", f"a fire was recorded as {newest.outcome} at {iso(newest.ts)}{_first_bullet(newest)}"
-        )
+        # Its first bullet names one fire, and its second says why and how many.
+        said = ". ".join(newest.bullets[:2])
+        yield Finding("missed", said or f"a fire was recorded as {newest.outcome} at {iso(newest.ts)}")
     worked = [run for run in runs if run.outcome != "idle"]
     past = [run for run in worked[1:] if run.status != "red"][:RUNS_COMPARED]
     if len(past) >= _FEWEST_COMPARED:
