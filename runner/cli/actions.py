@@ -15,7 +15,7 @@ def command() -> None:
     """The steps that generated workflows call. Each also writes the job's summary."""
 
 
-@command.command()
+@command.command(short_help="Run a routine for the job's event.")
 @click.argument("name")
 @json_option
 def run(name: str, as_json: bool) -> int:
@@ -32,7 +32,7 @@ def run(name: str, as_json: bool) -> int:
         return show_tick(ticked, as_json)
 
 
-@command.command()
+@command.command(short_help="Start waiting jobs, and alert on drift.")
 @json_option
 def watchdog(as_json: bool) -> int:
     """Start the jobs of routines that are waiting, alert on drift and ping the heartbeat."""
@@ -47,7 +47,7 @@ def watchdog(as_json: bool) -> int:
     return watched.exit_code
 
 
-@command.command()
+@command.command(short_help="Check a pull request.")
 @click.option("--base", required=True, metavar="REV", help="What the pull request is to be merged into.")
 @json_option
 def check(base: str, as_json: bool) -> int:

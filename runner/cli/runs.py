@@ -34,7 +34,8 @@ def command(name: str | None, failed: bool, since: str | None, limit: int, local
         print_json({"ok": True, "runs": listed, "notes": notes})
         return 0
     if runs:
-        print_painted(*table(_HEADINGS, (_row(run, run.run_id in parked) for run in runs), {"TOOK", "COST"}))
+        rows = (_row(run, run.run_id in parked) for run in runs)
+        print_painted(*table(_HEADINGS, rows, {"TOOK", "COST"}, spare=("TOOK", "COST")))
     else:
         say(f"No {'red ' * failed}runs{f' of {name}' if name else ''}{f' since {since}' if since else ''}.")
     for note in notes:

@@ -51,7 +51,8 @@ def _lines(run: Run) -> Iterator[str]:
         yield from _section("Response", printable(run.response).strip("\n").split("\n"))
     if run.timeline:
         headings = ("AT", "SPENT", "STEP", "DETAIL")
-        yield from _section("Timeline", table(headings, map(_step, run.timeline), {"AT", "SPENT"}, margin=2))
+        steps = table(headings, map(_step, run.timeline), {"AT", "SPENT"}, margin=2, wrap=True)
+        yield from _section("Timeline", steps)
     yield from _section("Files", map(paint, run.files))
     yield from _section("Discarded", map(paint, run.discarded))
     facts = [*facts_of(entry), *([("Link", entry.link)] if entry.link else [])]

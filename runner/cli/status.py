@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from runner.cli.output import json_option, print_json
-from runner.cli.table import Cell, paint, print_painted, table
+from runner.cli.table import Cell, paint, print_painted, table, wrapped
 from runner.engine.project import Project
 from runner.engine.queries.archive import Archive
 from runner.engine.queries.overview import Overview, Standing, overview
@@ -41,9 +41,11 @@ def _concerns(fleet: Overview) -> Iterator[str]:
         yield ""
     width = max((len(concern.label) for concern in fleet.concerns), default=0) + 2
     for concern in fleet.concerns:
-        subject = f"{paint(concern.routine, 'strong')}: " if concern.routine else ""
         label = paint(concern.label, concern.level) + " " * (width - len(concern.label))
-        yield f"{label}{subject}{paint(concern.detail)}"
+        subject = paint(f"{concern.routine}:") if concern.routine else ""
+        first, *rest = wrapped(f"{subject} {concern.detail}", width)
+        yield label + paint(subject, "strong") + first.removeprefix(subject)
+        yield from (" " * width + line for line in rest)
         if concern.run_id:
             yield " " * width + paint(f"routine show {concern.run_id}", "quiet")
 
@@ -54,7 +56,7 @@ def _routines(fleet: Overview) -> Iterator[str]:
         headings = ("STATE", "ROUTINE", "RECENT", "LAST", "NEXT", "MONTH", "LATEST")
         spent = {row.name: row.month_usd for row in fleet.costs.routines}
         rows = (_row(standing, spent.get(standing.name), fleet) for standing in fleet.routines)
-        yield from table(headings, rows, right={"MONTH"})
+        yield from table(headings, rows, right={"MONTH"}, spare=("NEXT", "RECENT"))
 
 
 def _row(standing: Standing, usd: float | None, fleet: Overview) -> list[str | Cell]:

@@ -96,6 +96,7 @@ def test_each_command_has_a_json_form(fleet, tmp_path):
         (["runs", "reprot"], "did you mean report?"),
         (["runs", "--since", "Tuesday"], "is not a date and time"),
         (["show", "nothing"], "there is no run nothing"),
+        (["show", "reprot"], "did you mean report?"),
         (["cost", "--month", "9999-12"], "has not begun"),
         (["dashboard", "--out", "README.md"], "is a file"),
     ],
@@ -115,6 +116,15 @@ def test_a_terminal_gets_colour_and_lines_that_fit(fleet):
     assert "\x1b[31mred" in on_a_terminal(fleet[0], "runs")
     lines = on_a_terminal(fleet[0], "runs", NO_COLOR="1", COLUMNS="105").splitlines()
     assert max(map(len, lines)) == 105 and lines[-1].endswith("…") and "\x1b" not in "".join(lines)
+
+
+@pytest.mark.parametrize("columns", [70, 80, 100])
+def test_a_narrow_terminal_still_shows_what_was_found(fleet, columns):
+    clone, red = fleet
+    for command in ("status", "runs"):
+        shown = on_a_terminal(clone, command, NO_COLOR="1", COLUMNS=str(columns))
+        assert BULLETS[0][:20] in shown and red["run_id"] in shown
+        assert max(map(len, shown.splitlines())) <= columns
 
 
 def test_completion_offers_names_and_the_run_ids_that_were_last_listed(fleet, tmp_path):
@@ -145,5 +155,5 @@ def test_widgets_that_break_the_schema_make_the_run_red_and_leave_the_last_good_
         repo.write("next.json", json.dumps({"widgets": [{"type": "text", "title": "Today", **widget}]}))
         repo.push()
         shown = repo.routine("run", "home-dashboard", expect=code).stdout
-    assert f"{WIDGETS_PATH}:1: widgets needs text" in shown
+    assert f"{WIDGETS_PATH}:1: item 1 of widgets needs text" in shown
     assert "All is well" in origin.read(WIDGETS_PATH)

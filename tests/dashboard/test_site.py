@@ -70,7 +70,7 @@ def test_faulty_widgets_are_explained_and_the_rest_of_the_page_stands(repo):
     repo.add_routine("x")
     repo.write(WIDGETS_PATH, '{"widgets": [\n{"type": "stat", "title": "Open"}]}')
     index = site_of(repo)["index.html"].decode()
-    assert f"{WIDGETS_PATH}:2: widgets needs value" in index and routine_page("x") in index
+    assert f"{WIDGETS_PATH}:2: item 1 of widgets needs value" in index and routine_page("x") in index
 
 
 def test_a_declared_secret_that_reached_the_ledger_stays_off_every_page(repo):
