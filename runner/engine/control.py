@@ -22,14 +22,17 @@ class Resumed(NamedTuple):
     messages: tuple[str, ...]
 
 
-def pause(project: Project, name: str, reason: str | None = None) -> Paused:
+def pause(project: Project, name: str, reason: str | None = None, *, by_run: str | None = None) -> Paused:
+    """`by_run` is the run of an agent that asks, which leaves an earlier pause as it is."""
     routine = _known(project, name)
 
     def change(tx: Transaction) -> Paused:
         with Roster(project, tx, name, routine) as roster:
             state, before = roster.state, roster.state.paused
-            if reason or not before:
-                state.paused = Pause(before.at if before else roster.now, _one_line(project, reason))
+            if not before:
+                state.paused = Pause(roster.now, _one_line(project, reason), by_run)
+            elif not by_run:
+                state.paused = Pause(before.at, _one_line(project, reason) or before.reason)
             if routine:
                 roster.sweep()
         running = tuple(lease.run_id for lease in state.live_leases(roster.now))

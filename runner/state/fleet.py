@@ -47,6 +47,7 @@ class Claim:
 class Pause:
     at: datetime
     reason: str | None = None
+    by_run: str | None = None  # The run of the agent that paused it, until a person confirms that.
 
 
 @dataclass

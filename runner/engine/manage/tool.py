@@ -118,9 +118,10 @@ class Routines:
         archive = self._archive()
         name = lookups.declared(archive, self._name(given))
         reason = ": ".join(filter(None, (f"by {self._caller.routine.name}", given.get("text"))))
+        run_id = self._caller.lease.run_id
         return self._change(
             f"pause {name}",
-            lambda: {"paused": name, **control.pause(archive.project, name, reason)._asdict()},
+            lambda: {"paused": name, **control.pause(archive.project, name, reason, by_run=run_id)._asdict()},
         )
 
     def _fire(self, given: Arguments) -> Answer:

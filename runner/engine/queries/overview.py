@@ -13,6 +13,7 @@ from runner.engine.queries.archive import Archive
 from runner.engine.queries.cost import Costs, costs
 from runner.engine.queries.runs import whole_run
 from runner.engine.queries.wording import counted
+from runner.ledger.draft import name_some
 from runner.ledger.entry import STATUSES, Entry
 from runner.names import workspace_of
 from runner.routine.model import Routine
@@ -27,6 +28,7 @@ HEALTH = (
     *("amber", "running", "green", "new", "pending", "paused", "disabled"),
 )
 RECENT_RUNS = 10
+_FEWEST_IN_AN_OUTAGE = 3
 _NOT_A_RESULT = ("skipped", "coalesced", "replaced", "missed", "dispatched")
 
 
@@ -134,6 +136,7 @@ def overview(archive: Archive) -> Overview:
     standings += [_unwatched(archive, name) for name in others]
     standings.sort(key=lambda one: (HEALTH.index(one.health), one.name))
     concerns = [concern for standing in standings for concern in _concerns(archive, standing)]
+    concerns = _outage_as_one(concerns, standings)
     told = {concern.run_id for concern in concerns if concern.kind == "amber"}
     concerns += [concern for concern in _posts(archive) if not concern.run_id or concern.run_id not in told]
     concerns += [*_parked(archive), *_late_reminders(archive), *_caps(spend)]
@@ -178,11 +181,28 @@ def _concerns(archive: Archive, standing: Standing) -> Iterator[Concern]:
         # Where the runner lowered nothing, any of the bullets may be the one that says what went wrong.
         cause = "; ".join(whole_run(archive, last).reasons[:1] or last.bullets) or "it gave no reason"
         yield Concern(last.status, last.status, name, streak or cause, run_id)
+    elif drift.state == "paused" and (pause := archive.states[name].paused) and pause.by_run:
+        advice = f"`routine resume {name}` lifts that, and `routine pause {name}` confirms it"
+        yield Concern("amber", "paused", name, f"it was paused {pause.reason}; {advice}", pause.by_run)
     for finding in drift.findings:
         if finding.kind in ("hollow", "cost_jump"):
             yield Concern("amber", finding.kind, name, finding.detail, run_id)
         elif finding.kind == "missed" and not (last and last.outcome == "lost"):
             yield Concern("amber", finding.kind, name, finding.detail)
+
+
+def _outage_as_one(concerns: list[Concern], standings: Sequence[Standing]) -> list[Concern]:
+    """When ticks stop, every routine misses fires, and a row for each would bury the other concerns."""
+    outcomes = {one.name: {entry.outcome for entry in one.recent} & {"missed", "lost"} for one in standings}
+    names = [
+        str(c.routine) for c in concerns if c.kind == "missed" and outcomes[str(c.routine)] == {"missed"}
+    ]
+    if len(names) < _FEWEST_IN_AN_OUTAGE:
+        return concerns
+    detail = f"no tick came in time for fires of {name_some(sorted(names))}; `routine drift` lists them"
+    folded = set(names)
+    others = [one for one in concerns if one.kind != "missed" or one.routine not in folded]
+    return [*others, Concern("amber", "missed", None, detail)]
 
 
 def _posts(archive: Archive) -> Iterator[Concern]:

@@ -9,6 +9,7 @@ import pytest
 from runner.agent.tools.tool import ToolDenied, ToolFailed
 from runner.clock import Deadline
 from runner.engine.audience import addressed
+from runner.engine.control import pause
 from runner.engine.manage.caller import Caller
 from runner.engine.manage.reminders import draft_reminder, list_reminders, set_reminder
 from runner.engine.manage.tool import MOST_CHANGES, Routines
@@ -142,6 +143,14 @@ def test_a_paused_routine_says_who_paused_it_and_is_not_fired(here, call):
     assert here.state("team/a").paused.reason == "by team/boss: It fails"
     with pytest.raises(ToolFailed, match="will not run: The routine has been paused"):
         call("fire", name="a")
+    assert here.state("team/a").paused.by_run
+
+
+def test_an_agent_leaves_a_persons_pause_as_it_is(here, call):
+    pause(here.project, "team/a", "Until the audit ends")
+    call("pause", name="a", text="It fails")
+    paused = here.state("team/a").paused
+    assert (paused.reason, paused.by_run) == ("Until the audit ends", None)
 
 
 def test_creating_and_editing_only_open_pull_requests_with_the_routine_disabled(origin, api, call):

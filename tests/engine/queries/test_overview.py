@@ -1,6 +1,7 @@
 import json
 from datetime import timedelta
 
+from runner.engine.control import pause
 from runner.engine.queries.archive import Archive, in_workspace
 from runner.engine.queries.overview import overview
 from runner.state.reminders import UNATTACHED, Reminder, save_reminder
@@ -71,3 +72,22 @@ def test_a_reminder_that_no_tick_has_sent_needs_attention(repo):
         project_at(repo).store.transact(lambda tx, reminder=reminder: save_reminder(tx, reminder))
     (concern,) = overview_of(repo).concerns
     assert concern.detail.startswith("1 reminder overdue, from 2026-06-18T03:20:00Z")
+
+
+def test_fires_that_many_routines_missed_are_one_concern(repo):
+    for name in "abc":
+        repo.add_routine(name)
+        missed = run_at(name, NOW - 2 * HOUR, status="amber", outcome="missed")
+        write_runs(repo, [missed, run_at(name, NOW - HOUR)])
+    (concern,) = overview_of(repo).concerns
+    assert (concern.kind, concern.routine) == ("missed", None) and "a, b, c" in concern.detail
+
+
+def test_a_pause_by_an_agent_needs_attention_until_a_person_confirms_it(repo):
+    repo.add_routine("x")
+    repo.push()
+    pause(project_at(repo).on_remote(), "x", "by fixer: it fails", by_run="run-of-fixer")
+    (concern,) = overview_of(repo).concerns
+    assert (concern.kind, concern.run_id) == ("paused", "run-of-fixer") and "by fixer" in concern.detail
+    pause(project_at(repo).on_remote(), "x")
+    assert overview_of(repo).concerns == []
