@@ -35,13 +35,15 @@ class Run(NamedTuple):
     @property
     def reasons(self) -> list[str]:
         """Why the status is lower than was claimed."""
-        posts = [f"The post to {channel} is {how}" for channel, how in self.troubled_posts.items()]
+        posts = self.troubled_posts if self.entry.status != "red" else []
         return list(dict.fromkeys([*_texts(self.record.get("reasons")), *self.entry.notes, *posts]))
 
     @property
-    def troubled_posts(self) -> dict[str, str]:
+    def troubled_posts(self) -> list[str]:
         posts = {channel: _part(post) for channel, post in (self.entry.delivery or {}).items()}
-        return {channel: f"{p.get('state')}: {p['error']}" for channel, p in posts.items() if p.get("error")}
+        return [
+            f"The post to {c} is {p.get('state')}: {p['error']}" for c, p in posts.items() if p.get("error")
+        ]
 
     @property
     def why(self) -> list[str]:
@@ -71,9 +73,10 @@ class Run(NamedTuple):
 
     @property
     def caveats(self) -> list[str]:
-        """What is missing from this account of it."""
+        """What is missing from this account of it, and trouble that did not set its status."""
         parked = "Its line is parked, and not in the ledger yet; its record lands with it"
-        return _texts([self.parked and parked, self.record_problem])
+        posts = self.troubled_posts if self.entry.status == "red" else []
+        return _texts([self.parked and parked, self.record_problem, *posts])
 
     @property
     def files(self) -> list[str]:

@@ -10,6 +10,7 @@ from runner.engine.queries.archive import Archive
 from runner.engine.queries.run import Run, Unfinished
 from runner.errors import RunnerError
 from runner.ledger.entry import Entry, Status, Unreadable, month_of_run
+from runner.routine.problems import did_you_mean
 
 USUAL_COUNT = 50
 _ALWAYS = datetime.min.replace(tzinfo=UTC)
@@ -63,6 +64,8 @@ def find_run(archive: Archive, wanted: str) -> Run | Unfinished:
     if not month_of_run(wanted) and archive.sees(wanted):
         for entry in islice(archive.reader.newest_first(wanted), 1):
             return whole_run(archive, entry)
+        for first in (run for run in unfinished_runs(archive) if run.routine == wanted):
+            return first
     # Before the ledger, where only a search of all of it shows that a run is not there.
     if unfinished := next((run for run in unfinished_runs(archive) if run.claim.run_id == wanted), None):
         return unfinished
@@ -70,7 +73,17 @@ def find_run(archive: Archive, wanted: str) -> Run | Unfinished:
         return whole_run(archive, landed)
     if parked := [entry for entry in archive.parked if entry.run_id == wanted]:
         return Run(reduce(Entry.amended, parked), {}, parked=True)
-    raise RunnerError(f"there is no run {wanted}, and no routine of that name has run; see `routine runs`")
+    raise RunnerError(_not_found(archive, wanted))
+
+
+def _not_found(archive: Archive, wanted: str) -> str:
+    fleet = archive.project.fleet
+    names = list(filter(archive.sees, (*fleet.routines, *fleet.broken)))
+    if wanted in names:
+        why = f", and its file is not valid: {fleet.broken[wanted][0]}" if wanted in fleet.broken else ""
+        return f"there is no run of {wanted} yet{why}"
+    hint = did_you_mean(wanted, names)
+    return f"there is no run {wanted}, nor a routine of that name{hint}; see `routine runs`"
 
 
 def whole_run(archive: Archive, entry: Entry) -> Run:

@@ -44,7 +44,7 @@ def test_a_run_amended_in_the_next_month_is_listed_once_with_both_lines(repo):
     write_runs(repo, [first, replace(first, ts=first.ts + DAY, cost_usd=None, delivery=post)])
     archive = archive_of(repo)
     assert list_runs(archive) == list_runs(archive, status="red") == [replace(first, delivery=post)]
-    assert find_run(archive, first.run_id).why == ["The post to slack is failed: no such channel"]
+    assert find_run(archive, first.run_id).caveats == ["The post to slack is failed: no such channel"]
 
 
 def test_a_run_is_failed_by_its_last_line(repo):
@@ -77,6 +77,20 @@ def test_a_run_is_found_by_its_id_or_its_routines_name(archive, sample):
     run = find_run(archive, sample[1]["dependency-watch"][-1].run_id)
     assert run == find_run(archive, "dependency-watch")
     assert (run.why, run.overruled_claim[0], run.classifier[0]) == ([UNMET], "green", "not done")
+
+
+def test_a_broken_routine_with_no_run_says_so(repo):
+    repo.write("routines/x.md", "No frontmatter")
+    repo.push()
+    with pytest.raises(RunnerError, match=r"no run of x yet, and its file is not valid: routines/x\.md:1"):
+        find_run(Archive.open(project_at(repo)), "x")
+
+
+def test_a_failed_post_explains_amber_but_not_red():
+    delivery = {"slack": {"state": "retrying", "error": "503"}}
+    amber, red = (Run(run_at("x", NOW, status=status, delivery=delivery), {}) for status in ("amber", "red"))
+    assert amber.why == red.caveats == ["The post to slack is retrying: 503"]
+    assert not amber.caveats and not red.reasons
 
 
 def test_a_run_with_no_line_yet_is_found(archive):
