@@ -199,7 +199,7 @@ def _starts(roster: Roster, pending: list[Job]) -> Iterator[Start]:
         ours = {job.occurrence: job for job in pending}
         for claim in roster.may_start():
             if job := ours.get(claim.occurrence):
-                yield Start(claim.claimed_at, routine, claim.occurrence, job)
+                yield Start(claim.claimed_at, routine, claim.occurrence, job._replace(run_id=claim.run_id))
         for claim in roster.for_any_runner():
             yield Start(claim.claimed_at, routine, claim.occurrence, None)
 
