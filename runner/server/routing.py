@@ -55,7 +55,8 @@ def _filtered(job: Job, routine: Routine, source: str, payload: Any) -> Job:
 class Router:
     def __init__(self, station: Station) -> None:
         self._station, self._spool = station, station.spool
-        self._translating: dict[str, bool] = {}  # Whether each connector's translator last worked.
+        self._working: dict[str, bool] = {}  # By incident, as last told.
+        self._patience = Deadline(station.project.config.lease_seconds)
         self._overflow_told: dict[str, Deadline] = {}
         self._next_prune = Deadline(0)
 
@@ -66,6 +67,7 @@ class Router:
             pause = station.settings.poll_seconds  # After a fault.
             with station.surviving("following the default branch"):
                 pause = self._route_all()
+            self._watch_following()
             if pause:
                 station.closing.sleep(pause)
             else:
@@ -146,17 +148,28 @@ class Router:
                     fault = explain(error)
                     routed = [(_failed(event.id, fault), None)]
                 self._store(project, [event], routed)
-                self._watch_translator(project, event.source, works=not fault)
+                self._watch_translator(event.source, works=not fault)
                 if turn.ended:
                     return
 
-    def _watch_translator(self, project: Project, source: str, works: bool) -> None:
+    def _watch_translator(self, source: str, works: bool) -> None:
         """Its events reach no routine, so no ledger line tells of them. Its words may quote a payload."""
-        if self._translating.get(source) != works:
-            self._translating[source] = works
-            news = "works again" if works else "is failing; `routine events` says why, and replays an event"
-            tell = recovered if works else alert
-            for message in tell(project, f"translator/{source}", f"The translator of {source} {news}."):
+        news = "works again" if works else "is failing; `routine events` says why, and replays an event"
+        self._watch(f"translator/{source}", works, f"The translator of {source} {news}.")
+
+    def _watch_following(self) -> None:
+        """A broken config or a lost remote stops every routine, and leaves no ledger line."""
+        if self._station.following:
+            self._patience = Deadline(self._station.project.config.lease_seconds)
+            self._watch("server", True, "The server can read the default branch again.")
+        elif self._patience.ended:
+            news = "cannot reach the remote, or the config is not valid, so nothing runs; its log says why"
+            self._watch("server", False, f"The server {news}. Events are kept.")
+
+    def _watch(self, incident: str, works: bool, text: str) -> None:
+        if self._working.get(incident) != works:
+            self._working[incident] = works
+            for message in (recovered if works else alert)(self._station.project, incident, text):
                 self._station.log("notice", message=message)
 
     def _store(self, project: Project, events: Sequence[Event], routed: list[Routed]) -> None:

@@ -201,6 +201,19 @@ def test_events_wait_out_an_unreachable_remote_and_a_broken_config(origin, repo)
     assert ends(origin) == ["completed"] * 2
 
 
+def test_a_config_that_stays_broken_is_alerted_once_and_so_is_its_mending(origin, repo):
+    settings = {"alerts": "slack", "leaseSeconds": 3}
+    set_up(repo, settings=settings, command=GREEN_COMMAND)
+    with Slack() as slack, Server(origin.clone(), slack.env, "--poll", 0.2):
+        repo.write("routines.config.json", "{")
+        repo.push()
+        wait_for(lambda: slack.texts)
+        set_up(repo, settings=settings, command=GREEN_COMMAND)
+        wait_for(lambda: len(slack.texts) > 1)
+    stopped, mended = slack.texts
+    assert "nothing runs" in stopped and "again" in mended
+
+
 @pytest.mark.parametrize("fault", ["remote", "config"])
 def test_a_server_restarted_during_a_fault_takes_events_as_last_defined(origin, repo, fault):
     repo.push()
