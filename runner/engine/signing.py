@@ -26,6 +26,8 @@ def sign_file(project: Project, name: str, content: bytes, issuer: str | None, v
         if issuer:
             given = fields.get("issued_by")
             fields["issued_by"] = {**(given if isinstance(given, dict) else {}), "linear_user_id": issuer}
+        elif "issued_by" not in fields:
+            raise specs.Rejected("it names no issuer; give --issuer")
         fields.setdefault("nonce", str(uuid.uuid4()))
         fields.setdefault("expires_at", iso(now + valid_for))
         specs.require_unexpired(specs.spec_of(fields), now)

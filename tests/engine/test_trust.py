@@ -183,7 +183,7 @@ def test_sign_follows_the_config_and_names_the_line_of_a_fault(origin, repo):
     assert text.startswith("<spec>\n") and "\u202e" not in text
     repo.routine("run", "job", "--text", text, expect=0)
     assert trail(origin)[-1] == ("completed", "green", "complete")
-    assert "linear_user_id" in repo.routine("sign", "spec.json", expect=2).stderr
+    assert "--issuer" in repo.routine("sign", "spec.json", expect=2).stderr
     assert "KEY" in repo.routine("sign", "spec.json", env={"KEY": ""}, expect=2).stderr
     slip = '{"scope": {"intent": "x"}, "budget": {"max_cost": 1}}'
     assert "only max_cost_usd" in repo.routine("sign", "--issuer", "lin", stdin=slip, expect=2).stderr
