@@ -19,6 +19,23 @@ CHANNEL_TYPES: Mapping[str, Mapping[str, str]] = {
     "webhook": {"urlEnv": "ROUTINE_WEBHOOK_URL", "secretEnv": "ROUTINE_WEBHOOK_SECRET"},
     "apprise": {"urlEnv": "APPRISE_URL"},
 }
+# The settings that each type reads, without "Env".
+_LINEAR_READS = ("token", "apiUrl", "team", "project", "ticketPrefix")
+_GITHUB_READS = ("token", "apiUrl", "repo", "ticketPrefix", "labels")
+_READS = {
+    "slack": ("url",),
+    "discord": ("url", "threadId"),
+    "telegram": ("token", "apiUrl", "chatId", "threadId"),
+    "linear-comment": (*_LINEAR_READS, "issue"),
+    "linear-ticket": _LINEAR_READS,
+    "github-issue": _GITHUB_READS,
+    "github-comment": (*_GITHUB_READS, "issue"),
+    "email": ("url", "from", "to"),
+    "webhook": ("url", "secret", "idempotent"),
+    "apprise": ("url",),
+}
+_SLACK_BOT_READS = ("token", "apiUrl", "channel", "chatId", "threadId")
+_SMTP_HOST_READS = ("host", "port", "security", "username", "password", "from", "to")
 # The keys that stand in for a type's URL.
 _INSTEAD_OF_URL = {"slack": "tokenEnv", "email": "host"}
 # What a routine may set beside `channel`, and the setting that each overrides.
@@ -45,6 +62,15 @@ class ChannelSpec:
     def variables(self) -> list[str]:
         """The names of the environment variables that it reads. It needs them all."""
         return [name for key, name in self.settings.items() if key.endswith("Env")]
+
+    def reads(self, key: str) -> bool:
+        """Whether that setting makes any difference to it."""
+        read: tuple[str, ...] = _READS[self.type]
+        if self.type == "slack" and "tokenEnv" in self.settings:
+            read = _SLACK_BOT_READS
+        elif self.type == "email" and "urlEnv" not in self.settings:
+            read = _SMTP_HOST_READS
+        return key.removesuffix("Env") in read
 
     def missing_variables(self, env: Mapping[str, str]) -> list[str]:
         return [name for name in self.variables if not env.get(name, "").strip()]

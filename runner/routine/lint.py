@@ -15,6 +15,7 @@ from runner.routine.model import Routine
 from runner.routine.parse import Parsed
 from runner.routine.problems import Report, Where, did_you_mean, line_at
 from runner.routine.quiet import regex_problem
+from runner.routine.unused import unused_channel_keys, unused_fields
 
 _REFUSED = "so preflight will refuse the run"
 _UNFILLED = re.compile(r"<[\w -]+>|\{\{[^{},]*\}\}|\$\(|\$\{|YYYY-MM|%Y")
@@ -40,6 +41,7 @@ def lint_routine(parsed: Parsed, config: Config, defined: Defined) -> None:
         *_settings(routine, parsed),
         *_evidence(routine, defined),
         *_references(routine, config, defined),
+        *unused_fields(routine, config, parsed.report.lines),
     )
     for where, message in fields:
         parsed.report.warn(where, message)
@@ -52,6 +54,8 @@ def lint_config(config: Config, report: Report, routines: Collection[str]) -> No
     channels = config.channel_names()
     if config.alerts and config.alerts not in channels:
         report.warn(("alerts",), f"alerts: {_no_channel(config.alerts, channels, 'so no alert can be sent')}")
+    for where, message in unused_channel_keys(config):
+        report.warn(where, message)
     for name, workspace in config.workspaces.items():
         for channel in (one for one in workspace.channels if one not in channels):
             message = _no_channel(channel, channels, "so granting it does nothing")

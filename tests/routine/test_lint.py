@@ -23,6 +23,22 @@ import pytest
         ("expect: reports/<name>", "expect: reports/job matches only a file"),
         ("expect: out/*.md\ntools: Read, Grep", "add Write"),
         ("verify: pytest 2>&1 | tail -20", "exits as tail does"),
+        ("model: opus\ncommand: make", "model has no effect beside `command`"),
+        ("tools: Bash\ncommand: make", "tools has no effect"),
+        (
+            "budget: {max_runtime_minutes: 1, max_tool_calls: 5}\ncommand: make",
+            "budget.max_tool_calls has no",
+        ),
+        ("max_parallel: 4", "set overlap: parallel"),
+        ("catch_up: all", "catch_up has no effect"),
+        ("trigger: {connector: shop, filter: a == 1, from: writers}", "trigger.from has no effect"),
+        ("routine_token_env_key: T", "without routine_id_env_key"),
+        ("routine_id_env_key: I", "without routine_token_env_key"),
+        ("network: false\ncommand: make", "outside the sandbox"),
+        ("sandbox: bubblewrap\ngate: make", "outside the sandbox"),
+        ("network: false\nsandbox: none\ntools: Bash", "leaves the network open"),
+        ("delivery: {channel: github-issue, issue: 4}", "issue has no effect on the github-issue channel"),
+        ("delivery: [{channel: slack, thread_id: '1'}]", "thread_id has no effect"),
         ("escalates_to: ceo", "`delivery` is told instead"),
         ("trust_spec_parsing: true\nroutine_id_env_key: ID\nroutine_token_env_key: T", "trust specs"),
     ],
@@ -67,6 +83,9 @@ def test_wording_that_will_not_work_unattended_warns_at_its_line(folder, sentenc
         ("", "Do not use Bash. Never call the Workflow tool. Don't say good morning."),
         ("", "Read the Task list, then check each Workflow file and the Bash scripts."),
         ("", "Count runs from 09:00 UTC, 9am GMT and 2027-01-01T10:30:00Z on localhost:8080, 3 among 5."),
+        ("overlap: parallel\nmax_parallel: 4\nschedule: '@daily'\ncatch_up: all", "Go."),
+        ("network: false\ncommand: make\nverify: make check", "Go."),
+        ("delivery: {channel: github-comment, issue: 4, repo: a/b}", "Go."),
         ("tools: Bash", "Use Bash to count them."),
         ("timezone: Asia/Tokyo", "List the meetings before 9am."),
         ("at: 2030-01-01 09:00", "Just this once, tidy the docs."),
@@ -122,3 +141,25 @@ def test_a_routine_in_a_file_that_never_runs_warns(folder, name, text, warns):
     folder.write(f"routines/{name}", text)
     found = [(problem.path, problem.severity) for problem in folder.problems()]
     assert found == [(f"routines/{name}", "warning")] * warns
+
+
+def test_defaults_that_do_not_suit_a_routine_draw_no_warning(folder):
+    folder.configure(defaults={"model": "opus", "max_parallel": 3, "catch_up": "all"})
+    folder.put("command: make")
+    assert folder.problems() == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "unused"),
+    [
+        ({"type": "slack", "urlEnv": "U", "channel": "#ops"}, ["channel"]),
+        ({"type": "slack", "tokenEnv": "T", "channel": "#ops"}, []),
+        ({"type": "discord", "secretEnv": "S"}, ["secretEnv"]),
+        ({"type": "email", "urlEnv": "U", "port": 25}, ["port"]),
+        ({"type": "email", "host": "mail", "port": 25, "passwordEnv": "P", "to": "a@example.com"}, []),
+    ],
+)
+def test_a_key_that_a_channel_does_not_read_warns(folder, settings, unused):
+    folder.configure(channels={"ops": settings})
+    found = [(problem.severity, problem.message.split()[0]) for problem in folder.problems()]
+    assert found == [("warning", f"channels.ops.{key}") for key in unused]

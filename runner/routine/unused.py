@@ -1,0 +1,68 @@
+"""Settings that are valid, but that nothing reads where they stand."""
+
+from collections.abc import Container, Iterator
+
+from runner.routine.channels import DESTINATION_OPTIONS, find_channel
+from runner.routine.config import Config
+from runner.routine.model import Routine
+from runner.routine.problems import Where, dotted
+
+_FOR_THE_MODEL: tuple[Where, ...] = (
+    ("model",),
+    ("maxTurns",),
+    ("tools",),
+    ("mcpServers",),
+    ("skills",),
+    ("budget", "max_tool_calls"),
+)
+
+
+def unused_fields(routine: Routine, config: Config, own: Container[Where]) -> Iterator[tuple[Where, str]]:
+    """`own` holds the keys of the routine's file. A fleet's default need not suit every routine."""
+    for where, why in _without_effect(routine):
+        if where in own:
+            yield where, f"{dotted(where)} has no effect {why}"
+    for destination in routine.delivery:
+        if spec := find_channel(config.channels, destination.channel):
+            for option in destination.options:
+                if not spec.reads(DESTINATION_OPTIONS[option]):
+                    message = f"{option} has no effect on the {spec.type} channel {spec.name}; remove it"
+                    yield ("delivery", option), f"delivery: {message}"
+
+
+def unused_channel_keys(config: Config) -> Iterator[tuple[Where, str]]:
+    for name, settings in config.channels.items():
+        if spec := find_channel(config.channels, name):
+            for key in settings:
+                if key != "type" and not spec.reads(key):
+                    where = ("channels", name, key)
+                    yield where, f"{dotted(where)} has no effect on this {spec.type} channel; remove it"
+
+
+def _without_effect(routine: Routine) -> Iterator[tuple[Where, str]]:
+    if routine.command:
+        yield from ((where, "beside `command`, which calls no model; remove it") for where in _FOR_THE_MODEL)
+    if routine.overlap != "parallel":
+        yield ("max_parallel",), f"under overlap: {routine.overlap}; set overlap: parallel"
+    if not routine.timer:
+        yield ("catch_up",), "without `schedule` or `at`; remove it"
+    if routine.trigger and routine.trigger.connector:
+        yield ("trigger", "from"), "on a connector's events; choose among senders with `filter`"
+    if not routine.routine_id_env_key:
+        yield ("routine_token_env_key",), "without routine_id_env_key; add that"
+    if not routine.routine_token_env_key:
+        yield ("routine_id_env_key",), "without routine_token_env_key; add that"
+    yield from _promised_isolation(routine)
+
+
+def _promised_isolation(routine: Routine) -> Iterator[tuple[Where, str]]:
+    """A limit that is written down but not enforced is worse than none."""
+    has_shell = routine.verify or ("Bash" in routine.tools and not routine.command)
+    if (routine.command or routine.gate) and not has_shell:
+        why = "on `gate` and `command`, which run outside the sandbox; remove it"
+        if not routine.network:
+            yield ("network",), why
+        if routine.sandboxed:
+            yield ("sandbox",), why
+    elif has_shell and not routine.sandboxed and not routine.network:
+        yield ("network",), "with sandbox: none, which leaves the network open; remove one"
