@@ -11,7 +11,7 @@ from runner.git.tree import Tree
 from runner.names import Names
 from runner.routine.channels import CHANNEL_TYPES
 from runner.routine.conform import conform, slip_for
-from runner.routine.jsonfile import read_json_object
+from runner.routine.jsonfile import MAX_JSON_BYTES, read_json_object
 from runner.routine.leaks import report_leaks
 from runner.routine.problems import Report, Unreadable
 from runner.routine.schemas import config_schema, defaults_of, model_id
@@ -106,7 +106,7 @@ def check_config(tree: Tree, path: str = CONFIG_FILE) -> tuple[Config, Report]:
     except Unreadable as fault:
         report.problems.append(fault.problem)
         data = {}
-    report_leaks((content or b"").decode(errors="replace"), report)
+    report_leaks((content or b"")[:MAX_JSON_BYTES].decode(errors="replace"), report)
     entries = data.pop("routines") if isinstance(data.get("routines"), list) else []
     listed = tuple(_listed(entry, index, report) for index, entry in enumerate(entries))
     config = _build(_settings(data, report), content is not None, listed)

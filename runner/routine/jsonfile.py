@@ -6,6 +6,8 @@ from typing import Any
 
 from runner.routine.problems import MAX_DEPTH, Report, Unreadable, Where, decode
 
+MAX_JSON_BYTES = 2 * 1024 * 1024
+
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}\[\]\n]|[^\s,{}\[\]"]+')
 
 
@@ -13,6 +15,9 @@ def read_json_object(content: bytes | None, report: Report) -> dict[str, Any]:
     """The file's object, which is empty if there is no file. Raises Unreadable."""
     if content is None:
         return {}
+    if len(content) > MAX_JSON_BYTES:
+        message = f"the file is over {MAX_JSON_BYTES >> 20} MB; keep only settings in it"
+        raise Unreadable(report.path, 1, message)
     text = decode(report.path, content)
     try:
         # NaN would pass every limit; as text it is refused wherever a number is needed.

@@ -182,3 +182,11 @@ def test_a_json_key_is_placed_on_its_line_whatever_comes_before_it(value):
     read_json_object(text.encode(), report)
     assert text.split("\n")[report.lines["list", 1, "key"] - 1].strip() == '"key": 1'
     assert report.problems == []
+
+
+@pytest.mark.parametrize("path", ["routines.config.json", ".mcp.json"])
+def test_a_settings_file_is_refused_past_two_megabytes(folder, path):
+    folder.put("mcpServers: docs")
+    for size, refused in ((2 * 2**20, []), (2 * 2**20 + 1, [path])):
+        folder.write(path, "{}".ljust(size))
+        assert [problem.path for problem in folder.problems() if "over 2 MB" in problem.message] == refused
