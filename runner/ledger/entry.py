@@ -33,6 +33,7 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 MARKS = {"green": "🟢", "amber": "🟡", "red": "🔴"}
 
 _BEYOND_BELIEF = 1e15  # Larger figures would overflow when they are added up.
+_MOST_BULLETS_READ, _LONGEST_READ = 10, 1000
 _RUN_ID = re.compile(r"(\d{4})(0[1-9]|1[0-2])\d\dT\d{6}Z-", re.ASCII)
 
 
@@ -98,7 +99,7 @@ class Entry:
         if status not in STATUSES:
             raise Unreadable(f"its status {status[:40]!r} is not green, amber or red")
         rest = {name: read(line[name]) for name, read in _OPTIONAL.items() if name in line}
-        return cls(ts, line["routine"], status, _texts(line.get("bullets")), **rest)
+        return cls(ts, line["routine"], status, _bullets(line.get("bullets")), **rest)
 
     def lowered(self, reason: str, note: str) -> "Entry":
         """At best amber, with the reason after a bullet and the note in full."""
@@ -170,6 +171,12 @@ def _text(value: Any) -> str | None:
 
 def _texts(value: Any) -> tuple[str, ...]:
     return tuple(item for item in value if isinstance(item, str)) if isinstance(value, list) else ()
+
+
+def _bullets(value: Any) -> tuple[str, ...]:
+    """Bounded, since another tool's line goes on to tables, pages and the next run's prompt."""
+    kept = _texts(value)[:_MOST_BULLETS_READ]
+    return tuple(one if len(one) <= _LONGEST_READ else f"{one[: _LONGEST_READ - 1]}…" for one in kept)
 
 
 def _number(value: Any) -> Any:

@@ -134,3 +134,9 @@ def test_any_order_of_lines_folds_to_the_same_runs(tmp_path_factory, days, runs,
     reader = reader_of(tmp_path_factory.mktemp("ledger"), single, {"daily/2027-03": text})
     expected = sorted({(runs.index(run) + 1, 9 - runs[::-1].index(run)) for run in runs}, reverse=True)
     assert [(entry.ts.day, entry.attempt) for entry in reader.newest_first("daily")] == expected
+
+
+def test_a_huge_line_is_read_with_its_bullets_bounded(read):
+    text = line("2027-03-01T00:00:00Z", bullets=["x" * 100_000, "y" * 1000, *["z"] * 5000])
+    (entry,) = read({"daily/2027-03": text}).newest_first("daily")
+    assert entry.bullets == ("x" * 999 + "…", "y" * 1000, *["z"] * 8)
