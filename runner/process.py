@@ -34,12 +34,19 @@ class _Capture:
 
     def add(self, chunk: bytes) -> None:
         self._kept += chunk
+        if (
+            len(self._kept) > 4 * self._half
+        ):  # Trimming moves the whole end, so it is not done for each chunk.
+            self._trim()
+
+    def _trim(self) -> None:
         excess = len(self._kept) - 2 * self._half
         if excess > 0:
             del self._kept[self._half : self._half + excess]
             self._dropped += excess
 
     def value(self) -> bytes:
+        self._trim()
         if self._dropped:
             self._kept[self._half : self._half] = b"\n[... %d bytes clipped ...]\n" % self._dropped
         return bytes(self._kept)

@@ -19,7 +19,7 @@ from runner.engine.options import RunOptions
 from runner.engine.project import Project
 from runner.engine.source import find_source
 from runner.engine.trust import Clearance
-from runner.engine.verdict import Fault
+from runner.engine.verdict import Fault, past_the_limit
 from runner.engine.workbench import Workbench, open_workbench
 from runner.errors import RunnerError
 from runner.ledger.entry import Entry
@@ -110,6 +110,9 @@ class Attempt:
             output = self._script("gate", routine.gate, bench, variables)
             if output is None:
                 return
+            if routine.command and (fault := scripts.gate_overflow(output)):
+                findings.fail(fault)
+                return
             if not (news := self.project.redactor.text(output.decode(errors="replace")).strip()):
                 findings.idle = True
                 return
@@ -188,6 +191,8 @@ class Attempt:
     def _checkpoint(self, bench: Workbench, marker: str) -> None:
         if self._held:
             changes = bench.changes()
+            if changes.too_large:  # A marker without its files would make the next attempt skip work.
+                raise RunnerError(past_the_limit(changes.too_large))
             files = [*changes.outputs, *changes.proposed, *self.notes()]
             self._held.checkpoint(marker, files, self.meter.spent_usd, self.tool_calls)
 
@@ -211,5 +216,5 @@ class Attempt:
         findings.cited = outputs.cited_but_missing(routine, bench.source, changes, findings.claim.bullets)
         if reason := widgets_fault({change.path: change.content for change in changes.outputs}):
             findings.fail(Fault(reason, "soft"))
-        elif routine.verify and findings.claim.status != "red" and not findings.unmet:
+        elif routine.verify and findings.claim.status != "red" and not (findings.unmet or changes.too_large):
             self._passed("verify", bench.verify(routine.verify, changes))

@@ -1,5 +1,6 @@
 """Sorting what a run changed into what is published, proposed or discarded."""
 
+import os
 import re
 import stat
 from collections.abc import Collection, Iterable, Mapping
@@ -10,12 +11,9 @@ from runner.engine.checkout import Checkout
 from runner.engine.project import Project
 from runner.engine.source import Source
 from runner.git.tree import CommitTree
-from runner.ledger.submission import FileChange
+from runner.ledger.submission import FILE_LIMIT, RUN_LIMIT, FileChange
 from runner.routine.model import Routine
 from runner.routine.protected import is_protected
-
-MAX_FILE_BYTES = 10 * 1024 * 1024
-MAX_RUN_BYTES = 50 * 1024 * 1024
 
 # A relative path with an extension, in a sentence of any script. The look-behind passes over URLs.
 _CITED_PATH = re.compile(
@@ -43,7 +41,8 @@ def collect(
     resumed: Iterable[FileChange] = (),
 ) -> Changes:
     """`written` is what the file tools touched, and `resumed` what an earlier attempt's checkpoint held."""
-    changes, room = Changes(), MAX_RUN_BYTES
+    changes = Changes()
+    kept: dict[str, os.stat_result | None] = {}
     earlier: dict[str, str | None] = {change.path: change.base for change in resumed}
     paths = checkout.changed() + _wanted_though_ignored(routine, checkout, {*written, *earlier})
     published = _blobs(source.published, routine.outputs) if paths else {}
@@ -55,14 +54,20 @@ def collect(
         wanted = (is_output or routine.propose) and _may_publish(project, path)
         if not wanted or (status and not stat.S_ISREG(status.st_mode)):
             changes.discarded.append(project.redactor.text(path))
-        elif status and status.st_size > min(MAX_FILE_BYTES, room):
+        elif status and status.st_size > FILE_LIMIT:
             changes.too_large.append(path)
         elif status or path in published or not is_output:
-            room -= status.st_size if status else 0
-            content = project.redactor.data((checkout.root / path).read_bytes()) if status else None
-            base = earlier.get(path, published.get(path))
-            change = FileChange(path, content, base, executable=bool(status and status.st_mode & 0o100))
-            (changes.outputs if is_output else changes.proposed).append(change)
+            kept[path] = status
+    sizes = {path: status.st_size for path, status in kept.items() if status}
+    if sum(sizes.values()) > RUN_LIMIT:
+        # None is set aside, or each such run would add the whole limit to the repository for good.
+        changes.too_large += sorted(sizes, key=sizes.__getitem__, reverse=True)
+        return changes
+    for path, status in kept.items():
+        content = project.redactor.data((checkout.root / path).read_bytes()) if status else None
+        base = earlier.get(path, published.get(path))
+        change = FileChange(path, content, base, executable=bool(status and status.st_mode & 0o100))
+        (changes.outputs if globs.matches(routine.outputs, path) else changes.proposed).append(change)
     return changes
 
 

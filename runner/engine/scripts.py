@@ -15,7 +15,7 @@ from runner.ledger.entry import Entry
 from runner.process import Finished
 from runner.redact import Redactor
 
-OUTPUT_LIMIT = 200_000
+OUTPUT_LIMIT = 2 * 2**20  # Past it, the middle of a stream is dropped.
 
 _DIGEST_SHAPE = '{"status": "green", "bullets": ["…", "…", "…"]}'
 # How the shell, git, gh, curl, jq and Python say that they could not work. Progress does not match.
@@ -68,6 +68,14 @@ def _hidden_breakage(done: Finished, redactor: Redactor) -> Fault | None:
         return None
     found = _BREAKAGE.search(redactor.text(done.stderr.decode(errors="replace")))
     return Fault(f"`gate` exited 0, but printed only an error: {found[0][:500]}", "hard") if found else None
+
+
+def gate_overflow(output: bytes) -> Fault | None:
+    """A model is told that text was clipped. A `command` would work through a list with a hole in it."""
+    if len(output) <= OUTPUT_LIMIT:
+        return None
+    limit = f"{OUTPUT_LIMIT >> 20} MB"
+    return Fault(f"`gate` printed over {limit}, too much to hand to `command` whole; print less", "hard")
 
 
 def _reports_red(done: Finished, redactor: Redactor) -> bool:

@@ -60,15 +60,18 @@ def judge(claim: Claim | None, evidence: Evidence) -> Verdict:
     return Verdict(claim.status, tuple(claim.bullets))
 
 
+def past_the_limit(paths: Sequence[str]) -> str:
+    return f"Past the limit of 10 MB for a file or 50 MB for a run: {_listed(paths)}"
+
+
 def _faults(claim: Claim | None, evidence: Evidence) -> list[Fault]:
     if evidence.fault:
         return [evidence.fault]
     if claim is None:
         return [Fault("The run ended with no digest", "soft")]
+    if evidence.too_large:  # These were written, so nothing may say that they were not.
+        return [Fault(past_the_limit(evidence.too_large), "hard")]
     faults = []
-    if evidence.too_large:
-        limits = "Past the limit of 10 MB for a file or 50 MB for a run"
-        faults.append(Fault(f"{limits}: {_listed(evidence.too_large)}", "hard"))
     if evidence.cited_but_missing:
         faults.append(Fault(f"The digest names {_listed(evidence.cited_but_missing)}, never written", "soft"))
     if evidence.unmet:

@@ -37,6 +37,7 @@ def run(repo, origin):
         ("touch README.md", {"expect": ["README.md"]}, "Expected README.md"),
         (MAKE + "ln -s ../../README.md reports/x/a.md", {"expect": ["reports/x/a.md"]}, "Expected"),
         (MAKE + "head -c 10485761 /dev/zero > reports/x/big", {}, "10 MB"),
+        ("", {"gate": "seq 1000000 | head -c 2097153"}, "`gate` printed over 2 MB"),
         ("", {"gate": "exit 4"}, "`gate` exited 4"),
         ("", {"gate": "grep absent README.md"}, "end the gate with `|| true`"),
         ("", {"gate": "no-such-program | sort"}, "no-such-program: command not found"),
@@ -249,3 +250,17 @@ def test_a_red_run_tells_files_set_aside_from_the_note_that_it_published(repo):
     said = dict(line.partition(": ")[::2] for line in repo.routine("run", "x", expect=1).stdout.splitlines())
     assert said["Published"].startswith("ledger/memory/")
     assert said["Set aside"].startswith("ledger/records/x/") and said["Set aside"].endswith("/a.txt")
+
+
+def test_outputs_past_the_limit_for_a_run_are_refused_whole_and_for_that_reason(run):
+    script = MAKE + "for n in 1 2 3 4 5; do truncate -s 10M reports/x/$n; done; echo > reports/x/a.md"
+    line = run(script, 1, expect=["reports/x/a.md"])
+    assert "50 MB for a run: reports/x/1, " in line["bullets"][0]
+    assert "Expected" not in " ".join(line["bullets"])
+    assert "artifacts" not in line
+
+
+def test_a_long_gate_output_and_a_long_response_arrive_whole(run):
+    digest = json.dumps({"status": "green", "bullets": BULLETS, "response": "%0200000d"})
+    script = f"""test "$(cat "$ROUTINE_GATE_FILE")" = "$(seq 300000)" && printf '{digest}' 0; exit"""
+    assert run(script, 0, gate="seq 300000")["status"] == "green"
