@@ -136,6 +136,8 @@ class Attempt:
         self.journal.note(field, "stopped" if done.stopped else f"exited {done.returncode}", ok=not fault)
         if fault:
             self.findings.fail(fault)
+        # A failing script may well quote its event, which is never committed.
+        if fault and self.lease.fire.payload is None and self.lease.fire.text is None:
             self.journal.printed(scripts.diagnostics(field, done, self.project.redactor))
         for line in scripts.last_lines(done if fault else done._replace(stdout=b""), self.project.redactor):
             self._options.progress(f"         | {line}")

@@ -264,3 +264,9 @@ def test_a_long_gate_output_and_a_long_response_arrive_whole(run):
     digest = json.dumps({"status": "green", "bullets": BULLETS, "response": "%0200000d"})
     script = f"""test "$(cat "$ROUTINE_GATE_FILE")" = "$(seq 300000)" && printf '{digest}' 0; exit"""
     assert run(script, 0, gate="seq 300000")["status"] == "green"
+
+
+def test_a_failed_scripts_echo_of_its_event_is_shown_but_not_committed(repo, origin):
+    repo.add_routine("x", command="(cat $ROUTINE_TEXT_FILE; echo; echo cannot parse it) >&2; exit 3")
+    assert "for your eyes" in repo.routine("run", "x", "--text", "for your eyes", expect=1).stderr
+    assert b"for your eyes" not in origin.all_objects()

@@ -13,7 +13,6 @@ from runner.git.remote import Snapshot
 from runner.ledger.entry import Entry
 from runner.ledger.layout import Layout
 from runner.ledger.reader import Reader
-from runner.names import workspace_of
 from runner.routine.problems import did_you_mean
 from runner.state.fleet import RoutineState, read_states
 from runner.state.outbox import Letter, read_letters
@@ -22,11 +21,6 @@ from runner.state.reminders import Reminder, read_reminders
 Visible = Callable[[str], bool]
 
 _MOST_NOTES = 5
-
-
-def in_workspace(workspace: str | None) -> Visible:
-    """None stands for the routines that are in no workspace."""
-    return lambda name: workspace_of(name) == workspace
 
 
 class Archive:

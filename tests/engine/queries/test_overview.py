@@ -2,7 +2,7 @@ import json
 from datetime import timedelta
 
 from runner.engine.control import pause
-from runner.engine.queries.archive import Archive, in_workspace
+from runner.engine.queries.archive import Archive
 from runner.engine.queries.overview import overview
 from runner.state.reminders import UNATTACHED, Reminder, save_reminder
 from tests.support.ledgers import line
@@ -38,7 +38,9 @@ def test_a_stopped_routine_shows_no_next_fire(archive):
 
 
 def test_a_workspace_sees_nothing_of_the_others(sample):
-    fleet = overview(Archive.open(project_at(sample[0]), visible=in_workspace("support"))).to_json()
+    fleet = overview(
+        Archive.open(project_at(sample[0]), visible=lambda name: name.startswith("support/"))
+    ).to_json()
     assert [name for name in HEALTH if name in json.dumps(fleet)] == ["support/catch-up"]
     assert [cap["workspace"] for cap in fleet["cost"]["caps"]] == ["support"]
 

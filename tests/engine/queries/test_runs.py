@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.clock import parse_instant
-from runner.engine.queries.archive import Archive, in_workspace
+from runner.engine.queries.archive import Archive
 from runner.engine.queries.run import Run
 from runner.engine.queries.runs import find_run, list_runs
 from runner.errors import RunnerError
@@ -100,7 +100,7 @@ def test_a_run_with_no_line_yet_is_found(archive):
 
 def test_another_workspaces_runs_are_as_if_they_did_not_exist(sample):
     clone, runs = sample
-    archive = Archive.open(project_at(clone), visible=in_workspace("support"))
+    archive = Archive.open(project_at(clone), visible=lambda name: name.startswith("support/"))
     assert {run.routine for run in list_runs(archive)} == {"support/catch-up"}
     running = Archive.open(project_at(clone)).states["issue-triage"].leases[0].run_id
     for wanted in (runs["daily-plan"][-1].run_id, "daily-plan", running):
