@@ -58,4 +58,4 @@ def command(
     require_extra()
     from runner.temporal.relay import relay_to
 
-    return serve(project, settings, partial(say, err=True), relay_to(temporal, project.env))
+    return serve(project, settings, partial(say, err=True), relay_to(temporal, project))

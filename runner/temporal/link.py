@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from urllib.parse import quote
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import Runtime
 from temporalio.service import RPCError, RPCStatusCode
 
 from runner.engine.project import Project
@@ -22,9 +24,15 @@ RPC_TIMEOUT = timedelta(seconds=30)
 _LONGEST_ID = 200  # SQL stores allow 255, and Temporal adds the time to a scheduled workflow's id.
 _LONGEST_SILENCE_SECONDS = 30.0
 _STATE_KEY = "temporal"
+# The SDK gives only the debug text of its core's error. The last quoted words are the system's.
+_NO_ANSWER = re.compile(r'"(?:tcp connect|dns) error".*"([^"]+)"')
 
 
-async def connect(address: str | None, env: Mapping[str, str]) -> Client:
+class Down(RunnerError):
+    """Nothing answers at Temporal's address."""
+
+
+async def connect(address: str | None, env: Mapping[str, str], runtime: Runtime | None = None) -> Client:
     """The namespace, TLS and API key come from Temporal's own variables and profiles."""
     try:
         settings = ClientConfig.load_client_connect_config(override_env_vars=dict(env))
@@ -34,10 +42,14 @@ async def connect(address: str | None, env: Mapping[str, str]) -> Client:
         raise RunnerError("say where Temporal is, with --temporal HOST:PORT or TEMPORAL_ADDRESS")
     settings["target_host"] = address
     try:
-        client = await Client.connect(**settings, connect_timeout=RPC_TIMEOUT)
+        client = await Client.connect(**settings, connect_timeout=RPC_TIMEOUT, runtime=runtime)
         request = DescribeNamespaceRequest(namespace=client.namespace)
         await client.workflow_service.describe_namespace(request, timeout=RPC_TIMEOUT)
     except (RuntimeError, ValueError, RPCError) as error:
+        if found := _NO_ANSWER.search(str(error)):
+            raise Down(
+                f"cannot reach Temporal at {address}: {found[1]}. Check the address (HOST:PORT)"
+            ) from None
         raise RunnerError(
             f"cannot use Temporal at {address}: {error}. Check the address (HOST:PORT), "
             "TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and the TEMPORAL_TLS variables"

@@ -1,37 +1,49 @@
 """Takes the place of the server's own runs and ticks: passes the spool's jobs on to Temporal."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine
 from functools import partial
+from typing import Any
 
 from temporalio.client import Client
+from temporalio.runtime import Runtime, TelemetryConfig
 
 from runner.engine.admit import Waiting
 from runner.engine.fire import Fire
 from runner.engine.line_up import line_up
-from runner.server.spool import Job
+from runner.engine.project import Project
+from runner.server.broken import NOT_VALID
+from runner.server.spool import Job, spool_path
 from runner.server.station import Crew, Station
 from runner.state.endings import DELETED
-from runner.temporal.link import Link, connect
+from runner.temporal.link import Down, Link, connect
 from runner.temporal.seal import Seal
 from runner.temporal.usher import call_turns, hand_over
 
 _BATCH = 200
 
 
-def relay_to(address: str, env: Mapping[str, str]) -> Crew:
-    """Refuses a missing key or a wrong address now, before the server takes any event."""
-    seal = Seal(env)
-    return partial(_relay, asyncio.run(connect(address, env)), seal)
+def relay_to(address: str, project: Project) -> Crew:
+    """Refuses a missing key or a wrong setting now. A server that has run before waits out an outage."""
+    seal = Seal(project.env)
+    # The SDK's core would write lines that are not JSON into the server's log.
+    reach = partial(connect, address, project.env, Runtime(telemetry=TelemetryConfig(logging=None)))
+    try:
+        asyncio.run(reach())
+    except Down:
+        if not spool_path(project.repository).exists():
+            raise
+    return partial(_relay, reach, seal)
 
 
-def _relay(client: Client, seal: Seal, station: Station) -> None:
+def _relay(reach: Callable[[], Coroutine[Any, Any, Client]], seal: Seal, station: Station) -> None:
     link = None
     with asyncio.Runner() as loop:
         while not station.closing.ended:
             station.jobs_ready.clear()
             with station.surviving("passing events to Temporal"):
                 if link is None:
+                    client = loop.run(reach())
                     link = loop.run(Link.open(client, station.project))
                     station.log("temporal", namespace=client.namespace, task_queue=link.task_queue)
                 for name, jobs in station.pending(_BATCH).items():
@@ -50,9 +62,7 @@ async def _pass_on(station: Station, link: Link, seal: Seal, name: str, jobs: li
         station.refresh()  # It has just moved. Its jobs come up again under the new name.
         return
     if name in project.fleet.broken:
-        station.save(
-            [job._replace(reason="waiting for its routine's file to be valid again") for job in jobs]
-        )
+        station.save([job._replace(reason=NOT_VALID) for job in jobs])
         return
     if (routine := project.fleet.routines.get(name)) is None:
         station.save([job._replace(outcome="skipped", status="amber", reason=DELETED.why) for job in jobs])
