@@ -75,7 +75,9 @@ class Served:
 
     def deliver(self, name, occurrence):
         headers = {"Authorization": f"Bearer {HOOK_TOKEN}", "Idempotency-Key": occurrence}
-        reply = self._server.post(f"/hooks/{name}", json={"title": f"payload of {occurrence}"}, headers=headers)
+        reply = self._server.post(
+            f"/hooks/{name}", json={"title": f"payload of {occurrence}"}, headers=headers
+        )
         assert reply.status_code == 202
 
 

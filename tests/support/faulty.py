@@ -1,4 +1,4 @@
-"""Runs `routine` with one fault: `python faulty.py MODULE:NAME FAULT ARGS...` strikes as NAME is first called."""
+"""Runs `routine` with a fault that strikes as NAME is first called: `faulty.py MODULE:NAME FAULT ARGS`."""
 
 import os
 import pkgutil
