@@ -6,7 +6,7 @@ import click
 
 from runner.cli.completion import routine_names
 from runner.cli.output import json_option, print_json, say
-from runner.engine.channel_check import list_channels, send_sample
+from runner.engine.posting.channel_check import list_channels, send_sample
 from runner.engine.project import Project
 
 

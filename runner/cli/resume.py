@@ -4,7 +4,7 @@ import click
 
 from runner.cli.completion import routine_names
 from runner.cli.output import json_option, print_json, say
-from runner.engine.control import resume
+from runner.engine.admission.control import resume
 from runner.engine.project import Project
 
 

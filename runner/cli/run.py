@@ -10,13 +10,13 @@ from runner.cli.completion import routine_names
 from runner.cli.output import json_option, print_json, say
 from runner.cli.run_report import copy_out, describe_run, run_as_json
 from runner.engine import drift
-from runner.engine.admit import Settled, Waiting
+from runner.engine.admission.admit import Settled, Waiting
 from runner.engine.dispatch import dispatch
 from runner.engine.fire import Fire, read_payload
 from runner.engine.options import RunOptions, RunResult
-from runner.engine.preflight import PreflightRed
 from runner.engine.project import Project
-from runner.engine.run import alert_unsaved, dry_run, warm_up
+from runner.engine.running.preflight import PreflightRed
+from runner.engine.running.run import alert_unsaved, dry_run, warm_up
 from runner.errors import RunnerError
 from runner.git.checkout import fast_forward
 from runner.git.remote import Unreachable

@@ -9,7 +9,7 @@ import click
 from runner.cli.output import json_option
 from runner.engine.fire import LONGEST_TEXT
 from runner.engine.project import Project
-from runner.engine.signing import sign_file
+from runner.engine.running.signing import sign_file
 
 
 @click.command()

@@ -4,11 +4,11 @@ import random
 from dataclasses import replace
 
 from runner.clock import Deadline
-from runner.engine.admit import Lease, Settled, Waiting, admit, admit_next, withdraw
+from runner.engine.admission.admit import Lease, Settled, Waiting, admit, admit_next, withdraw
+from runner.engine.admission.settle import publish_kept
 from runner.engine.fire import Fire
 from runner.engine.options import RunOptions, RunResult
 from runner.engine.project import Project
-from runner.engine.settle import publish_kept
 from runner.git.remote import Unreachable
 from runner.routine.model import Routine
 
@@ -37,7 +37,7 @@ def dispatch_next(project: Project, routine: Routine, options: RunOptions) -> Ru
 
 
 def run_lease(project: Project, routine: Routine, lease: Lease, options: RunOptions) -> RunResult:
-    from runner.engine.run import run
+    from runner.engine.running.run import run
 
     # Losing this lease must stop this run, and not the others that share the caller's deadline.
     return run(project, routine, lease, replace(options, stop=Deadline(parent=options.stop)))
@@ -84,7 +84,7 @@ def _publish_kept(project: Project, routine: Routine, options: RunOptions) -> No
 
 
 def _flush(project: Project, routine: Routine, options: RunOptions) -> None:
-    from runner.engine.deliver import flush
+    from runner.engine.posting.deliver import flush
 
     for message in flush(project, [routine.name]):
         options.progress(message)

@@ -8,14 +8,15 @@ from datetime import datetime
 from typing import NamedTuple
 
 from runner.clock import Deadline
-from runner.engine import caps, heartbeat
-from runner.engine.admit import Lease, Settled, admit_next
-from runner.engine.claim import bring_up_to_date, claim_due, survey
+from runner.engine import heartbeat
+from runner.engine.admission import caps
+from runner.engine.admission.admit import Lease, Settled, admit_next
+from runner.engine.admission.claim import bring_up_to_date, claim_due, survey
+from runner.engine.admission.roster import Roster
+from runner.engine.admission.settle import publish_kept
 from runner.engine.dispatch import run_lease
 from runner.engine.options import RunOptions, RunResult
 from runner.engine.project import Project
-from runner.engine.roster import Roster
-from runner.engine.settle import publish_kept
 from runner.errors import RunnerError
 from runner.ledger.entry import Entry
 from runner.routine.model import Routine
@@ -159,7 +160,7 @@ def finish(
 def _post_and_count(project: Project, names: Collection[str], ticked: Ticked, changed: bool) -> None:
     view = project.store.view(None if changed else project.snapshot)
     if view.has_any(outbox.PREFIX):
-        from runner.engine.deliver import flush
+        from runner.engine.posting.deliver import flush
 
         ticked.messages += flush(project, names or None, view.snapshot)
     for name, state in read_states(view, names or None).items() if changed else ():

@@ -1,7 +1,7 @@
 """A routine's job: turns whatever started it into a tick or a fire."""
 
 from runner.clock import Deadline
-from runner.engine.admit import Settled, Waiting
+from runner.engine.admission.admit import Settled, Waiting
 from runner.engine.dispatch import dispatch
 from runner.engine.fire import Fire
 from runner.engine.options import RunOptions, RunResult

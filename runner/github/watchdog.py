@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from runner.delivery.failure import ServiceError
-from runner.engine import alerts, drift, heartbeat
-from runner.engine.control import trip_incident
+from runner.engine import drift, heartbeat
+from runner.engine.admission.control import trip_incident
 from runner.engine.options import RunOptions
-from runner.engine.postman import send_due
+from runner.engine.posting import alerts
+from runner.engine.posting.postman import send_due
 from runner.engine.project import Project
 from runner.engine.tick import plan, tick
 from runner.errors import RunnerError

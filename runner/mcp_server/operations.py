@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from runner.clock import Deadline, now
-from runner.engine import control
-from runner.engine.admit import Waiting
-from runner.engine.channel_check import list_channels
+from runner.engine.admission import control
+from runner.engine.admission.admit import Waiting
 from runner.engine.fire import Fire
 from runner.engine.manage import authoring, lookups, reminders
 from runner.engine.manage.edits import edited, write_edits
 from runner.engine.options import RunResult
+from runner.engine.posting.channel_check import list_channels
 from runner.engine.project import Project
 from runner.engine.queries.archive import Archive
 from runner.engine.queries.runs import find_run

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from runner.clock import Deadline
-from runner.engine.admit import Settled, Waiting
+from runner.engine.admission.admit import Settled, Waiting
 from runner.engine.dispatch import dispatch
 from runner.engine.fire import Fire
 from runner.engine.options import RunOptions, RunResult

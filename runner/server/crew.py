@@ -9,13 +9,13 @@ from typing import NamedTuple
 from runner.agent import claude, prices
 from runner.clock import Deadline
 from runner.engine import tick
-from runner.engine.admit import Settled, Waiting
+from runner.engine.admission.admit import Settled, Waiting
+from runner.engine.admission.line_up import line_up
+from runner.engine.admission.roster import Roster
 from runner.engine.dispatch import dispatch, dispatch_next
 from runner.engine.fire import Fire
-from runner.engine.line_up import line_up
 from runner.engine.options import RunOptions, RunResult
 from runner.engine.project import Project
-from runner.engine.roster import Roster
 from runner.ledger.entry import Entry
 from runner.routine.model import Routine
 from runner.server.broken import NOT_VALID
@@ -215,7 +215,8 @@ def _seconds_to_tick(project: Project, last: datetime, poll_seconds: float) -> f
 
 def _warm_up(project: Project) -> None:
     """Load now what a first run would otherwise wait for."""
-    from runner.engine import enabled, run  # noqa: F401
+    from runner.engine import enabled  # noqa: F401
+    from runner.engine.running import run  # noqa: F401
 
     if model := next((r.model for r in project.fleet.routines.values() if not r.command), None):
         claude.warm()

@@ -13,9 +13,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
+from runner.engine.admission.roster import Roster
 from runner.engine.fire import LARGEST_PAYLOAD, LONGEST_TEXT
 from runner.engine.project import Project
-from runner.engine.roster import Roster
 from runner.errors import RunnerError
 from runner.routine.model import Routine
 from runner.server.broken import broken_naming

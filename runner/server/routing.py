@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from typing import Any
 
 from runner.clock import Deadline
-from runner.engine.alerts import alert, recovered
+from runner.engine.admission.line_up import turn_away
 from runner.engine.fire import Fire
-from runner.engine.line_up import turn_away
+from runner.engine.posting.alerts import alert, recovered
 from runner.engine.project import Project
 from runner.events.filters import first_failing
 from runner.routine.model import Routine

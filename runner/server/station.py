@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from runner.clock import Deadline, iso
-from runner.engine.admit import Settled, Waiting
+from runner.engine.admission.admit import Settled, Waiting
 from runner.engine.options import RunResult
 from runner.engine.project import Project
 from runner.errors import RunnerError

@@ -9,10 +9,10 @@ from typing import Any
 
 from runner.agent import sandbox
 from runner.clock import Deadline
-from runner.engine.checkout import check_out
 from runner.engine.fire import LARGEST_PAYLOAD
 from runner.engine.project import Project
-from runner.engine.source import Source
+from runner.engine.running.checkout import check_out
+from runner.engine.running.source import Source
 from runner.errors import RunnerError
 from runner.git.tree import CommitTree
 

@@ -12,12 +12,12 @@ from temporalio.service import RPCError
 
 from runner.clock import Deadline
 from runner.engine import tick
-from runner.engine.admit import Settled, Waiting, withdraw
-from runner.engine.claim import claim_due
+from runner.engine.admission.admit import Settled, Waiting, withdraw
+from runner.engine.admission.claim import claim_due
+from runner.engine.admission.roster import fire_of
 from runner.engine.dispatch import dispatch
 from runner.engine.fire import Fire
 from runner.engine.options import RunOptions, RunResult
-from runner.engine.roster import fire_of
 from runner.errors import RunnerError
 from runner.git.remote import Unreachable
 from runner.state.fleet import read_state

@@ -8,9 +8,9 @@ from typing import Any
 from temporalio.client import Client
 from temporalio.runtime import Runtime, TelemetryConfig
 
-from runner.engine.admit import Waiting
+from runner.engine.admission.admit import Waiting
+from runner.engine.admission.line_up import line_up
 from runner.engine.fire import Fire
-from runner.engine.line_up import line_up
 from runner.engine.project import Project
 from runner.server.broken import NOT_VALID
 from runner.server.spool import Job, spool_path

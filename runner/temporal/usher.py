@@ -6,8 +6,8 @@ from collections.abc import Collection
 from temporalio.common import Priority
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
+from runner.engine.admission.turns import Place, vouch, whose_turn
 from runner.engine.fire import Fire
-from runner.engine.turns import Place, vouch, whose_turn
 from runner.temporal import tickets
 from runner.temporal.link import RPC_TIMEOUT, Link, unless_missing
 from runner.temporal.seal import Seal

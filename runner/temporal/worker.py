@@ -12,8 +12,8 @@ from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from runner.clock import Deadline
+from runner.engine.admission.settle import publish_kept
 from runner.engine.project import Project
-from runner.engine.settle import publish_kept
 from runner.errors import RunnerError
 from runner.git.remote import Unreachable
 from runner.temporal import schedules

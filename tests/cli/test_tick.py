@@ -163,7 +163,7 @@ def test_a_tick_with_nothing_due_reads_the_remote_once_and_loads_nothing_heavy(o
     done = repo.routine("tick", env={"PYTHONPROFILEIMPORTTIME": "1", "GIT_TRACE": str(trace)}, expect=0)
     imported = {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
     assert "runner.engine.tick" in imported
-    assert not imported & {"anthropic", "rich", "genai_prices", "git", "httpx2", "runner.engine.run"}
+    assert not imported & {"anthropic", "rich", "genai_prices", "git", "httpx2", "runner.engine.running.run"}
     assert trace.read_text().count("built-in: git upload-pack") == 1
 
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 from datetime import timedelta
 
 from runner.clock import Deadline, parse_instant
-from runner.engine.admit import admit
+from runner.engine.admission.admit import admit
+from runner.engine.admission.hold import Held
 from runner.engine.fire import Fire
-from runner.engine.hold import Held
 from runner.engine.options import RunOptions, RunResult
 from runner.engine.project import Project
 from runner.engine.tick import tick

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 
 from runner.clock import iso
-from runner.engine.hold import Fenced
+from runner.engine.admission.hold import Fenced
 from runner.engine.options import RunOptions
 from runner.engine.tick import tick
 from runner.git.remote import Pushed, Remote

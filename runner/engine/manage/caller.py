@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from runner.engine.admit import Lease
+from runner.engine.admission.admit import Lease
 from runner.engine.project import Project
 from runner.errors import RunnerError
 from runner.routine.model import Routine

@@ -7,9 +7,9 @@ the first of them, and the ledger is read under all: so the move takes effect wi
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from runner.engine.audience import escalation_routine
 from runner.engine.manage.authoring import path_of
 from runner.engine.manage.edits import Edits, edited
+from runner.engine.posting.audience import escalation_routine
 from runner.engine.project import Project
 from runner.errors import Failed, RunnerError
 from runner.git.tree import CommitTree

@@ -4,12 +4,12 @@ import hashlib
 import secrets
 from dataclasses import replace
 
-from runner.engine import audience
-from runner.engine.enqueue import LONGEST_CHAIN, TOO_DEEP
+from runner.engine.admission.enqueue import LONGEST_CHAIN, TOO_DEEP
+from runner.engine.admission.roster import Roster
 from runner.engine.manage.caller import Caller, stored_text
+from runner.engine.posting import audience
 from runner.engine.project import Project
 from runner.engine.queries.archive import Visible
-from runner.engine.roster import Roster
 from runner.errors import RunnerError
 from runner.routine.problems import did_you_mean
 from runner.schedule.when import parse_when

@@ -7,15 +7,15 @@ from typing import Any
 from runner.agent.tools.define import Arguments, define
 from runner.agent.tools.tool import Tool, ToolDenied, ToolFailed
 from runner.clock import Deadline
-from runner.engine import control
-from runner.engine.enqueue import LONGEST_CHAIN, TOO_DEEP, enqueue
+from runner.engine.admission import control
+from runner.engine.admission.enqueue import LONGEST_CHAIN, TOO_DEEP, enqueue
 from runner.engine.fire import Fire
 from runner.engine.manage import authoring, lookups, reminders
 from runner.engine.manage.caller import Caller, stored_text
 from runner.engine.project import Project
-from runner.engine.propose import propose
 from runner.engine.queries.archive import Archive
 from runner.engine.queries.runs import find_run
+from runner.engine.running.propose import propose
 from runner.engine.transact import apply
 from runner.git.tree import CommitTree
 from runner.ledger.submission import FileChange

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from runner.engine.caps import charged_runs
+from runner.engine.admission.caps import charged_runs
 from runner.engine.drift.findings import is_report
 from runner.engine.queries.archive import Archive
 from runner.engine.queries.wording import money

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from runner.engine import drift
-from runner.engine.admit import Settled, Waiting, admit
-from runner.engine.control import pause
+from runner.engine.admission.admit import Settled, Waiting, admit
+from runner.engine.admission.control import pause
 from runner.engine.fire import Fire
 from runner.engine.manage.edits import write_edits
 from runner.engine.manage.moving import plan_delete, plan_move

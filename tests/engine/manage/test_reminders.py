@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runner import clock
-from runner.engine.claim import claim_due
+from runner.engine.admission.claim import claim_due
 from runner.engine.manage.reminders import cancel_reminder, draft_reminder, list_reminders, set_reminder
 from runner.errors import RunnerError
 from runner.github.watchdog import watch

@@ -8,14 +8,14 @@ import pytest
 
 from runner.agent.tools.tool import ToolDenied, ToolFailed
 from runner.clock import Deadline
-from runner.engine.audience import addressed
-from runner.engine.control import pause
+from runner.engine.admission.control import pause
 from runner.engine.manage.caller import Caller
 from runner.engine.manage.reminders import draft_reminder, list_reminders, set_reminder
 from runner.engine.manage.tool import MOST_CHANGES, Routines
 from runner.engine.options import RunOptions
+from runner.engine.posting.audience import addressed
 from runner.engine.tick import tick
-from tests.engine.test_deliver import machine as later_machine
+from tests.engine.posting.test_deliver import machine as later_machine
 from tests.support.chat_services import Slack
 from tests.support.github_api import GitHubApi
 from tests.support.machines import Machine, Time

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 import pytest
 
 from runner.clock import parse_instant
-from runner.engine.caps import shortfall
+from runner.engine.admission.caps import shortfall
 from runner.engine.queries.archive import Archive
 from runner.engine.queries.cost import costs
 from runner.errors import RunnerError

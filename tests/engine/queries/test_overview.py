@@ -1,7 +1,7 @@
 import json
 from datetime import timedelta
 
-from runner.engine.control import pause
+from runner.engine.admission.control import pause
 from runner.engine.queries.archive import Archive
 from runner.engine.queries.overview import overview
 from runner.state.reminders import UNATTACHED, Reminder, save_reminder

@@ -1,0 +1,1 @@
+"""Whose turn it is: occurrences claimed, leased, capped and ended."""

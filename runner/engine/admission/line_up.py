@@ -1,0 +1,54 @@
+"""For a receiver that holds payloads and has no worker free: fires take their places without starting."""
+
+from collections.abc import Sequence
+
+from runner.engine.admission.admit import Settled, Waiting
+from runner.engine.admission.roster import Roster
+from runner.engine.fire import Fire
+from runner.engine.project import Project
+from runner.engine.transact import apply
+from runner.routine.model import Routine
+from runner.state.endings import Ending
+from runner.state.store import Transaction
+
+
+def line_up(project: Project, routine: Routine, fires: Sequence[Fire]) -> list[Waiting | Settled]:
+    """Claim them in order, in one push, under the overlap policy. The caller dispatches those that wait."""
+
+    def change(tx: Transaction) -> list[Waiting | Settled]:
+        with Roster(project, tx, routine.name, routine) as roster:
+            run_ids = [_known_run(roster, fire) or _arrive(roster, fire) for fire in fires]
+        return [_standing(roster, fire, run_id) for fire, run_id in zip(fires, run_ids, strict=True)]
+
+    return apply(project, change)[0]
+
+
+def turn_away(project: Project, routine: Routine, fire: Fire, ending: Ending) -> None:
+    """Record that a fire will not run, unless it is known already."""
+
+    def change(tx: Transaction) -> None:
+        with Roster(project, tx, routine.name, routine) as roster:
+            if not _known_run(roster, fire):
+                roster.close(roster.claim(fire), ending)
+
+    apply(project, change)
+
+
+def _known_run(roster: Roster, fire: Fire) -> str | None:
+    claim = roster.state.find(fire.occurrence)
+    return claim.run_id if claim else roster.ended_run(fire.occurrence)
+
+
+def _arrive(roster: Roster, fire: Fire) -> str:
+    claim = roster.claim(fire)
+    claim.has_receiver = True
+    roster.arrive([claim])
+    return claim.run_id
+
+
+def _standing(roster: Roster, fire: Fire, run_id: str) -> Waiting | Settled:
+    if roster.state.find(fire.occurrence):
+        return Waiting(run_id, "its turn")
+    if closed := roster.closed.get(run_id):
+        return Settled(closed.ending.outcome, closed.ending.why, run_id, entry=closed.entry)
+    return Settled("duplicate", f"run {run_id} has dealt with {fire.occurrence} already", run_id)

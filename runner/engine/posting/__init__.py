@@ -1,0 +1,1 @@
+"""What readers are told, and making sure that they are told once."""

@@ -1,0 +1,227 @@
+"""Empties the outbox: claim by compare-and-swap, send, then record what became of each post."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from runner.clock import Deadline
+from runner.delivery.channels.base import Channel
+from runner.delivery.message import Message
+from runner.engine.posting import audience
+from runner.engine.posting.post_lines import Lines
+from runner.engine.project import Project
+from runner.engine.transact import apply
+from runner.errors import RunnerError
+from runner.git.remote import Moved, Snapshot
+from runner.ledger.entry import Entry
+from runner.state import outbox
+from runner.state.outbox import Letter, Post
+from runner.state.reminders import pin_thread
+from runner.state.store import Transaction
+
+if TYPE_CHECKING:
+    from runner.delivery.sender import Job, Result
+
+# A sender that dies leaves all that it claimed in doubt, so it takes no more than it is likely to send.
+_MOST_CLAIMS_FOR_A_CHANNEL = 25
+_SETTLING_SECONDS = 60  # Time for a request of unknown fate to finish, before it is sent again.
+_LONGEST_ERROR = 400
+_STANDINGS = {
+    "sent": "posted",
+    "quiet": "not posted: the quiet regex matched",
+    "retrying": "not posted yet, and kept for a later tick",
+    "failed": "not posted, and will not be retried",
+    "unknown": "may not have arrived, and will not be sent again",
+}
+
+
+class Flushed(list[str]):
+    """Messages for the user."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.problems: list[str] = []  # Those of the messages that are bad news.
+        self.amended: dict[str, Entry] = {}  # By id, the runs whose line a post changed.
+
+
+@dataclass
+class _Step:
+    """What one transaction did."""
+
+    lines: Lines
+    jobs: dict[tuple[str, int], "Job"] = field(default_factory=dict)  # By letter and post.
+    messages: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def warn(self, message: str) -> None:
+        self.messages.append(message)
+        self.problems.append(message)
+
+    def tell(self, letter: Letter, post: Post) -> None:
+        message = f"{letter.subject}: {post.channel}: {_STANDINGS[post.standing]}"
+        if post.error:
+            self.warn(f"{message}: {post.error}")
+        else:
+            self.messages.append(message)
+
+
+def send_due(project: Project, wanted: Callable[[Letter], bool], snapshot: Snapshot | None = None) -> Flushed:
+    flushed, claim = Flushed(), secrets.token_hex(8)
+
+    def step(change: Callable[[Transaction], _Step]) -> _Step:
+        done, _ = apply(project, change)
+        flushed.extend(done.messages)
+        flushed.problems += done.problems
+        flushed.amended.update(done.lines.amended)
+        return done
+
+    try:
+        if snapshot and _nothing_due(project, snapshot, wanted):
+            return flushed
+        if jobs := step(lambda tx: _claim(project, tx, wanted, claim)).jobs:
+            from runner.delivery.sender import SEND_SECONDS, send_all
+
+            results = dict(zip(jobs, send_all(list(jobs.values()), Deadline(SEND_SECONDS)), strict=True))
+            step(lambda tx: _settle(project, tx, claim, jobs, results))
+    except RunnerError as error:
+        flushed.append(f"the outbox is left for a later tick: {error}")
+        flushed.problems.append(flushed[-1])
+    return flushed
+
+
+def message_for(letter: Letter, index: int) -> Message:
+    post = letter.posts[index]
+    return Message(
+        id=f"{letter.id}/{index}",
+        kind=post.kind,
+        subject=letter.about or letter.subject,
+        status=letter.status,
+        day=letter.created[:10],
+        bullets=letter.bullets,
+        response=None if post.brief else letter.response,
+        run_id=letter.id if letter.is_run else None,
+        link=letter.link,
+    )
+
+
+def explain(project: Project, channel: Channel, error: object) -> str:
+    """An error as it may be stored and shown. Services echo what they were sent."""
+    for secret in channel.secrets():
+        project.redactor.add(secret)
+    return " ".join(project.redactor.text(str(error)).split())[:_LONGEST_ERROR]
+
+
+def _nothing_due(project: Project, snapshot: Snapshot, wanted: Callable[[Letter], bool]) -> bool:
+    try:
+        return not _due(project, project.store.view(snapshot), wanted)
+    except Moved:
+        return False
+
+
+def _due(project: Project, tx: Transaction, wanted: Callable[[Letter], bool]) -> list[Letter]:
+    now = project.clock()
+    letters = filter(wanted, outbox.read_letters(tx))
+    return [letter for letter in letters if any(post.is_due(now) for post in letter.posts)]
+
+
+def _claim(project: Project, tx: Transaction, wanted: Callable[[Letter], bool], claim: str) -> _Step:
+    step, now = _Step(Lines(project, tx)), project.clock()
+    claimed: Counter[str] = Counter()
+    for letter in _due(project, tx, wanted):
+        if not letter.final and not step.lines.finalise(letter):
+            step.warn(f"{letter.subject}: its posts wait until its line has landed")
+            continue
+        for post in _hush(letter):
+            step.tell(letter, post)
+        for index, post in enumerate(letter.posts):
+            if not post.is_due(now) or claimed[post.channel] == _MOST_CLAIMS_FOR_A_CHANNEL:
+                continue
+            channel = audience.channel_named(project, post.channel, post.options)
+            if _closed_unsent(letter, post, channel, project):
+                step.tell(letter, post)
+            elif channel and not channel.problems():
+                step.jobs[letter.id, index] = _job(tx, letter, index, channel)
+                post.take(claim, now)
+                claimed[post.channel] += 1
+            else:
+                lacking = "; ".join(audience.lacks(channel))
+                step.warn(f"{letter.subject}: {post.channel}: left for another machine: {lacking}")
+        step.lines.amend(letter)
+        outbox.save_letter(tx, letter)
+    return step
+
+
+def _closed_unsent(letter: Letter, post: Post, channel: Channel | None, project: Project) -> bool:
+    """Close a due post that must not be sent."""
+    if post.state == "sending" and not (channel and channel.drops_duplicates):
+        post.close("unknown", "the runner stopped while it was posting")
+    elif letter.age(project.clock()) > outbox.KEPT_FOR:
+        why = post.error or "; ".join(audience.lacks(channel)) or "no tick could send it"
+        post.close("failed", f"gave up after {outbox.KEPT_FOR.days} days: {why}")
+    return not post.open
+
+
+def _hush(letter: Letter) -> list[Post]:
+    """Close the posts that the quiet regex covers: those of a green run, unless they announce a recovery."""
+    from runner.routine.quiet import matches
+
+    regex, letter.quiet_regex = letter.quiet_regex, None
+    text = letter.response or "\n".join(letter.bullets)
+    if not (regex and letter.status == "green" and matches(regex, text)):
+        return []
+    hushed = [post for post in letter.posts if post.kind == "run"]
+    for post in hushed:
+        post.close("quiet")
+    return hushed
+
+
+def _job(tx: Transaction, letter: Letter, index: int, channel: Channel) -> "Job":
+    from runner.delivery.sender import Job, warm
+
+    warm()  # Now, since a sender that dies between claiming and sending leaves the post in doubt.
+    post, thread, follows = letter.posts[index], letter.posts[index].thread, None
+    if letter.thread_of and (letter.same_thread or channel.standing):
+        follows = letter.thread_of
+        thread = thread or outbox.read_thread(tx, follows, channel.place)
+    return Job(channel, message_for(letter, index), post.part, thread, follows)
+
+
+def _settle(
+    project: Project,
+    tx: Transaction,
+    claim: str,
+    jobs: dict[tuple[str, int], "Job"],
+    results: dict[tuple[str, int], "Result"],
+) -> _Step:
+    step = _Step(Lines(project, tx))
+    for letter in outbox.read_letters(tx):
+        ours = [index for index, post in enumerate(letter.posts) if post.claim == claim]
+        for index in ours:
+            post, key = letter.posts[index], (letter.id, index)
+            channel, result = jobs[key].channel, results[key]
+            _record(project, post, channel, result)
+            if letter.thread_of and result.thread:
+                outbox.save_thread(tx, letter.thread_of, channel.place, result.thread)
+                pin_thread(tx, letter.id, post.channel, result.thread)
+            step.tell(letter, post)
+        if ours:
+            step.lines.amend(letter)
+            outbox.save_letter(tx, letter)
+    return step
+
+
+def _record(project: Project, post: Post, channel: Channel, result: "Result") -> None:
+    post.part, post.thread = result.part, result.thread
+    if result.doubt:
+        post.doubt = explain(project, channel, result.doubt)
+    if result.done:
+        post.close("unknown" if post.doubt else "sent", post.doubt)
+    elif not result.error:
+        post.postpone(str(result.problem), project.clock(), None)
+    elif result.error.fate == "permanent":
+        post.close("failed", explain(project, channel, result.error))
+    else:
+        wait = _SETTLING_SECONDS if result.error.fate == "unknown" else result.error.retry_after
+        post.postpone(explain(project, channel, result.error), project.clock(), wait)

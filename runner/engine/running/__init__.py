@@ -1,0 +1,1 @@
+"""One leased occurrence, from preflight to its verdict."""

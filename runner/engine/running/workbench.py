@@ -1,0 +1,98 @@
+"""The place where one attempt works: its checkout, shell, tools and notes."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from runner.agent.sandbox import Sandbox
+from runner.agent.tools.memory import Memory
+from runner.agent.tools.toolbox import Toolbox, open_toolbox
+from runner.clock import Deadline
+from runner.engine.admission.admit import Lease
+from runner.engine.manage.caller import Caller
+from runner.engine.project import Project
+from runner.engine.running import outputs, scripts
+from runner.engine.running.checkout import Checkout, check_out
+from runner.engine.running.source import Source
+from runner.ledger.submission import FileChange
+from runner.process import Finished
+from runner.routine.model import Routine
+from runner.routine.protected import is_protected
+
+
+@dataclass(frozen=True)
+class Workbench:
+    project: Project
+    routine: Routine
+    source: Source
+    checkout: Checkout
+    toolbox: Toolbox
+    deadline: Deadline
+    resumed: tuple[FileChange, ...]
+
+    def changes(self) -> outputs.Changes:
+        return outputs.collect(
+            self.project, self.routine, self.source, self.checkout, self.toolbox.written, self.resumed
+        )
+
+    def run_script(self, script: str, variables: Mapping[str, str]) -> Finished:
+        """`gate` and `command` are reviewed code that no model has touched, so they are not isolated."""
+        with _shell(self.project, self.routine, self.checkout, isolated=False) as shell:
+            return shell.run(script, self.deadline, output_limit=scripts.OUTPUT_LIMIT, extra_env=variables)
+
+    def verify(self, script: str, changes: outputs.Changes) -> Finished:
+        """On a new checkout, so that it sees what will be published and nothing else that the run left."""
+        with check_out(self.source, self.routine.outputs) as fresh:
+            fresh.apply([*changes.outputs, *changes.proposed])
+            with _shell(
+                self.project, self.routine, fresh, self.routine.sandboxed, with_secrets=False
+            ) as shell:
+                return shell.run(script, self.deadline, output_limit=scripts.OUTPUT_LIMIT)
+
+
+@contextmanager
+def open_workbench(
+    project: Project, routine: Routine, lease: Lease, source: Source, memory: Memory, deadline: Deadline
+) -> Iterator[Workbench]:
+    saved = lease.checkpoint.files if lease.checkpoint else ()
+    resumed = tuple(file for file in saved if not Path(file.path).is_relative_to(project.ledger.memory_dir))
+    protected = partial(is_protected, config=project.config)
+    with (
+        check_out(source, routine.outputs) as checkout,
+        _shell(project, routine, checkout, routine.sandboxed) as shell,
+        open_toolbox(
+            routine,
+            checkout.root,
+            source.tree,
+            shell,
+            deadline,
+            project.env,
+            protected,
+            memory,
+            redactor=project.redactor,
+        ) as toolbox,
+    ):
+        checkout.apply(resumed)
+        if "Routines" in routine.tools:
+            from runner.engine.manage.tool import Routines
+
+            toolbox.tools.append(Routines(project, Caller(routine, lease), deadline).tool())
+        yield Workbench(project, routine, source, checkout, toolbox, deadline, resumed)
+
+
+def _shell(
+    project: Project, routine: Routine, checkout: Checkout, isolated: bool, with_secrets: bool = True
+) -> Sandbox:
+    secrets = routine.secrets if with_secrets else ()
+    return Sandbox(
+        checkout.root,
+        env=project.env,
+        secrets=secrets,
+        network=routine.network,
+        isolated=isolated,
+        read_only=[checkout.borrowed_objects],
+        hidden=[project.repository.root, project.repository.git_dir],
+        git_secrets=project.remote.secrets() if secrets else (),
+    )
