@@ -63,5 +63,6 @@ def pin_thread(tx: Transaction, run_id: str, channel: str, thread: str) -> None:
 
 
 def _from_document(view: Transaction, document: Document) -> Reminder:
-    instants: Document = {key: datetime.fromisoformat(document[key]) for key in ("due", "set_at")}
-    return Reminder(**document | instants | {"routine": view.names.current(document["routine"])})
+    fields: Document = {key: datetime.fromisoformat(document[key]) for key in ("due", "set_at")}
+    fields["routine"] = view.names.current(document["routine"])
+    return Reminder(**document | fields)
