@@ -1,13 +1,12 @@
 """The watchdog: starts the jobs that GitHub's cron dropped or never knew of, and tells of drift."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from runner.delivery.failure import ServiceError
 from runner.engine import drift, heartbeat
-from runner.engine.admission.control import trip_incident
+from runner.engine.drift.watch import tell
 from runner.engine.options import RunOptions
-from runner.engine.posting import alerts
 from runner.engine.posting.postman import send_due
 from runner.engine.project import Project
 from runner.engine.tick import plan, tick
@@ -16,9 +15,6 @@ from runner.github.context import github_of
 from runner.github.jobs import file_name
 from runner.github.sync import compare
 from runner.state.outbox import routines_with_posts_due
-
-_BLIND = "watchdog/blind"
-_MOST_ALERTS = 20  # In one run, so that a fleet-wide fault floods no channel. The rest follow later.
 
 
 @dataclass
@@ -43,12 +39,10 @@ def watch(project: Project) -> Watched:
         watched.report = drift.check(project)
     except RunnerError as error:
         watched.report = drift.Report(blind=(str(error),))
+    refused = {f"watchdog/{name}/refused": text for name, text in watched.refused.items()}
+    watched.messages += tell(project, watched.report, own=refused)
     if watched.report.blind:
-        watched.messages += alerts.alert(
-            project, _BLIND, f"The watchdog is blind. {watched.report.summary()}"
-        )
         return watched
-    _tell(project, _incidents(project, watched), watched)
     watched.warnings += _stale_workflows(project)
     if problem := heartbeat.ping(project):
         watched.warnings.append(problem)
@@ -83,25 +77,6 @@ def _start_jobs(project: Project, names: Iterable[str], watched: Watched) -> Non
             else:  # An outage or a rate limit. If it lasts, drift will say so.
                 watched.warnings.append(f"{text} It, and any after it, are left for the next watchdog run.")
                 return
-
-
-def _incidents(project: Project, watched: Watched) -> dict[str, str]:
-    found = {f"watchdog/{name}/refused": text for name, text in watched.refused.items()}
-    for result in watched.report.failing:
-        # The run that tripped a routine has opened this incident already, and resuming closes it.
-        key = trip_incident(project, result.name) if result.state == "tripped" else result.incident
-        found[key] = f"{result.name} is {result.state}: {result.detail}"
-    return found
-
-
-def _tell(project: Project, incidents: Mapping[str, str], watched: Watched) -> None:
-    already = set(alerts.open_incidents(project))
-    for incident in sorted(incidents.keys() - already)[:_MOST_ALERTS]:
-        watched.messages += alerts.alert(project, incident, incidents[incident])
-    over = [one for one in sorted(already - incidents.keys()) if one.startswith(("drift/", "watchdog/"))]
-    for incident in over[:_MOST_ALERTS]:
-        text = f"{alerts.routine_of(incident) or 'The watchdog'} is no longer {incident.rpartition('/')[2]}."
-        watched.messages += alerts.recovered(project, incident, text)
 
 
 def _stale_workflows(project: Project) -> list[str]:

@@ -13,6 +13,7 @@ from runner.engine.admission.admit import Settled, Waiting
 from runner.engine.admission.line_up import line_up
 from runner.engine.admission.roster import Roster
 from runner.engine.dispatch import dispatch, dispatch_next
+from runner.engine.drift.watch import Patrol
 from runner.engine.fire import Fire
 from runner.engine.options import RunOptions, RunResult
 from runner.engine.project import Project
@@ -45,11 +46,12 @@ class _Crew:
         self._station = station
         self._places = station.settings.jobs or station.project.config.max_concurrent_runs
         self._pool = ThreadPoolExecutor(self._places, "run")
-        self._aside = ThreadPoolExecutor(1, "finish")  # Posts and pings must not make a fire late.
+        self._aside = ThreadPoolExecutor(1, "finish")  # Posts, pings and drift must not make a fire late.
         self._running: dict[tuple[str, str], Future[bool]] = {}
         self._passed_over: set[tuple[str, str]] = set()  # Until a run ends, or the next tick.
         self._finishing: Future[None] | None = None
         self._next_finish = Deadline(0)
+        self._patrol = Patrol()
 
     def work(self) -> None:
         station, next_tick = self._station, Deadline(0)
@@ -92,6 +94,9 @@ class _Crew:
             ticked = tick.Ticked(completed=completed)
             tick.finish(self._station.refresh(), (), ticked, stopped=None, changed=False)
             self._tell(ticked)
+        with self._station.surviving("checking for drift"):
+            for message in self._patrol.look(self._station.project):
+                self._station.log("notice", message=message)
 
     def _start_what_can(self) -> None:
         station = self._station

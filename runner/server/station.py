@@ -169,5 +169,5 @@ class Station:
 Crew = Callable[[Station], None]
 
 
-def explain(error: Exception) -> str:
+def explain(error: BaseException) -> str:
     return str(error) if isinstance(error, RunnerError) else repr(error)

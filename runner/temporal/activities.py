@@ -16,10 +16,13 @@ from runner.engine.admission.admit import Settled, Waiting, withdraw
 from runner.engine.admission.claim import claim_due
 from runner.engine.admission.roster import fire_of
 from runner.engine.dispatch import dispatch
+from runner.engine.drift.watch import Patrol
 from runner.engine.fire import Fire
 from runner.engine.options import RunOptions, RunResult
+from runner.engine.project import Project
 from runner.errors import RunnerError
 from runner.git.remote import Unreachable
+from runner.server.station import explain
 from runner.state.fleet import read_state
 from runner.temporal import schedules, tickets
 from runner.temporal.link import Link
@@ -42,6 +45,7 @@ class Activities:
     ) -> None:
         self._link, self._seal, self._say = link, seal, log
         self._draining, self._stop = draining, stop
+        self._patrol = Patrol()
 
     @activity.defn
     async def dispatch(self, ticket: Ticket) -> Step:
@@ -78,7 +82,7 @@ class Activities:
                     stop.cancel("cancelled in Temporal")
         if (error := task.exception()) is None:
             return task.result()
-        self.log(f"{given.routine or 'tick'}: {error if isinstance(error, RunnerError) else repr(error)}")
+        self.log(f"{given.routine or 'tick'}: {explain(error)}")
         raise ApplicationError(
             "the worker's log has the details",
             type=type(error).__name__,
@@ -160,6 +164,14 @@ class Activities:
         await asyncio.to_thread(tick.finish, project, (), ticked, stopped=None, changed=bool(ticked.ended))
         self.log(*(f"{e.routine} ({e.occurrence}): {e.status}, {e.outcome}" for e in ticked.ended))
         self.log(*ticked.problems, *ticked.messages)
+        # Not awaited: while this tick lasts, the next is skipped.
+        asyncio.get_running_loop().run_in_executor(None, self._check_drift, project)
+
+    def _check_drift(self, project: Project) -> None:
+        try:
+            self.log(*self._patrol.look(project))
+        except Exception as error:
+            self.log(f"checking for drift: {explain(error)}")
 
 
 def _is_kept(result: RunResult | Waiting | Settled) -> bool:

@@ -13,6 +13,7 @@ import httpx2
 import pytest
 
 from runner import clock
+from tests.support.chat_services import Slack
 from tests.support.repos import GREEN_COMMAND
 from tests.support.server import FIREABLE, Server, connector
 from tests.support.stage import wait_for
@@ -154,3 +155,20 @@ def test_a_fires_url_leads_to_its_run_and_only_direct_loopback_needs_no_token(or
         assert server.get("/metrics", headers={"Authorization": "Bearer for-readers"}).status_code == 200
         pruned = server.get(f"/sessions/{session.rpartition('/')[2]}", auth=("any", "for-readers"))
         assert line["run_id"] in pruned.headers["Location"]
+
+
+def test_drift_is_alerted_but_not_for_a_fire_that_the_server_catches_up_on(origin, repo, stage):
+    repo.env["GIT_COMMITTER_DATE"] = clock.iso(clock.now() - timedelta(days=2))
+    repo.configure(alerts="slack", routines=[{"name": "elsewhere", "maxAgeHours": 1}])
+    for name in ("first", "second"):
+        repo.add_routine(name, at=clock.iso(clock.now() - timedelta(days=1)), **stage.fields)
+    repo.push()
+    with Slack() as slack, Server(repo, slack.env, "--jobs", 1) as server:
+        wait_for(lambda: slack.texts)
+        stage.await_start(1)
+        server.process.terminate()
+        wait_for(lambda: server.logged("closing"))
+        stage.release(stage.started[0])
+        assert server.process.wait(200) == 0
+    (text,) = slack.texts
+    assert "elsewhere is silent" in text

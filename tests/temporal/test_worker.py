@@ -6,6 +6,7 @@ from temporalio.client import WorkflowFailureError
 
 from runner import clock
 from runner.temporal.workflows import TURN
+from tests.support.chat_services import Slack
 from tests.support.machines import Machine, Time, outcomes, push_at
 from tests.support.repos import GREEN_COMMAND
 from tests.support.stage import wait_for
@@ -180,3 +181,12 @@ def test_ticks_come_back_if_their_schedule_is_lost_and_run_what_others_queued(
     worker.await_output("setting it up again")
     (line,) = wait_for(lambda: origin.lines("helper"))
     assert (line["trigger"], line["status"]) == ("escalation", "green")
+
+
+def test_a_fleet_tick_alerts_on_drift(repo, start_cluster):
+    repo.configure(alerts="slack", leaseSeconds=4, routines=[{"name": "elsewhere", "maxAgeHours": 1}])
+    repo.push()
+    with Slack() as slack:
+        start_cluster(slack.env).add_worker()
+        (text,) = wait_for(lambda: slack.texts)
+    assert "elsewhere is silent" in text
