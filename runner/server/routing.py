@@ -13,7 +13,7 @@ from runner.engine.posting.alerts import alert, recovered
 from runner.engine.project import Project
 from runner.events.filters import first_failing
 from runner.routine.model import Routine
-from runner.server.broken import NOT_VALID, broken_naming
+from runner.server.broken import HOLD_FULL, NOT_VALID, broken_naming, record_overflow
 from runner.server.spool import FIRE_SOURCE, HELD, Event, Job
 from runner.server.station import Station, explain
 from runner.server.translate import open_translator
@@ -102,6 +102,7 @@ class Router:
             ]
             self._spool.update(jobs, was=HELD)
             self._announce(jobs)
+            self._watch(f"held/{name}", True, f"Events no longer wait for the file of {name} to be mended.")
 
     def _route(self, project: Project, source: str) -> None:
         """One batch of a source's events."""
@@ -183,7 +184,8 @@ class Router:
             waits = job.outcome in (None, HELD)
             backlog[job.routine] += waits
             if waits and backlog[job.routine] > MOST_QUEUED:
-                routed[at] = job._replace(outcome="rejected", status="red", reason=QUEUE_FULL.why), None
+                why = (HOLD_FULL if job.outcome == HELD else QUEUE_FULL).why
+                routed[at] = job._replace(outcome="rejected", status="red", reason=why), None
                 refused[job.routine] = job
         self._spool.route(events[0].source, routed)
         self._announce([job for job, _ in routed])
@@ -198,10 +200,16 @@ class Router:
 
     def _tell_overflow(self, project: Project, job: Job) -> None:
         """One red line an hour stands for them all: a line and a post for each would be a second flood."""
-        routine = project.fleet.routines.get(job.routine)
-        if routine and self._overflow_told.get(job.routine, Deadline(0)).ended:
-            turn_away(project, routine, Fire(job.routine, job.occurrence, job.kind), QUEUE_FULL)
-            self._overflow_told[job.routine] = Deadline(_OVERFLOW_TOLD_SECONDS)
+        name, fire = job.routine, Fire(job.routine, job.occurrence, job.kind)
+        if is_broken := name in project.fleet.broken:  # Its own channels cannot be read.
+            news = f"Events for {name} are being rejected. {HOLD_FULL.why}. {HOLD_FULL.what_next}."
+            self._watch(f"held/{name}", False, news)
+        if self._overflow_told.get(name, Deadline(0)).ended:
+            if routine := project.fleet.routines.get(name):
+                turn_away(project, routine, fire, QUEUE_FULL)
+            elif is_broken:
+                record_overflow(project, fire)
+            self._overflow_told[name] = Deadline(_OVERFLOW_TOLD_SECONDS)
 
 
 def _failed(event: int, reason: str) -> Job:

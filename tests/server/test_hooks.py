@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 
 from runner import clock
-from runner.server.spool import Arrival, Job, Spool
+from runner.server.spool import HELD, Arrival, Job, Spool
+from runner.state.fleet import MOST_QUEUED
 from tests.support.chat_services import Slack
 from tests.support.mcp_server import stand_in
 from tests.support.messages_api import MessagesApi, finish, say
@@ -262,6 +263,45 @@ def test_events_wait_for_a_broken_listener_and_then_meet_its_filter(origin, repo
         ]
     (line,) = origin.lines()
     assert json.loads(origin.read(f"reports/job/{line['run_id']}")) == {key: 2}
+
+
+def test_events_wait_for_a_broken_file_that_inherits_its_trigger(origin, repo):
+    repo.configure(connectors={"hub": connector()}, defaults={"trigger": HUB, **FIREABLE})
+    repo.add_routine("job", overlap="sometimes")
+    repo.push()
+    with Server(origin.clone(), None, "--poll", 0.2) as server:
+        server.hook({})
+        server.wait_until_idle()
+        assert outcomes(*server.events()) == {"job": "held"}
+        assert server.fire().status_code == 400
+        repo.add_routine("job", command=GREEN_COMMAND)
+        repo.push()
+        wait_for(origin.lines)
+    assert ends(origin) == ["completed"]
+
+
+def test_events_past_the_limit_of_held_ones_get_one_red_line_and_one_alert(origin, repo):
+    set_up(repo, settings={"alerts": "slack"}, overlap="sometimes")
+    with Slack() as slack:
+        server = Server(origin.clone(), slack.env, "--poll", 0.2)
+        with closing(Spool(server.spool_path)) as spool:
+            event, _ = spool.add(Arrival("hub", "one", b"{}", "digest"), clock.now())
+            held = [Job(event, "job", f"one.{n}", outcome=HELD) for n in range(MOST_QUEUED)]
+            spool.route("hub", [(job, None) for job in held])
+        with server:
+            for number in range(2):
+                server.hook({"n": number})
+                server.wait_until_idle()
+            assert [outcomes(event) for event in server.events()[1:]] == [{"job": "rejected"}] * 2
+            wait_for(origin.lines)
+            set_up(
+                repo, settings={"alerts": "slack"}, command=GREEN_COMMAND, trigger={**HUB, "filter": "n == 9"}
+            )
+            wait_for(lambda: any("no longer wait" in text for text in slack.texts))
+    assert sum("being rejected" in text for text in slack.texts) == 1
+    (line,) = origin.lines()
+    assert (line["status"], line["outcome"]) == ("red", "rejected")
+    assert "file to be valid" in line["bullets"][1]
 
 
 def test_a_broken_listener_stops_no_other(origin, repo):
