@@ -1,6 +1,7 @@
 """One request to run a routine."""
 
 import json
+import math
 import secrets
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -40,13 +41,32 @@ class Fire:
         return cls(routine, f"manual-{secrets.token_hex(8)}", "manual", text, payload)
 
 
+class NotFinite(ValueError):
+    """A number that could not be written as JSON again."""
+
+
+class PayloadDecoder(json.JSONDecoder):
+    """Python's own takes NaN and Infinity, and reads 1e999 as the latter."""
+
+    def __init__(self) -> None:
+        super().__init__(parse_float=_finite, parse_constant=_finite)
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise NotFinite("a number is NaN, infinite or past 1.8e308; send null or a string in its place")
+    return number
+
+
 def read_payload(path: Path) -> Any:
     with path.open("rb") as file:
         content = file.read(LARGEST_PAYLOAD + 1)
     if len(content) > LARGEST_PAYLOAD:
         raise RunnerError(f"{path} is past the limit of 5 MB for a payload; send less")
     try:
-        return json.loads(content)
+        return json.loads(content, cls=PayloadDecoder)
+    except NotFinite as error:
+        raise RunnerError(f"{path}: {error}") from None
     except json.JSONDecodeError as error:
         raise RunnerError(f"{path}:{error.lineno}: {error.msg}; a payload must be one JSON value") from None
     except (ValueError, RecursionError) as error:

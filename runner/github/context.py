@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from runner.delivery.github_api import GitHub, web_url
+from runner.engine.fire import PayloadDecoder
 from runner.engine.project import Project
 from runner.errors import RunnerError
 
@@ -34,7 +35,7 @@ def read_event(env: Mapping[str, str]) -> Event:
             f"{missing.args[0]} is not set; outside GitHub Actions, use `routine run` or `routine tick`"
         ) from None
     try:
-        payload = json.loads(Path(path).read_bytes())
+        payload = json.loads(Path(path).read_bytes(), cls=PayloadDecoder)
     except (ValueError, RecursionError):
         raise RunnerError(f"{path}: the event is not JSON; run the job again") from None
     return Event(name, payload, env.get("GITHUB_ACTOR", ""), f"github-{run_id}")

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from runner.engine.admission.roster import Roster
-from runner.engine.fire import LARGEST_PAYLOAD, LONGEST_TEXT
+from runner.engine.fire import LARGEST_PAYLOAD, LONGEST_TEXT, NotFinite, PayloadDecoder
 from runner.engine.project import Project
 from runner.errors import RunnerError
 from runner.routine.model import Routine
@@ -193,7 +193,9 @@ async def _read(request: Request, limit: int) -> bytes:
 
 def _json(body: bytes) -> Any:
     try:
-        return json.loads(body)
+        return json.loads(body, cls=PayloadDecoder)
+    except NotFinite as error:
+        raise Refusal(400, str(error)) from None
     except (ValueError, RecursionError):
         raise Refusal(400, "the body is not valid JSON") from None
 

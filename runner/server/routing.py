@@ -8,7 +8,7 @@ from typing import Any
 
 from runner.clock import Deadline
 from runner.engine.admission.line_up import turn_away
-from runner.engine.fire import Fire
+from runner.engine.fire import Fire, PayloadDecoder
 from runner.engine.posting.alerts import alert, recovered
 from runner.engine.project import Project
 from runner.events.filters import first_failing
@@ -125,7 +125,7 @@ class Router:
 
     def _plain(self, event: Event, listeners: Listeners, is_github: bool) -> list[Routed]:
         try:
-            payload = json.loads(self._spool.body(event.id))
+            payload = json.loads(self._spool.body(event.id), cls=PayloadDecoder)
         except (ValueError, RecursionError):
             return [(_failed(event.id, "its body is not JSON, and its connector has no translator"), None)]
         if is_github and isinstance(payload, dict) and payload.keys() >= {"zen", "hook_id"}:

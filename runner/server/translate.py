@@ -1,6 +1,5 @@
 """Runs a connector's translator: the body goes to its stdin, and it prints zero or more events."""
 
-import json
 import re
 import shlex
 from collections.abc import Callable, Iterator
@@ -9,7 +8,7 @@ from typing import Any
 
 from runner.agent import sandbox
 from runner.clock import Deadline
-from runner.engine.fire import LARGEST_PAYLOAD
+from runner.engine.fire import LARGEST_PAYLOAD, NotFinite, PayloadDecoder
 from runner.engine.project import Project
 from runner.engine.running.checkout import check_out
 from runner.engine.running.source import Source
@@ -64,10 +63,12 @@ def read_events(output: bytes) -> list[Any]:
         raise RunnerError("the translator printed more than 5 MB")
     events: list[Any] = []
     try:
-        text, at, decoder = output.decode("utf-8-sig"), 0, json.JSONDecoder()
+        text, at, decoder = output.decode("utf-8-sig"), 0, PayloadDecoder()
         while (space := _SPACE.match(text, at)) and space.end() < len(text) and len(events) <= MOST_EVENTS:
             value, at = decoder.raw_decode(text, space.end())
             events += value if isinstance(value, list) else [value]
+    except NotFinite as error:
+        raise RunnerError(f"in what the translator printed, {error}") from None
     except (ValueError, RecursionError) as error:
         raise RunnerError(f"the translator did not print JSON ({error}); send remarks to stderr") from None
     if len(events) > MOST_EVENTS:

@@ -304,6 +304,15 @@ def test_events_past_the_limit_of_held_ones_get_one_red_line_and_one_alert(origi
     assert "file to be valid" in line["bullets"][1]
 
 
+def test_a_number_that_json_cannot_carry_is_not_acknowledged(repo):
+    set_up(repo, command=GREEN_COMMAND)
+    with Server(repo) as server:
+        for number in (b"NaN", b"-Infinity", b"1e999"):
+            refused = server.hook(b'{"n": %s}' % number)
+            assert refused.status_code == 400 and "send null or a string" in refused.text
+        assert server.events() == []
+
+
 def test_a_broken_listener_stops_no_other(origin, repo):
     repo.add_routine("typo", trigger=HUB, overlap="sometimes")
     set_up(repo, command=GREEN_COMMAND)

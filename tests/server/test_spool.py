@@ -104,9 +104,10 @@ def test_a_translator_prints_lines_or_a_list(output):
         (b"hello", "not print JSON"),
         (b"[" * 9999, "not print JSON"),
         (b"[1]", "objects"),
+        (b'{"a": NaN}', "NaN, infinite"),
         (b"{}" * 101, "100"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_other_output_of_a_translator_is_refused(output, cause):
     with pytest.raises(RunnerError, match=cause):
