@@ -29,6 +29,7 @@ _TOKEN_SHAPES = re.compile(
     re.ASCII,
 )
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,512}(?=@)")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def find_token(text: str) -> re.Match[str] | None:
@@ -66,6 +67,10 @@ class Redactor:
         for spelling in self._spellings:
             text = text.replace(spelling, MASK)
         return _URL_PASSWORD.sub(rf"\1{MASK}", _TOKEN_SHAPES.sub(MASK, text))
+
+    def shown(self, text: str) -> str:
+        """Masked, and with control characters spelled out, for a terminal or a page."""
+        return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], self.text(text).replace("\r\n", "\n"))
 
     def data(self, data: bytes) -> bytes:
         return self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -10,7 +10,6 @@ import click
 
 from runner.redact import Redactor
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # A CI runner obeys a log line that starts with "::" or holds "##[".
 _WORKFLOW_COMMAND = re.compile(r"^(\s*:)(?=:)|(##)(?=\[)", re.MULTILINE)
 
@@ -24,8 +23,7 @@ def _redactor() -> Redactor:
 
 def printable(text: str) -> str:
     """The text with secrets masked and control characters spelled out."""
-    text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], _redactor().text(text).replace("\r\n", "\n"))
-    return _WORKFLOW_COMMAND.sub(r"\g<0> ", text)
+    return _WORKFLOW_COMMAND.sub(r"\g<0> ", _redactor().shown(text))
 
 
 def say(text: str = "", *, err: bool = False) -> None:

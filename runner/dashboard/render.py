@@ -19,7 +19,6 @@ LONGEST_TEXT = 2000
 LONGEST_RESPONSE = 20_000
 
 _WEB_ADDRESS = re.compile(r"https?://[^\s\x00-\x1f\x7f]{1,1990}", re.IGNORECASE)
-_UNSHOWABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOUR = re.compile(r"#[0-9a-fA-F]{3,8}|[a-zA-Z]{3,20}")
 _INSTANT = re.compile(r"\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 
@@ -54,7 +53,7 @@ def _shown(value: Any, redactor: Redactor, longest: int) -> Any:
     """Every value passes here on its way to a page. It is cut last, so that no secret is cut in two."""
     if type(value) is not str:
         return "" if value is None else value
-    text = _UNSHOWABLE.sub(lambda found: ascii(found[0])[1:-1], redactor.text(value).replace("\r\n", "\n"))
+    text = redactor.shown(value)
     return text if len(text) <= longest else f"{text[:longest]}…"
 
 
