@@ -3,14 +3,12 @@
 import re
 from collections.abc import Collection
 
-from runner.engine.admission.roster import Roster
+from runner.engine.admission.line_up import turn_away
 from runner.engine.fire import Fire
 from runner.engine.project import Project
-from runner.engine.transact import apply
 from runner.ledger.layout import name_problem
 from runner.state.endings import Ending
 from runner.state.fleet import MOST_QUEUED
-from runner.state.store import Transaction
 
 NOT_VALID = "waiting for its routine's file to be valid again"
 HOLD_FULL = Ending(
@@ -36,11 +34,5 @@ def broken_naming(project: Project, words: Collection[str]) -> list[str]:
 
 def record_overflow(project: Project, fire: Fire) -> None:
     """A red line for an event that could not be held, unless the file's name is unfit for the ledger."""
-
-    def change(tx: Transaction) -> None:
-        with Roster(project, tx, fire.routine, None) as roster:
-            if not roster.ended_run(fire.occurrence):
-                roster.close(roster.claim(fire), HOLD_FULL)
-
     if not name_problem(fire.routine):
-        apply(project, change)
+        turn_away(project, fire, HOLD_FULL)

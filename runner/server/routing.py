@@ -206,7 +206,7 @@ class Router:
             self._watch(f"held/{name}", False, news)
         if self._overflow_told.get(name, Deadline(0)).ended:
             if routine := project.fleet.routines.get(name):
-                turn_away(project, routine, fire, QUEUE_FULL)
+                turn_away(project, fire, QUEUE_FULL)
             elif is_broken:
                 record_overflow(project, fire)
             self._overflow_told[name] = Deadline(_OVERFLOW_TOLD_SECONDS)

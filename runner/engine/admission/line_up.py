@@ -23,11 +23,11 @@ def line_up(project: Project, routine: Routine, fires: Sequence[Fire]) -> list[W
     return apply(project, change)[0]
 
 
-def turn_away(project: Project, routine: Routine, fire: Fire, ending: Ending) -> None:
+def turn_away(project: Project, fire: Fire, ending: Ending) -> None:
     """Record that a fire will not run, unless it is known already."""
 
     def change(tx: Transaction) -> None:
-        with Roster(project, tx, routine.name, routine) as roster:
+        with Roster(project, tx, fire.routine, project.fleet.routines.get(fire.routine)) as roster:
             if not _known_run(roster, fire):
                 roster.close(roster.claim(fire), ending)
 
