@@ -64,9 +64,9 @@ def command(
             result = (dry_run if dry else dispatch)(project, routine, fire, options)
         except (Unreachable, Refused) as error:
             return _show_unwritable(project, routine, error, as_json)
-    if isinstance(result, RunResult):
-        _catch_up(project, result)
-        return _show(result, [] if dry else _drift_notes(project), dry, as_json)
+        if isinstance(result, RunResult):
+            _catch_up(project, result)
+            return _show(result, [] if dry or stop.ended else _drift_notes(project), dry, as_json)
     return _show_not_run(routine.name, result, as_json)
 
 

@@ -205,7 +205,7 @@ class Router:
             news = f"Events for {name} are being rejected. {HOLD_FULL.why}. {HOLD_FULL.what_next}."
             self._watch(f"held/{name}", False, news)
         if self._overflow_told.get(name, Deadline(0)).ended:
-            if routine := project.fleet.routines.get(name):
+            if name in project.fleet.routines:
                 turn_away(project, fire, QUEUE_FULL)
             elif is_broken:
                 record_overflow(project, fire)

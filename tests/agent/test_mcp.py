@@ -119,7 +119,7 @@ def test_a_value_is_not_expanded_twice():
 
 def test_without_the_extra_the_error_says_what_to_install(served, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(RunnerError, match=r"routine-runner\[mcp\]"), served(stand_in()):
+    with pytest.raises(RunnerError, match=r"pip install '\.\[mcp\]'"), served(stand_in()):
         pass
 
 

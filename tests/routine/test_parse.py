@@ -191,7 +191,7 @@ def test_a_fault_in_the_file_as_a_whole_is_named(folder, content, line, words):
 
 
 def test_a_value_in_place_of_a_variables_name_is_never_echoed(folder):
-    folder.put("routine_token_env_key: 9f8e7d6c5b4a\nsecrets: [DB_PASSWORD=hunter2]")
+    folder.put("routine_id_env_key: ID\nroutine_token_env_key: 9f8e7d6c5b4a\nsecrets: [DB_PASSWORD=hunter2]")
     messages = [problem.message for problem in folder.problems()]
     assert len(messages) == 2
     assert all("never its value" in one and "9f8e" not in one and "hunter2" not in one for one in messages)

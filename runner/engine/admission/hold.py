@@ -25,7 +25,7 @@ LEASE_TAKEN = "a newer run or another runner took its lease"
 _RENEWALS_PER_LEASE = 10
 _AUTHORISING_STEPS = 10
 _REPLACE_POLL_SECONDS = 5.0
-_OUTAGE_SECONDS = 120.0
+_OUTAGE_SECONDS, _OUTAGE_SECONDS_BY_HAND = 120.0, 10.0
 
 
 class Held:
@@ -43,8 +43,9 @@ class Held:
                 return
             ceiling = self._lease.ceiling_usd
             ahead = max(usd, min(ceiling, usd + ceiling / _AUTHORISING_STEPS))
+            patience = _OUTAGE_SECONDS_BY_HAND if self._lease.fire.trigger == "manual" else _OUTAGE_SECONDS
             try:
-                self._renew(lambda _, claim: setattr(claim, "charged_usd", ahead), _OUTAGE_SECONDS)
+                self._renew(lambda _, claim: setattr(claim, "charged_usd", ahead), patience)
             except RunnerError as error:
                 self._stop.cancel(f"its spend could not be recorded: {error}")
                 raise
