@@ -59,7 +59,7 @@ def _parked_notes(project: Project, snapshot: Snapshot, report: Report) -> list[
 
 
 def declares_routines(project: Project) -> bool:
-    return project.config.present or any(project.fleet)
+    return project.config.present or bool(project.fleet.routines or project.fleet.broken)
 
 
 def _unconfigured(project: Project) -> str | None:
