@@ -5,6 +5,7 @@ import selectors
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -157,11 +158,13 @@ def _feed(descriptor: int, unsent: memoryview) -> memoryview:
 
 
 def _wait(child: subprocess.Popen[bytes], deadline: Deadline) -> bool:
+    # Its pipes have closed, so it is mostly about to exit, and Popen.wait would sleep a whole millisecond.
+    pause = 0.00005
     while child.poll() is None:
         if deadline.ended:
             return False
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(POLL_SECONDS)
+        time.sleep(pause)
+        pause = min(pause * 1.5, POLL_SECONDS)
     return True
 
 

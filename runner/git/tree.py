@@ -50,6 +50,8 @@ class CommitTree:
 
 
 class WorkTree:
+    """Paths are plain strings here, since making a Path for each file costs more than reading it."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
@@ -63,10 +65,15 @@ class WorkTree:
         return [self._describe(path) for path in sorted(paths)]
 
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
-        return {path: file.read_bytes() for path in paths if (file := self.root / path).is_file()}
+        found = {}
+        for path in paths:
+            if os.path.isfile(name := f"{self.root}/{path}"):
+                with open(name, "rb", buffering=0) as file:
+                    found[path] = file.read()
+        return found
 
     def _describe(self, path: str) -> TreeFile:
-        status = (self.root / path).lstat()
+        status = os.lstat(f"{self.root}/{path}")
         is_link = status.st_mode & 0o170000 == 0o120000
         mode = "120000" if is_link else "100755" if status.st_mode & 0o100 else "100644"
         return TreeFile(path, status.st_size, mode)

@@ -1,6 +1,7 @@
 """An English schedule, from which clauses are taken until nothing with meaning is left."""
 
 import re
+from functools import cache
 
 from runner.schedule.errors import ScheduleError
 
@@ -42,7 +43,7 @@ class Phrase:
 
     def has(self, pattern: str) -> re.Match[str] | None:
         """Find a clause made of whole words."""
-        return re.search(rf"(?<![\w:./-])(?:{pattern})(?![\w:./-])", self._text, re.ASCII)
+        return _clause(pattern).search(self._text)
 
     def take(self, pattern: str) -> re.Match[str] | None:
         """Remove a clause, leaving a mark so that the words on either side do not join up."""
@@ -64,6 +65,11 @@ class Phrase:
 def several(item: str) -> str:
     """A pattern for a list of items."""
     return rf"(?:{item})(?:(?: and (?:(?:on|at|the|every) )*| ?/ ?| )(?:{item}))*"
+
+
+@cache
+def _clause(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w:./-])(?:{pattern})(?![\w:./-])", re.ASCII)
 
 
 def _as_number(word: re.Match[str]) -> str:

@@ -6,6 +6,7 @@ import random
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -82,7 +83,7 @@ class Transaction:
 
     def attachments(self, key: str, names: Iterable[str]) -> dict[str, bytes]:
         commit = self.snapshot.refs[self._ref(key)]
-        self.preload([key])
+        self._remote.fetch([commit])
         found = self._remote.repository.read_objects(f"{commit}:{name}" for name in names)
         return {name.partition(":")[2]: content for name, content in found.items()}
 
@@ -140,11 +141,17 @@ class Transaction:
     def _load(self, refs: Iterable[str]) -> None:
         known = self.snapshot.refs
         commits = {ref: known[ref] for ref in refs if ref in known and ref not in self._read}
-        if commits:
-            self._remote.fetch(commits.values())
-            found = self._remote.repository.read_objects(f"{commit}:{_FILE}" for commit in commits.values())
-            for ref, commit in commits.items():
-                self._read[ref] = _decode(ref, found.get(f"{commit}:{_FILE}", b""))
+        if not commits:
+            return
+        repository = self._remote.repository
+        names = {commit: f"{commit}:{_FILE}" for commit in commits.values()}
+        # Most are here already. A partial clone would go to the remote for each one that is not.
+        found = {} if repository.promisor else repository.read_objects(names.values())
+        if missing := [commit for commit, name in names.items() if name not in found]:
+            self._remote.fetch(missing)
+            found |= repository.read_objects(names[commit] for commit in missing)
+        for ref, commit in commits.items():
+            self._read[ref] = _decode(ref, found.get(names[commit], b""))
 
 
 class Store:
@@ -218,6 +225,7 @@ class Store:
         return pushed.outcome == "done"
 
 
+@lru_cache(maxsize=16384)
 def _spell(key: str) -> str:
     """One flat name below the key's kind, since git cannot have both `team` and `team/daily`."""
     parts = (quote(part, safe="", errors="surrogatepass") for part in key.split("/", 1))
