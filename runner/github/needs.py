@@ -47,9 +47,9 @@ class Needs:
 
 def routine_needs(routine: Routine, config: Config, servers: Mapping[str, Mapping[str, Any]]) -> Needs:
     of_servers = server_variables(routine, servers)
-    if JOB_TOKEN in of_servers or (JOB_TOKEN in routine.secrets and "Bash" in routine.tools):
+    if JOB_TOKEN in of_servers or JOB_TOKEN in routine.secrets:
         raise RunnerError(
-            f"on Actions, {JOB_TOKEN} can push to this repository, so the model may not use it; "
+            f"on Actions, {JOB_TOKEN} can push to this repository, so no routine may use it; "
             "make a narrower token and give it another name, such as GH_TOKEN"
         )
     channels = [*channels_of(routine, config), *_alerts(config)]

@@ -187,7 +187,7 @@ def test_filters_on_the_action_become_activity_types(repo, trigger, expected):
         ({"trigger": {"github": "pull_request_target"}}, "use pull_request"),
         ({"trigger": {"github": "issue"}}, "use one of"),
         ({"trigger": {"github": "issues", "filter": "action == 'created'"}}, "its actions are opened"),
-        ({"tools": "Bash", "secrets": ["GITHUB_TOKEN"]}, "can push to this repository"),
+        ({"secrets": ["GITHUB_TOKEN"]}, "can push to this repository"),
         ({"secrets": ["ROUTINE"]}, "give the secret another"),
         ({"shedule": "@daily"}, "schedule"),
     ],

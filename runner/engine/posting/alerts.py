@@ -74,7 +74,7 @@ def _letter(
     return Letter(
         id=f"alert-{secrets.token_hex(8)}",
         subject=incident,
-        about=project.storage.names.current(name) if name else "The watchdog",
+        about=project.storage.names.current(name) if name else "The fleet",
         created=iso(project.clock(), "milliseconds"),
         status="red" if starts else "green",
         bullets=[],

@@ -1,6 +1,6 @@
 """One attempt at an occurrence, from preflight to the evidence. It saves nothing but checkpoints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -124,7 +124,8 @@ class Attempt:
             if isinstance(claim, Claim):
                 findings.claim = claim
             else:
-                findings.fail(claim)
+                self._fail_script(claim)
+                self._options.progress(f"         | {claim.quote}")
 
     def _script(self, field: str, script: str, bench: Workbench, variables: dict[str, str]) -> bytes | None:
         """Its output, or None if it failed."""
@@ -135,13 +136,17 @@ class Attempt:
         fault = scripts.failure(field, done, self._deadline, self.project.redactor)
         self.journal.note(field, "stopped" if done.stopped else f"exited {done.returncode}", ok=not fault)
         if fault:
-            self.findings.fail(fault)
-        # A failing script may well quote its event, which is never committed.
-        if fault and self.lease.fire.payload is None and self.lease.fire.text is None:
-            self.journal.printed(scripts.diagnostics(field, done, self.project.redactor))
+            self._fail_script(fault, scripts.diagnostics(field, done, self.project.redactor))
         for line in scripts.last_lines(done if fault else done._replace(stdout=b""), self.project.redactor):
             self._options.progress(f"         | {line}")
         return not fault
+
+    def _fail_script(self, fault: Fault, printed: Sequence[str] = ()) -> None:
+        """A failing script may well quote its event, which is never committed."""
+        if fault.quote and self.lease.fire.payload is None and self.lease.fire.text is None:
+            fault = fault._replace(reason=f"{fault.reason}: {fault.quote}")
+            self.journal.printed(printed)
+        self.findings.fail(fault)
 
     def _briefing(
         self, bench: Workbench, reader: Reader, last_good: Entry | None, news: str | None

@@ -56,10 +56,12 @@ def failure(field: str, done: Finished, deadline: Deadline, redactor: Redactor) 
         return _hidden_breakage(done, redactor) if field == "gate" else None
     if field == "command" and _reports_red(done, redactor):
         return None  # Its own bullets say more than its exit code.
-    said = "".join(last_lines(done, redactor)[-1:]) or "it printed nothing"
+    reason = f"`{field}` exited {done.returncode}"
+    if not (said := "".join(last_lines(done, redactor)[-1:])):
+        reason += ": it printed nothing"
     if (field, done.returncode, done.stdout, done.stderr) == ("gate", 1, b"", b""):
-        said += "; if that means nothing new, as with grep, end the gate with `|| true`"
-    return Fault(f"`{field}` exited {done.returncode}: {said}", "soft" if field == "verify" else "hard")
+        reason += "; if that means nothing new, as with grep, end the gate with `|| true`"
+    return Fault(reason, "soft" if field == "verify" else "hard", quote=said)
 
 
 def _hidden_breakage(done: Finished, redactor: Redactor) -> Fault | None:
@@ -67,7 +69,9 @@ def _hidden_breakage(done: Finished, redactor: Redactor) -> Fault | None:
     if done.stdout.strip():
         return None
     found = _BREAKAGE.search(redactor.text(done.stderr.decode(errors="replace")))
-    return Fault(f"`gate` exited 0, but printed only an error: {found[0][:500]}", "hard") if found else None
+    return (
+        Fault("`gate` exited 0, but printed only an error", "hard", quote=found[0][:500]) if found else None
+    )
 
 
 def gate_overflow(output: bytes) -> Fault | None:
@@ -100,14 +104,15 @@ def read_claim(stdout: bytes, redactor: Redactor) -> Claim | Fault:
         case {"status": str(status), "bullets": list(bullets)} if all(isinstance(b, str) for b in bullets):
             response = digest.get("response")
         case _:
-            shown = redactor.text(line)[:80] or "nothing"
-            return Fault(f"`command` must end with a line like {_DIGEST_SHAPE}, but printed: {shown}", "hard")
+            reason = f"`command` must end with a line like {_DIGEST_SHAPE}, but printed"
+            shown = redactor.text(line)[:80]
+            return Fault(f"{reason} {'another' if shown else 'nothing'}", "hard", quote=shown)
     if problems := bullet_problems(bullets):
-        return Fault(f"`command` printed a digest that is refused: {problems[0]}", "hard")
+        return Fault("`command` printed a digest that is refused", "hard", quote=problems[0])
     for known in ("green", "amber", "red"):
         if status.strip().lower() == known:
             return Claim(known, tuple(bullets), response if isinstance(response, str) else None)
-    return Fault(f"`command` printed the status {status!r}; use green, amber or red", "hard")
+    return Fault("`command` must use green, amber or red, and printed another status", "hard", quote=status)
 
 
 def last_lines(done: Finished, redactor: Redactor) -> list[str]:

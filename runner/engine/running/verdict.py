@@ -16,6 +16,7 @@ class Fault(NamedTuple):
     reason: str
     kind: FailureKind
     over_budget: bool = False
+    quote: str = ""  # What a script printed, to follow the reason where it may be committed.
 
 
 @dataclass(frozen=True)

@@ -266,7 +266,8 @@ def test_a_long_gate_output_and_a_long_response_arrive_whole(run):
     assert run(script, 0, gate="seq 300000")["status"] == "green"
 
 
-def test_a_failed_scripts_echo_of_its_event_is_shown_but_not_committed(repo, origin):
-    repo.add_routine("x", command="(cat $ROUTINE_TEXT_FILE; echo; echo cannot parse it) >&2; exit 3")
+@pytest.mark.parametrize("ending", [">&2; exit 3", "; exit 3", ""])
+def test_a_failed_scripts_echo_of_its_event_is_shown_but_not_committed(repo, origin, ending):
+    repo.add_routine("x", command=f"cat $ROUTINE_TEXT_FILE {ending}")
     assert "for your eyes" in repo.routine("run", "x", "--text", "for your eyes", expect=1).stderr
     assert b"for your eyes" not in origin.all_objects()
