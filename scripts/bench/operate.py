@@ -27,9 +27,9 @@ def line_of(back: int, fire: datetime) -> str:
     return json.dumps(entry.to_json(), separators=(",", ":")) + "\n"
 
 
-def fill(repo: Clone, days: int) -> None:
+def fill(repo: Clone, days: int, routines: int = ROUTINES) -> None:
     """The ledger goes through fast-import, which spares the disk 33,000 loose files."""
-    for number in range(ROUTINES):
+    for number in range(routines):
         repo.add_routine(f"routine-{number:010}", schedule="45 23 * * *")
     repo.configure(budget={"monthlyUsd": 1000})
     push_at(repo, TODAY - timedelta(days=days))
@@ -39,7 +39,7 @@ def fill(repo: Clone, days: int) -> None:
         git.stdin.write("from refs/heads/main^0\n")
         for month, within in groupby(fires, key=lambda fire: f"{fire[1]:%Y-%m}"):
             lines = [(back, line_of(back, fire)) for back, fire in within]
-            for number in range(ROUTINES):
+            for number in range(routines):
                 text = "".join(
                     line if (back + number + 1) % RED_ONE_IN else line.replace("green", "red")
                     for back, line in lines
