@@ -1,8 +1,9 @@
 """Filling the templates, so that whatever a run or a person wrote stays text."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ _INSTANT = re.compile(r"\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 
 
 def environment(redactor: Redactor, now: datetime) -> Environment:
+    clean = lru_cache(maxsize=4096)(redactor.shown)  # Most values are on many pages.
     env = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -31,10 +33,10 @@ def environment(redactor: Redactor, now: datetime) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
-        finalize=lambda value: _shown(value, redactor, LONGEST_TEXT),
+        finalize=lambda value: _shown(value, clean, LONGEST_TEXT),
     )
     env.filters |= {
-        "long_text": lambda text: Markup.escape(_shown(text, redactor, LONGEST_RESPONSE)),
+        "long_text": lambda text: Markup.escape(_shown(text, redactor.shown, LONGEST_RESPONSE)),
         "relative": partial(wording.relative, now=now),
         "readable": partial(_INSTANT.sub, _readable_instant),
         "percent": lambda share: Markup(f"{min(max(share, 0), 1) * 100:.4g}%"),
@@ -49,11 +51,11 @@ def environment(redactor: Redactor, now: datetime) -> Environment:
     return env
 
 
-def _shown(value: Any, redactor: Redactor, longest: int) -> Any:
+def _shown(value: Any, clean: Callable[[str], str], longest: int) -> Any:
     """Every value passes here on its way to a page. It is cut last, so that no secret is cut in two."""
     if type(value) is not str:
         return "" if value is None else value
-    text = redactor.shown(value)
+    text = clean(value)
     return text if len(text) <= longest else f"{text[:longest]}…"
 
 
