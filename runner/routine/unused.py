@@ -19,7 +19,7 @@ _FOR_THE_MODEL: tuple[Where, ...] = (
 
 def unused_fields(routine: Routine, config: Config, own: Container[Where]) -> Iterator[tuple[Where, str]]:
     """`own` holds the keys of the routine's file. A fleet's default need not suit every routine."""
-    for where, why in _without_effect(routine):
+    for where, why in _without_effect(routine, own):
         if where in own:
             yield where, f"{dotted(where)} has no effect {why}"
     for destination in routine.delivery:
@@ -39,7 +39,7 @@ def unused_channel_keys(config: Config) -> Iterator[tuple[Where, str]]:
                     yield where, f"{dotted(where)} has no effect on this {spec.type} channel; remove it"
 
 
-def _without_effect(routine: Routine) -> Iterator[tuple[Where, str]]:
+def _without_effect(routine: Routine, own: Container[Where]) -> Iterator[tuple[Where, str]]:
     if routine.command:
         yield from ((where, "beside `command`, which calls no model; remove it") for where in _FOR_THE_MODEL)
     if routine.overlap != "parallel":
@@ -48,9 +48,9 @@ def _without_effect(routine: Routine) -> Iterator[tuple[Where, str]]:
         yield ("catch_up",), "without `schedule` or `at`; remove it"
     if routine.trigger and routine.trigger.connector:
         yield ("trigger", "from"), "on a connector's events; choose among senders with `filter`"
-    if not routine.routine_id_env_key:
+    if not routine.routine_id_env_key and ("routine_id_env_key",) not in own:
         yield ("routine_token_env_key",), "without routine_id_env_key; add that"
-    if not routine.routine_token_env_key:
+    if not routine.routine_token_env_key and ("routine_token_env_key",) not in own:
         yield ("routine_id_env_key",), "without routine_token_env_key; add that"
     yield from _promised_isolation(routine)
 
