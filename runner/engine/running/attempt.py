@@ -103,7 +103,7 @@ class Attempt:
         routine, findings = self.routine, self.findings
         last_good = recall.last_good_run(reader, routine.name)
         variables = scripts.variables(self.lease.fire, self.lease.run_id, last_good, bench.checkout.folder)
-        variables |= self.clearance.variables(bench.checkout.folder)
+        variables |= scripts.in_files(self.clearance.for_scripts(), bench.checkout.folder)
         news = None
         # A checkpoint shows that the gate had news; asking it again could drop the work half done.
         if routine.gate and not self.lease.checkpoint:

@@ -5,7 +5,6 @@ import json
 import math
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from pathlib import Path
 
 from runner.clock import iso, parse_instant
 from runner.engine.admission.admit import Lease
@@ -53,12 +52,9 @@ class Clearance:
                 self.rejection = _reason(error)
                 self.require()
 
-    def variables(self, folder: Path) -> dict[str, str]:
-        """For the routine's scripts."""
-        if not self.spec:
-            return {}
-        (file := folder / "routine_scope_file").write_text(json.dumps(self.spec.scope))
-        return {"ROUTINE_SCOPE_FILE": str(file)}
+    def for_scripts(self) -> dict[str, str]:
+        """The content of the file that each variable names."""
+        return {"ROUTINE_SCOPE_FILE": json.dumps(self.spec.scope)} if self.spec else {}
 
     def audit(self, project: Project, status: Status | None = None) -> dict[str, str] | None:
         """The `trust` field of a line: of the last one, if the run's status is given."""
