@@ -1,6 +1,7 @@
-"""This module stores the tagged notes that the routines of one workspace leave for later runs."""
+"""This module stores the tagged notes that routines leave for later runs."""
 
 import json
+import posixpath
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +12,9 @@ from typing import NamedTuple
 from runner.agent.tools.tool import ToolFailed
 from runner.clock import iso
 from runner.git.tree import Tree, TreeFile
+from runner.ledger.layout import notes_folder
 from runner.ledger.submission import FileChange
+from runner.renames import member_part
 from runner.routine.model import Routine
 from runner.text import decode_file
 
@@ -36,11 +39,22 @@ class Memory:
     """The notes of a routine's workspace: those saved in `tree`, and those that this run has written.
 
     Each note is a new file under `directory`, so runs that write at the same time never conflict.
+    A member of a matrix has notes of its own instead, and keeps those that it wrote under `former_names`.
     """
 
-    def __init__(self, tree: Tree | None, directory: str, routine: Routine, now: datetime) -> None:
+    def __init__(
+        self,
+        tree: Tree | None,
+        directory: str,
+        routine: Routine,
+        now: datetime,
+        former_names: Iterable[str] = (),
+    ) -> None:
         self._tree = tree
-        self._folder = "/".join(filter(None, [directory.rstrip("/"), routine.workspace]))
+        self._folder = notes_folder(directory, routine.name)
+        self._folders = {self._folder}
+        if member_part(routine.name):
+            self._folders.update(notes_folder(directory, name) for name in former_names)
         self._author = routine.name
         self._now = now.astimezone(UTC)
         self._new_files: dict[str, bytes] = {}
@@ -67,20 +81,20 @@ class Memory:
                 yield note
 
     def read(self, note_id: str) -> Note | None:
-        path = f"{self._folder}/{note_id}.md"
-        if path not in self._new_files and path not in self._saved_paths:
-            return None
-        return next(self._load([path]), None)
+        paths = [f"{folder}/{note_id}.md" for folder in self._folders]
+        known = [path for path in paths if path in self._new_files or path in self._saved_paths]
+        return next(self._load(known), None)
 
     @cached_property
     def _saved_paths(self) -> list[str]:
         """The paths of the saved notes, newest first."""
-        files = self._tree.files(self._folder) if self._tree else []
-        return sorted((file.path for file in files if self._is_own_note(file)), reverse=True)
+        files = self._tree.files(*self._folders) if self._tree else []
+        paths = [file.path for file in files if self._is_own_note(file)]
+        return sorted(paths, key=posixpath.basename, reverse=True)
 
     def _is_own_note(self, file: TreeFile) -> bool:
-        # The folders below this one belong to other workspaces.
-        if file.path.rpartition("/")[0] != self._folder:
+        # The folders below this one belong to other workspaces, or to members of a matrix.
+        if file.path.rpartition("/")[0] not in self._folders:
             return False
         return file.path.endswith(".md") and not file.is_link and file.size <= MAX_NOTE_FILE_BYTES
 

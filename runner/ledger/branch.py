@@ -9,7 +9,7 @@ from runner.errors import RunnerError
 from runner.git.files import CommitFiles, Objects
 from runner.git.remote import Remote, Snapshot
 from runner.ledger.draft import CommitDraft, name_some
-from runner.ledger.layout import Layout
+from runner.ledger.layout import Layout, notes_folder
 from runner.ledger.submission import FileChange, Submission
 
 
@@ -71,7 +71,7 @@ def with_files_set_aside(submission: Submission, changes: Sequence[FileChange], 
 
 
 def _is_new_note(change: FileChange, routine: str, layout: Layout) -> bool:
-    """Return whether the change adds a memory note in the routine's own workspace."""
-    workspace = f"{layout.memory}/{routine}".rpartition("/")[0]
+    """Return whether the change adds a memory note in the routine's own folder."""
+    folder = notes_folder(layout.memory, routine)
     is_new = change.base is None and change.content is not None
-    return is_new and change.path.rpartition("/")[0] == workspace and change.path.endswith(".md")
+    return is_new and change.path.rpartition("/")[0] == folder and change.path.endswith(".md")

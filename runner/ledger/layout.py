@@ -11,6 +11,7 @@ from runner.git.commits import is_safe_path
 from runner.git.files import Files
 from runner.ledger.bullets import one_line
 from runner.ledger.entry import Entry, month_of, month_of_run
+from runner.renames import member_part, workspace_of
 
 LEDGER_VARIABLE = "ROUTINE_DIGEST_LEDGER"
 DIGESTS_VARIABLE = "ROUTINE_DIGEST_DIR"
@@ -79,6 +80,12 @@ class Layout(NamedTuple):
 def folder_name(routine: str) -> str:
     """Return a routine's name as a path that is safe on any system. URL-decoding gives the name back."""
     return _NEEDS_ESCAPE.sub(lambda match: "".join(f"%{byte:02X}" for byte in os.fsencode(match[0])), routine)
+
+
+def notes_folder(memory_dir: str, routine: str) -> str:
+    """Return the folder of a routine's notes. A workspace shares one, but a matrix's member has its own."""
+    owner = routine if member_part(routine) else workspace_of(routine)
+    return f"{memory_dir}/{owner}" if owner else memory_dir
 
 
 def name_problem(routine: str) -> str | None:

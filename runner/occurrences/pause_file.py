@@ -1,6 +1,7 @@
 """Keeps a copy of the fleet's pauses and trips on the ledger's branch, which outlives the state refs.
 
 The copy is used only for a routine that has no state document, as after the state refs were deleted.
+It also gives a new member of a matrix the pause of the whole matrix.
 """
 
 from collections.abc import Iterable, Mapping
@@ -15,6 +16,7 @@ from runner.git.repository import Repository
 from runner.ledger.entry import VERSION, check_version, dump_json, load_json
 from runner.ledger.ledger import Ledger
 from runner.occurrences.model import Pause, RoutineState, read_states
+from runner.renames import base_name
 from runner.state.store import Store, Transaction, UnreadableState
 
 MAX_RACES = 10
@@ -28,7 +30,14 @@ def restored_states(ledger: Ledger, view: Transaction, names: Iterable[str]) -> 
     except UnreadableState as error:
         # Any of these routines may be paused, so none may run.
         return {name: RoutineState(unreadable=str(error)) for name in keys}
-    return {name: _state_of(saved[key]) for name, key in keys.items() if key in saved}
+    states = {}
+    for name, key in keys.items():
+        if key in saved:
+            states[name] = _state_of(saved[key])
+        elif base_name(key) in saved:
+            whole = _state_of(saved[base_name(key)])
+            states[name] = RoutineState(paused=whole.paused, resumed_at=whole.resumed_at)
+    return states
 
 
 def with_restored(

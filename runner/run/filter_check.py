@@ -4,6 +4,7 @@ import re
 
 from runner import globs
 from runner.git.conversion import Conversion
+from runner.ledger.layout import notes_folder
 from runner.routine import tool_table
 from runner.routine.model import Routine
 
@@ -15,7 +16,7 @@ def missing_filters(routine: Routine, conversion: Conversion, memory_dir: str) -
     """
     patterns = list(routine.outputs) if _is_meant_to_write(routine) else []
     if "Memory" in routine.tools and not routine.command:
-        patterns.append("/".join(filter(None, (memory_dir, routine.workspace, "*.md"))))
+        patterns.append(f"{notes_folder(memory_dir, routine.name)}/*.md")
     glob_by_sample = {}
     for pattern in patterns:
         for parts in filter(None, globs.alternatives(pattern)):

@@ -107,7 +107,8 @@ def prepare(project: Project, attempt: Attempt, stack: ExitStack) -> tuple[RunEn
         if attempt.keeper:
             problems += _problems_with_fetched(project, routine, source)
         problems += missing_filters(routine, source.conversion, ledger.memory_dir)
-        memory = Memory(source.notes, ledger.memory_dir, routine, project.clock())
+        former_names = project.storage.names.every(routine.name)[:-1]
+        memory = Memory(source.notes, ledger.memory_dir, routine, project.clock(), former_names)
         attempt.notes.attach(memory, source.conversion)
         if routine.github:
             _open_github(project, attempt, source.definitions)
