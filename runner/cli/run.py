@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from runner.cli.completion import routine_names
+from runner.cli.inputs import input_option
 from runner.cli.output import json_option, print_json, say
 from runner.cli.run_report import copy_out, describe_run, run_as_json
 from runner.drift import check as drift
@@ -19,6 +20,7 @@ from runner.occurrences.payload import read_payload
 from runner.process import stop_on_signals
 from runner.project import Project
 from runner.routine.github_field import check_run_without_event
+from runner.routine.input_filling import accept_inputs
 from runner.routine.model import Routine
 from runner.run.options import PreflightRed, RunOptions, RunResult
 from runner.run.run import alert_unsaved, dry_run, warm_up
@@ -32,6 +34,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.argument("name", shell_complete=routine_names)
 @click.option("--payload", type=_FILE, help="A JSON event, for the routine's templates.")
 @click.option("--text", help="Text for the routine, as /fire would pass it.")
+@input_option
 @click.option("--dry-run", "dry", is_flag=True, help="Do the work, but save and post nothing.")
 @click.option("--record", type=click.Path(dir_okay=False, path_type=Path), help="Save the model's replies.")
 @click.option("--rehearse", type=_FILE, help="A dry run on recorded replies. Needs no key.")
@@ -41,6 +44,7 @@ def command(
     name: str,
     payload: Path | None,
     text: str | None,
+    inputs: dict[str, str],
     dry: bool,
     record: Path | None,
     rehearse: Path | None,
@@ -58,7 +62,9 @@ def command(
         check_run_without_event(routine)
     if no_gate:
         routine = replace(routine, gate=None)
-    fire = Fire.manual(routine.name, text, read_payload(payload) if payload else None)
+    fire = Fire.manual(
+        routine.name, text, read_payload(payload) if payload else None, accept_inputs(routine, inputs)
+    )
     dry = dry or bool(rehearse)
     with stop_on_signals() as stop:
         options = RunOptions(

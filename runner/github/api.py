@@ -46,6 +46,12 @@ def repository_slug(env: Mapping[str, str], remote_url: str) -> str | None:
     return env.get("GITHUB_REPOSITORY") or None
 
 
+def repository_name(env: Mapping[str, str], remote_url: str) -> str:
+    """Return the repository's full name. Outside GitHub, that is the last two parts of the remote's path."""
+    parts = re.split("[:/]", remote_url.rstrip("/").removesuffix(".git"))
+    return repository_slug(env, remote_url) or "/".join(parts[-2:])
+
+
 @dataclass(frozen=True)
 class GitHub:
     """The client for one repository. A failed call raises ServiceError, whose `status` is the HTTP one."""

@@ -5,7 +5,7 @@ again if another runner changed the queue first.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
 
@@ -175,7 +175,8 @@ def _start_or_wait(queue: RoutineQueue, occurrence: Occurrence, fire: Fire) -> L
     occurrence.has_receiver = occurrence.has_receiver and _has_content(fire)
     return Lease(
         run_id=occurrence.run_id,
-        fire=fire,
+        # Every attempt has the inputs that were stored, whoever asks for it.
+        fire=replace(fire, inputs=occurrence.inputs),
         attempt=occurrence.attempt,
         started_at=occurrence.started_at,
         holder=occurrence.holder,

@@ -32,13 +32,17 @@ class Fire:
     depth: int = 0
     # A reminder is posted where the run that set it posted. This has each channel's `options` and `thread`.
     places: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # These are the values given for the routine's inputs. They are stored in Git with the occurrence.
+    inputs: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def scheduled(cls, routine: str, instant: datetime) -> "Fire":
         return cls(routine, clock.iso(instant), "schedule")
 
     @classmethod
-    def manual(cls, routine: str, text: str | None = None, payload: Any = None) -> "Fire":
+    def manual(
+        cls, routine: str, text: str | None = None, payload: Any = None, inputs: dict[str, str] | None = None
+    ) -> "Fire":
         if text and len(text) > MAX_TEXT_LENGTH:
             raise RunnerError(f"the text has {len(text):,} characters, past the limit of {MAX_TEXT_LENGTH:,}")
-        return cls(routine, f"manual-{secrets.token_hex(8)}", "manual", text, payload)
+        return cls(routine, f"manual-{secrets.token_hex(8)}", "manual", text, payload, inputs=inputs or {})

@@ -49,9 +49,10 @@ class Occurrence(StateRecord):
     id: str = field(metadata=stored_as("occurrence"))
     trigger: str
     claimed_at: datetime
-    # `depth` and `places` are copied from the `Fire`, which explains them.
+    # `depth`, `places` and `inputs` are copied from the `Fire`, which explains them.
     depth: int = 0
     places: dict[str, dict[str, Any]] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
     # The text comes from the runner, a reminder or an agent. An event's text is never stored.
     text: str | None = None
     # If this is set, only the process that received the fire has its payload, so a tick cannot run it.
@@ -82,7 +83,15 @@ class Occurrence(StateRecord):
     def as_fire(self, routine_name: str) -> Fire:
         """Rebuild the fire from what is stored, which never includes a payload."""
         trigger = cast(TriggerKind, self.trigger)
-        return Fire(routine_name, self.id, trigger, self.text, depth=self.depth, places=self.places)
+        return Fire(
+            routine_name,
+            self.id,
+            trigger,
+            self.text,
+            depth=self.depth,
+            places=self.places,
+            inputs=self.inputs,
+        )
 
 
 @dataclass

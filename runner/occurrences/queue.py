@@ -114,6 +114,7 @@ class RoutineQueue:
             claimed_at=self.now,
             depth=fire.depth,
             places=fire.places | reply_place(trigger, fire.payload),
+            inputs={name: self._redactor.text(value) for name, value in fire.inputs.items()},
         )
 
     def add(self, occurrences: Sequence[Occurrence]) -> None:

@@ -14,6 +14,7 @@ from runner.outbox.destinations import escalation_destinations
 from runner.outbox.sender import SEND_SECONDS, OutgoingPost, send_all
 from runner.redact import Redactor
 from runner.routine.definitions import Definitions
+from runner.routine.input_filling import default_delivery
 from runner.routine.model import Destination, Routine
 
 _SAMPLE = """This channel works. A post can hold **bold**, *italic* and `code`, and lists:
@@ -50,7 +51,7 @@ class ChannelChecker:
 
     def problems_for(self, routine: Routine) -> list[str]:
         """Return what would stop this machine from posting for the routine, each problem once."""
-        destinations = list(routine.delivery)
+        destinations = list(default_delivery(routine))
         if routine.escalates_to and find_channel(self._config.channels, routine.escalates_to):
             destinations += escalation_destinations(self._definitions, routine)
         problems = []
@@ -65,7 +66,10 @@ class ChannelChecker:
             name: {} for name in (*self._config.channels, *CHANNEL_TYPES)
         }
         for routine in self._definitions.fleet.routines.values():
-            for destination in (*routine.delivery, *escalation_destinations(self._definitions, routine)):
+            for destination in (
+                *default_delivery(routine),
+                *escalation_destinations(self._definitions, routine),
+            ):
                 uses.setdefault(destination.channel, {})[routine.name] = destination
         if self._config.alerts:
             uses.setdefault(self._config.alerts, {})["the alerts"] = Destination(self._config.alerts)
@@ -74,7 +78,7 @@ class ChannelChecker:
 
     def send_sample(self, name: str, routine: str | None, redactor: Redactor, now: datetime) -> str | None:
         """Post a sample, with the options that `routine` gives the channel. Return why it failed, or None."""
-        delivery = self._definitions.fleet.get(routine).delivery if routine else ()
+        delivery = default_delivery(self._definitions.fleet.get(routine)) if routine else ()
         options = next((destination.options for destination in delivery if destination.channel == name), None)
         channel = self._channels.open(name, options)
         if channel is None:

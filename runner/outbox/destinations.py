@@ -11,13 +11,13 @@ from runner.routine.config import Config
 from runner.routine.definitions import Definitions
 from runner.routine.escalation import escalation_target
 from runner.routine.grants import may_use_channel
+from runner.routine.input_filling import ISSUE_ID, default_delivery
 from runner.routine.model import Destination, Routine
 
 # For each channel by name, this has the "options" and the "thread" of the conversation that a fire came from.
 Places = Mapping[str, Mapping[str, Any]]
 
 _EVENT_PLACEHOLDER = re.compile(rf"\{{\{{ *({PATH}) *\}}\}}")
-_ISSUE_ID = re.compile(r"\d{1,12}|[A-Za-z0-9]{1,10}-\d{1,12}|[0-9a-f-]{36}", re.ASCII)
 
 
 def has_audience(routine: Routine) -> bool:
@@ -26,10 +26,13 @@ def has_audience(routine: Routine) -> bool:
 
 
 def with_issues_from_event(routine: Routine, payload: Any) -> Routine:
-    """Return the routine with each `issue: "{{path}}"` filled in. Nothing else of the event is stored."""
+    """Return the routine with each `issue: "{{path}}"` filled in. Nothing else of the event is stored.
+
+    An input that no run has filled in gets its default.
+    """
     delivery = [
         replace(destination, options=fill_issue(destination.options, payload))
-        for destination in routine.delivery
+        for destination in default_delivery(routine)
     ]
     return replace(routine, delivery=tuple(delivery))
 
@@ -45,7 +48,7 @@ def fill_issue(options: Mapping[str, Any], payload: Any) -> Mapping[str, Any]:
         return options
     issue = str(look_up(placeholder[1], payload))
     others = {key: value for key, value in options.items() if key != "issue"}
-    return {**others, "issue": issue} if _ISSUE_ID.fullmatch(issue) else others
+    return {**others, "issue": issue} if ISSUE_ID.fullmatch(issue) else others
 
 
 def delivery_destinations(config: Config, routine: Routine) -> list[Destination]:

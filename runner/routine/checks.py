@@ -11,11 +11,15 @@ from runner.routine.config import CONFIG_FILE, Config
 from runner.routine.env_field import check_env
 from runner.routine.github_field import check_github
 from runner.routine.grants import servers_used, ungranted
+from runner.routine.input_checks import check_inputs, check_placeholders
+from runner.routine.input_filling import possible_globs
 from runner.routine.lint_instruction import WORKFLOW_CALL
 from runner.routine.model import Routine
 from runner.routine.problems import OPT_IN, FileReport
 from runner.routine.protected import protected_reach
 from runner.routine.repositories import check_repositories
+from runner.routine.schema_check import is_valid
+from runner.routine.schemas import routine_schema
 from runner.routine.setup_checks import check_setup
 from runner.routine.trigger_checks import check_trigger
 from runner.routine.unused import unenforced_limits
@@ -26,6 +30,7 @@ _MODEL_KEYS = re.compile(r"ANTHROPIC_(?:API_KEY|AUTH_TOKEN|FOUNDRY_API_KEY)|CLAU
 def check_settings(routine: Routine, config: Config, report: FileReport) -> None:
     """Add to `report` each setting that the routine may not have, or that cannot work."""
     _check_interval(routine, config.min_interval_minutes, report)
+    check_inputs(routine, report)
     _check_outputs(routine, config, report)
     _check_propose(routine, report)
     for name in filter(_MODEL_KEYS.fullmatch, routine.all_secrets):
@@ -55,6 +60,7 @@ def check_instruction(routine: Routine, body_line: int, report: FileReport) -> N
         message = "there is no instruction; write one below the frontmatter, or set `command`"
         report.error(body_line - 1, message)
         return
+    check_placeholders(routine, routine.body, body_line, report)
     call = WORKFLOW_CALL.first(routine.body)
     if call:
         report.error(body_line - 1 + call.line, f"the Workflow tool {OPT_IN}")
@@ -76,13 +82,25 @@ def _check_outputs(routine: Routine, config: Config, report: FileReport) -> None
     for pattern in routine.outputs:
         key = "expect" if pattern in routine.expect else "outputs"
         try:
-            protected = protected_reach(pattern, config)
+            protected = _protected_reach_with_inputs(pattern, routine, config)
         except RunnerError as error:
             report.error((key,), f"{key}: {error}")
             continue
         if protected:
             remedy = f"narrow it to a folder such as reports/{routine.name}/"
             report.error((key,), f"{key}: {pattern} reaches {protected}, which is protected; {remedy}")
+
+
+def _protected_reach_with_inputs(pattern: str, routine: Routine, config: Config) -> str | None:
+    """Return a protected path that the glob can match, with any value of the inputs in it."""
+    schema = routine_schema()["properties"]["outputs"]["items"]
+    for glob in possible_globs(pattern, routine.inputs):
+        if glob != pattern and not is_valid(schema, glob):
+            raise RunnerError(f"{pattern} may become {glob!r}, and {schema['errorMessage']}")
+        protected = protected_reach(glob, config)
+        if protected:
+            return protected
+    return None
 
 
 def _check_propose(routine: Routine, report: FileReport) -> None:

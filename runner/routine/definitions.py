@@ -53,7 +53,12 @@ class Definitions:
     def outputs_of(self, name: str) -> Sequence[str]:
         """Return the globs that a routine may publish to. A routine with no file gets the default."""
         routine = self.fleet.routines.get(self.storage.names.current(name))
-        return routine.outputs if routine else (f"reports/{name}/**",)
+        if routine is None:
+            return (f"reports/{name}/**",)
+        # The reason is the same as in `fleet`.
+        from runner.routine.input_filling import possible_globs
+
+        return [glob for pattern in routine.outputs for glob in possible_globs(pattern, routine.inputs)]
 
     def for_same_files_in(self, tree: Tree) -> "Definitions":
         """Return the definitions of a tree whose `source_paths` are unchanged, without reading them again."""

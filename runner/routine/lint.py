@@ -12,6 +12,7 @@ from runner.routine.config import CONFIG_FILE, Config
 from runner.routine.delivery_options import unused_channel_keys, unused_delivery_options
 from runner.routine.escalation import escalation_target
 from runner.routine.grants import servers_used
+from runner.routine.inputs import PLACEHOLDER
 from runner.routine.model import Routine
 from runner.routine.parse import Parsed
 from runner.routine.problems import FileReport, Where, did_you_mean, line_at
@@ -113,7 +114,7 @@ def _result_check_warnings(routine: Routine, defined: Defined) -> Iterator[tuple
     """Warn of `outputs`, `expect` and `verify` settings that no run can pass, or that no run can fail."""
     for pattern in routine.outputs:
         key = "expect" if pattern in routine.expect else "outputs"
-        placeholder = _UNFILLED.search(pattern)
+        placeholder = _UNFILLED.search(PLACEHOLDER.sub("", pattern) if routine.inputs else pattern)
         if placeholder:
             remedy = "write * for the part that varies"
             yield (key,), f"{key}: {placeholder[0]} in {pattern} is never filled in; {remedy}"

@@ -8,7 +8,7 @@ field, describe it in schema.json and declare it here with `from_key`.
 # ruff: noqa: RUF009
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from runner.clock import iso
@@ -20,6 +20,7 @@ from runner.routine.actions_field import ActionsSettings, read_actions
 from runner.routine.approval_field import read_approval
 from runner.routine.env_field import read_env
 from runner.routine.fields import computed, declared_fields, from_key, trimmed, unique
+from runner.routine.inputs import Input, read_inputs
 from runner.routine.propose_field import ProposalSettings, read_propose
 from runner.routine.repositories import OtherRepository, Submodules, read_repositories, read_submodules
 from runner.routine.schemas import model_id
@@ -87,6 +88,10 @@ def _timer_json(routine: "Routine") -> dict[str, Any]:
 
 def _delivery_json(routine: "Routine") -> dict[str, Any]:
     return {"delivery": [{"channel": item.channel, **item.options} for item in routine.delivery]}
+
+
+def _inputs_json(routine: "Routine") -> dict[str, Any]:
+    return {"inputs": {name: asdict(declared) for name, declared in routine.inputs.items()}}
 
 
 def _network_access(routine: "Routine") -> Iterator[str]:
@@ -160,6 +165,7 @@ class Routine:
         listed=True,
         access={"triggers": lambda routine: routine.trigger.describe() if routine.trigger else ()},
     )
+    inputs: Mapping[str, Input] = from_key("inputs", read_inputs, listed=True, to_json=_inputs_json)
 
     # These say which commands it runs, and what those can use.
     env: Mapping[str, str] = from_key(

@@ -22,6 +22,7 @@ from runner.project import Project
 from runner.routine.claude_files import read_mcp_servers
 from runner.routine.config import Config
 from runner.routine.grants import missing_grants, servers_used
+from runner.routine.input_filling import input_problems
 from runner.routine.mcp_entry import variables_in
 from runner.routine.model import Routine
 from runner.run.attempt import Attempt
@@ -85,6 +86,10 @@ def prepare(project: Project, attempt: Attempt, stack: ExitStack) -> tuple[RunEn
     """
     routine = attempt.routine
     ledger = project.ledger
+    # The file may have changed since the fire was queued. Nothing else can be checked without the inputs.
+    refused_inputs = input_problems(routine, attempt.lease.fire.inputs)
+    if refused_inputs:
+        raise PreflightRed(refused_inputs)
     needs_key = not attempt.options.rehearse
     problems = problems_running(project, routine, needs_key=needs_key)
     saving_problems: list[str] = []

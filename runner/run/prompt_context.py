@@ -9,6 +9,7 @@ from runner.events import templates
 from runner.ledger.entry import Entry
 from runner.ledger.reader import Reader
 from runner.occurrences.fire import Fire
+from runner.routine.inputs import with_defaults
 from runner.routine.model import Routine
 
 _MAX_LINES_SEARCHED = 2000
@@ -16,23 +17,27 @@ _MAX_EXCHANGES = 10
 _MAX_EVENT_LENGTH = 20_000
 
 
-def instruction(routine: Routine, fire: Fire, on_missing: Callable[[str], None]) -> str:
-    """Return the routine's body with its templates filled from the event.
+def instruction(routine: Routine, fire: Fire, repository: str, on_missing: Callable[[str], None]) -> str:
+    """Return the routine's body with its placeholders filled from the inputs and the event.
 
-    A body with no template is followed by the whole event. `on_missing` is called with each template path
-    that the event lacks.
+    A body with no placeholder for the event is followed by the whole event. `on_missing` is called with
+    each path that the event lacks.
     """
+    known = {templates.REPOSITORY: repository}
+    for name, value in with_defaults(routine.inputs, fire.inputs).items():
+        path = f"inputs.{name}"
+        known[path] = value if value in routine.inputs[name].own_values else templates.as_data(path, value)
     if fire.payload is None and not routine.trigger:
-        return routine.body
-    rendered = templates.render(routine.body, {} if fire.payload is None else fire.payload)
+        return templates.render_without_event(routine.body, known)
+    rendered = templates.render(routine.body, {} if fire.payload is None else fire.payload, known)
     for path in rendered.missing:
         on_missing(path)
-    if fire.payload is None or rendered.text != routine.body:
+    if fire.payload is None or any(path not in known for path in templates.placeholder_paths(routine.body)):
         return rendered.text
     event = json.dumps(fire.payload, ensure_ascii=False)
     if len(event) > _MAX_EVENT_LENGTH:
         event = f"{event[:_MAX_EVENT_LENGTH]} [clipped]"
-    return f"{routine.body}\n\n{templates.untrusted('event', event)}"
+    return f"{rendered.text}\n\n{templates.untrusted('event', event)}"
 
 
 def last_good_run(reader: Reader, name: str) -> Entry | None:

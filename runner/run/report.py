@@ -7,6 +7,7 @@ from runner.agent.session import ClassifierReview
 from runner.ledger.entry import Entry, Outcome
 from runner.ledger.submission import MAX_RESPONSE_LENGTH, Submission
 from runner.ledger.writes import listed_write
+from runner.routine.inputs import with_defaults
 from runner.run.attempt import Attempt
 from runner.run.outputs import Changes
 from runner.run.verdict import Verdict
@@ -90,6 +91,7 @@ def _record(attempt: Attempt, verdict: Verdict) -> dict[str, Any]:
     session = attempt.findings.session
     review = session.review if session else None
     fetched = [commit.to_json() for commit in attempt.findings.fetched]
+    inputs = with_defaults(attempt.routine.inputs, attempt.lease.fire.inputs)
     return {
         "v": 1,
         "run_id": attempt.lease.run_id,
@@ -103,6 +105,7 @@ def _record(attempt: Attempt, verdict: Verdict) -> dict[str, Any]:
         "timeline": attempt.timeline.steps,
         "discarded": attempt.findings.changes.discarded[:_MAX_DISCARDED],
         **_other_files(attempt.findings.changes),
+        **({"inputs": inputs} if inputs else {}),
         **({"repositories": fetched} if fetched else {}),
         "assumed_usd": round(attempt.meter.assumed_usd, 9),
         "overrun_usd": round(attempt.meter.overrun_usd, 9),

@@ -10,6 +10,7 @@ from dataclasses import replace
 from runner.agent import claude
 from runner.errors import RunnerError
 from runner.events.commands import with_command
+from runner.github.api import repository_name
 from runner.ledger.entry import Entry, new_run_id
 from runner.ledger.submission import Receipt, Submission, as_unsaved
 from runner.occurrences.admission import Lease
@@ -19,6 +20,7 @@ from runner.occurrences.service import LeaseLost, charge_dry_run, record_if_forg
 from runner.outbox import destinations
 from runner.outbox.service import alert, flush, recovered
 from runner.project import Project
+from runner.routine.input_filling import for_one_run, input_problems
 from runner.routine.model import Routine
 from runner.run import gate, preflight, prompt_context, scripts, setup, work
 from runner.run.attempt import Attempt
@@ -42,7 +44,9 @@ def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -
     """
     warm_up(routine, options)
     lease = replace(lease, fire=_with_command(routine, lease.fire))
-    routine = destinations.with_issues_from_event(routine, lease.fire.payload)
+    routine = destinations.with_issues_from_event(
+        _with_inputs(project, routine, lease.fire), lease.fire.payload
+    )
     decision = preflight.check_trust(project, routine, lease)
     with hold(project, routine, decision.lease, options.stop) as keeper:
         attempt = _new_attempt(project, decision, keeper, options)
@@ -159,6 +163,7 @@ def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions)
     now = project.clock()
     run_id = new_run_id(now)
     fire = _with_command(routine, fire)
+    routine = _with_inputs(project, routine, fire)
     lease = Lease(run_id, fire, attempt=1, started_at=now, holder="", ceiling_usd=routine.budget.max_cost_usd)
     attempt = _new_attempt(project, preflight.check_trust(project, routine, lease), None, options)
     with attempt.faults_recorded():
@@ -181,6 +186,13 @@ def _with_command(routine: Routine, fire: Fire) -> Fire:
     """Return the fire with `command.args` in its payload, if a command fired the routine."""
     name = routine.trigger.command if routine.trigger else None
     return replace(fire, payload=with_command(name, fire.payload))
+
+
+def _with_inputs(project: Project, routine: Routine, fire: Fire) -> Routine:
+    """Return the routine with the fire's inputs filled in, unless preflight is going to refuse them."""
+    if not (routine.inputs or routine.env) or input_problems(routine, fire.inputs):
+        return routine
+    return for_one_run(routine, fire.inputs, repository_name(project.env, project.remote.url))
 
 
 def _new_attempt(

@@ -9,6 +9,7 @@ from runner.agent.prompt import PromptContext
 from runner.agent.session import ClaimedDigest, SessionInput, run_session
 from runner.agent.tools.tool import ToolFailed
 from runner.errors import RunnerError
+from runner.github.api import repository_name
 from runner.ledger.entry import Entry
 from runner.ledger.reader import Reader
 from runner.routine.guidance import Guidance
@@ -69,7 +70,10 @@ def agent_context(
     for problem in guidance.problems:
         attempt.timeline.note("guidance", str(problem))
     instruction = prompt_context.instruction(
-        routine, fire, on_missing=lambda path: attempt.timeline.note("template", f"the event has no {path}")
+        routine,
+        fire,
+        repository_name(environment.shells.env, environment.source.remote.url),
+        on_missing=lambda path: attempt.timeline.note("template", f"the event has no {path}"),
     )
     same_chat = routine.target == "same_chat"
     return PromptContext(

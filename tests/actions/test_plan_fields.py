@@ -32,6 +32,7 @@ EXAMPLES = {
     "max_parallel": ({}, 7, "2 -> 7"),
     "target": ({}, "same_chat", "same_chat"),
     "trigger": ({"trigger": {"github": "issues"}}, {"github": "issues", "from": "anyone"}, "from anyone"),
+    "inputs": ({"inputs": {"team": {"default": "web"}}}, {"team": {"default": "api"}}, '"api"'),
     "model": ({}, "opus", "claude-opus"),
     "maxTurns": ({}, 9, "25 -> 9"),
     "tools": ({}, ["WebFetch"], "WebFetch"),

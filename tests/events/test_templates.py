@@ -28,8 +28,13 @@ def test_values_are_marked_and_missing_paths_are_empty_and_listed():
         "{{ event.n }} {{tags}} [{{no.such}}{{no.such}}] {{not a path}}", {"n": 0, "tags": ["é"]}
     )
     tags = marked("tags", '["é"]')
-    assert rendered.text == f"{marked('event.n', '0')} {tags} [] {{{{not a path}}}}"
+    assert rendered.text == f"0 {tags} [] {{{{not a path}}}}"
     assert rendered.missing == ("no.such",)
+
+
+def test_only_a_real_number_or_boolean_is_bare():
+    rendered = render("{{a}} {{b}} {{c}} {{d}}", {"a": -1.5, "b": False, "c": "12", "d": None})
+    assert rendered.text == f"-1.5 false {marked('c', '12')} {marked('d', 'null')}"
 
 
 def test_with_no_payload_every_path_is_missing():

@@ -1,0 +1,92 @@
+"""Finds the errors in a routine's `inputs`, and in the placeholders that use them."""
+
+from runner.routine.input_filling import InputUse, input_uses
+from runner.routine.inputs import PLACEHOLDER, Input, variable_name
+from runner.routine.model import Routine
+from runner.routine.problems import FileReport, did_you_mean, line_at
+
+
+def check_inputs(routine: Routine, report: FileReport) -> None:
+    """Add to `report` each input that cannot get a value, and each setting that uses one unsafely."""
+    if not routine.inputs:
+        return
+    by_variable: dict[str, str] = {}
+    for name, declared in routine.inputs.items():
+        _check_own_values(name, declared, report)
+        other = by_variable.setdefault(variable_name(name), name)
+        if other != name:
+            message = f"inputs: {other} and {name} would both be {variable_name(name)}; rename one"
+            report.error(("inputs", name), message)
+        if declared.default is None and (routine.timer or routine.trigger):
+            source = "a scheduled fire" if routine.timer else "an event"
+            remedy = 'add one, or default: "" if it is optional'
+            report.error(
+                ("inputs", name), f"inputs: {name} has no default, and {source} gives no value; {remedy}"
+            )
+    for use in dict.fromkeys(input_uses(routine)):
+        _check_use(use, routine, report)
+    _check_scripts(routine, report)
+
+
+def check_placeholders(routine: Routine, text: str, first_line: int, report: FileReport) -> None:
+    """Report the first use of each input that `text` names and the routine lacks.
+
+    A routine with no `inputs` may mean a value of its event, which can have a key of that name.
+    """
+    reported = set(routine.inputs)
+    for placeholder in PLACEHOLDER.finditer(text):
+        name = placeholder[1]
+        if name in reported:
+            continue
+        reported.add(name)
+        line = first_line - 1 + line_at(text, placeholder.start())
+        if routine.inputs:
+            report.error(line, _not_declared(name, routine))
+        elif not routine.trigger:
+            report.warn(line, _not_declared(name, routine))
+
+
+def _check_own_values(name: str, declared: Input, report: FileReport) -> None:
+    values = [("choices", choice) for choice in declared.choices]
+    if declared.default is not None:
+        values.append(("default", declared.default))
+    for key, value in values:
+        problem = declared.problem_with(value)
+        if problem:
+            subject = "its default" if key == "default" else "each of its choices"
+            report.error(("inputs", name, key), f"inputs: {name}: {subject} {problem}")
+            return
+
+
+def _check_use(use: InputUse, routine: Routine, report: FileReport) -> None:
+    key = use.where[0]
+    declared = routine.inputs.get(use.name)
+    if declared is None:
+        report.error(use.where, f"{key}: {_not_declared(use.name, routine)}")
+    elif use.setting == "channel":
+        report.error(use.where, "delivery: a run's input cannot choose the channel; put it in an option")
+    elif key in ("outputs", "expect") and "" in declared.own_values:
+        message = f"{key}: the input {use.name} may be empty, which would widen the glob"
+        report.error(use.where, f"{message}; give it a default that is not empty")
+    elif use.rule is None and declared.is_free:
+        message = f"delivery: {use.setting} takes only values that this file lists; give {use.name} `choices`"
+        if declared.default is None:
+            report.error(use.where, message)
+        else:
+            report.warn(use.where, message)
+
+
+def _check_scripts(routine: Routine, report: FileReport) -> None:
+    """A script is never filled in, because the shell would then read the value as code."""
+    setup = routine.setup.run if routine.setup else None
+    scripts = {"gate": routine.gate, "setup": setup, "command": routine.command, "verify": routine.verify}
+    for key, script in scripts.items():
+        placeholder = PLACEHOLDER.search(script or "")
+        if placeholder:
+            remedy = f'write "${variable_name(placeholder[1])}"'
+            report.error((key,), f"{key}: {placeholder[0]} is not filled in inside a script; {remedy}")
+
+
+def _not_declared(name: str, routine: Routine) -> str:
+    hint = did_you_mean(name, routine.inputs)
+    return f"{{{{inputs.{name}}}}} names no input{hint}; add it to `inputs`"
