@@ -88,7 +88,7 @@ def _requirement(error: ValidationError, schema: Schema) -> str:
     """Return what the value must be, as words that follow the field's name."""
     if "enum" in schema:
         return f"must be one of {', '.join(schema['enum'])}"
-    if error.validator == "type":
+    if error.validator == "type" and "null" not in schema["type"]:
         types = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
         cause = "has a colon or starts with {" if isinstance(error.instance, dict) else "starts with ["
         advice = f" (quote it if it {cause})" if types == ["string"] else ""

@@ -85,7 +85,7 @@ def test_only_the_files_own_value_chooses_who_gets_a_post(value):
         ("inputs:\n  a: {options: [x]}", 3, "use `choices`"),
         ("inputs:\n  a: acme", 3, "{default: acme}"),
         ("inputs:\n  a.b:", 2, "letters, digits"),
-        ("inputs: {team: }\nenv:\n  T: '{{inputs.teem}}'", 4, "did you mean team?"),
+        ("inputs: {team: }\nenv:\n  T: '{{inputs.teem}}'\ntools: Bash", 4, "did you mean team?"),
         ("inputs: {a: }\noutputs: '{{inputs.a}}/*.md'", 3, "which is protected"),
         ("inputs: {a: {choices: [docs, routines]}}\nexpect: '{{inputs.a}}/x.md'", 3, "reaches routines/"),
         ("inputs: {a: {choices: [x, ../y]}}\noutputs: out/{{inputs.a}}/", 3, "inside the repository"),
