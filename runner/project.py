@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 from runner.clock import Clock, now
 from runner.errors import RunnerError
-from runner.git.remote import Remote, Snapshot
+from runner.git.remote import EVERY_REF, Remote, Snapshot
 from runner.git.repository import Repository
 from runner.git.tree import CommitTree, Tree, WorkTree
-from runner.ledger.ledger import Ledger
+from runner.ledger.ledger import Ledger, full_ref_name
 from runner.model_credentials import credential_names
 from runner.redact import Redactor
 from runner.routine.config import CONFIG_FILE, Config, Storage, load_config
@@ -24,6 +24,11 @@ from runner.routine.definitions import Definitions
 if TYPE_CHECKING:
     from runner.routine.fleet import Fleet
     from runner.state.store import Store
+
+# This covers the branches of both kinds of proposal, `routine/…` and `routine-edit/…`.
+PROPOSAL_REFS = "refs/heads/routine"
+_STATE_FOLDERS = ("state/", "parked/", "probe/")
+_MAX_LIKELY_READS = 500
 
 
 @dataclass(frozen=True)
@@ -46,28 +51,31 @@ class Project:
 
     def on_remote(self) -> "Project":
         """Return the project as the remote's default branch has it now."""
-        snapshot = self.remote.snapshot()
-        commit = self.remote.fetch_default_branch(snapshot)
+        snapshot = self._list_needed_refs()
+        commit = self.remote.fetch_default_branch(snapshot, self._likely_reads(snapshot))
         fresh = replace(self, tree=CommitTree(self.repository, commit), snapshot=snapshot)
         # Every run moves the branch but few commits change a routine, so parsed routines are reused.
         if self.definitions.is_fleet_loaded and self._has_same_definitions_as(commit):
             vars(fresh)["definitions"] = self.definitions.for_same_files_in(fresh.tree)
             if "redactor" in vars(self):
                 vars(fresh)["redactor"] = self.redactor
-        return fresh
+        # The default branch's config may keep the ledger or the state elsewhere than this one does.
+        return fresh if all(map(snapshot.covers, fresh._needed_prefixes())) else fresh.on_remote()
 
     def with_remote_settings(self) -> "Project":
         """Return the checkout's routines with the default branch's prices, ledger and state settings.
 
         A checkout may be stale, and its runs must still share the fleet's leases and count toward its caps.
         """
-        snapshot = self.remote.snapshot()
+        snapshot = self._list_needed_refs()
         published = self.remote_config(snapshot)
         # The checkout's former names stay, since they may tell of a move that is not pushed yet.
         storage = published.storage._replace(names=self.config.storage.names)
         config = self.config._replace(storage=storage, prices={**self.config.prices, **published.prices})
         project = replace(self)
         vars(project)["definitions"] = self.definitions.with_config(config)
+        if not all(map(snapshot.covers, project._needed_prefixes())):
+            snapshot = project._list_needed_refs()
         project.store.start_from(snapshot)
         return project
 
@@ -78,6 +86,31 @@ class Project:
             return self.config
         published = _config_in(self.remote, commit, self.config_path)
         return published if published.present else self.config
+
+    def _list_needed_refs(self) -> Snapshot:
+        self.remote.watch(self._needed_prefixes())
+        return self.remote.snapshot()
+
+    def _needed_prefixes(self) -> list[str]:
+        """Return the prefixes of the refs that runs read, apart from the default branch."""
+        try:
+            storage = self.storage
+        except RunnerError:  # Whatever needs the settings reports this, so the listing only has to be safe.
+            return list(EVERY_REF)
+        prefixes = [PROPOSAL_REFS, *(storage.state_prefix + folder for folder in _STATE_FOLDERS)]
+        return [*prefixes, full_ref_name(storage.ledger_branch)] if storage.ledger_branch else prefixes
+
+    def _likely_reads(self, snapshot: Snapshot) -> list[str]:
+        """Return commits that a run is likely to read, and so are worth fetching with the default branch."""
+        try:
+            state = f"{self.storage.state_prefix}state/"
+        except RunnerError:
+            return []
+        # A checkpoint can be large, and is seldom needed.
+        refs = [ref for ref in snapshot.under(state) if not ref.startswith(f"{state}checkpoint/")]
+        refs = refs if len(refs) <= _MAX_LIKELY_READS else []
+        refs.append(self.ledger.branch.ref(snapshot))
+        return [snapshot.refs[ref] for ref in refs if ref in snapshot.refs]
 
     def _has_same_definitions_as(self, commit: str) -> bool:
         if not isinstance(self.tree, CommitTree):

@@ -41,7 +41,7 @@ def check(
             project = published
     snapshot = snapshot or project.remote.snapshot()
     reader = project.ledger.reader(snapshot, now)
-    if snapshot.under(project.config.storage.state_prefix) or project.fleet.routines:
+    if snapshot.under(f"{project.config.storage.state_prefix}state/") or project.fleet.routines:
         view = project.store.view(snapshot)
         states = states_with_tallies(project.ledger, project.fleet, view)
         report = _judge(project, reader, states, now)

@@ -1,10 +1,11 @@
 """Lists the remote's refs, fetches commits, and changes several refs at once by compare-and-swap."""
 
+import math
 import os
 import re
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from runner.errors import RunnerError
 from runner.git import damage, maintenance
 from runner.git.credentials import credentials_in, without_credentials
+from runner.git.listing import Listing, list_all, list_some
 from runner.git.repository import DISK_FULL, GitError, Repository
 from runner.process import Finished
 from runner.redact import Redactor
@@ -19,6 +21,8 @@ from runner.redact import Redactor
 REMOTE_VARIABLE = "ROUTINE_GIT_REMOTE"
 UNREACHABLE = "cannot reach the remote"
 
+EVERY_REF = ("",)
+RECENT_SECONDS = 10.0
 _MAX_REMEMBERED = 20_000
 READ_PAUSES = (0.0, 0.5, 2.0)
 _RETRY_PAUSES = (0.0, 0.1, 0.3, 0.9, 2.0)
@@ -48,22 +52,40 @@ class Moved(Unreachable):
     """A commit left the remote after it was listed. Take a new snapshot and try again."""
 
 
-class Snapshot(NamedTuple):
-    """The remote's refs as one listing showed them, each with the id that it points at."""
-
-    default_branch: str  # This is a full ref name.
-    refs: Mapping[str, str]
-
-    def under(self, prefix: str) -> dict[str, str]:
-        return {ref: target for ref, target in self.refs.items() if ref.startswith(prefix)}
-
-
 class RefUpdate(NamedTuple):
     """A change of one ref, which is made only if the ref is still at `old`."""
 
     ref: str
     old: str | None  # None means that the ref must not exist yet.
     new: str | None  # None deletes the ref.
+
+
+class Snapshot(NamedTuple):
+    """The remote's refs as one listing showed them, each with the id that it points at."""
+
+    default_branch: str  # This is a full ref name.
+    refs: Mapping[str, str]
+    # The listing asked for the default branch and for these. It says nothing about any other ref.
+    prefixes: tuple[str, ...] = EVERY_REF
+
+    def covers(self, prefix: str) -> bool:
+        return prefix.startswith(self.prefixes)
+
+    def under(self, prefix: str) -> dict[str, str]:
+        assert self.covers(prefix), f"{prefix} was not listed"
+        return {ref: target for ref, target in self.refs.items() if ref.startswith(prefix)}
+
+    def after(self, updates: Iterable[RefUpdate]) -> "Snapshot":
+        """Return what the listing would have shown with these updates made."""
+        refs = dict(self.refs)
+        for update in updates:
+            if update.new is None:
+                refs.pop(update.ref, None)
+            elif update.ref == self.default_branch:
+                refs["HEAD"] = refs[update.ref] = update.new
+            elif self.covers(update.ref):
+                refs[update.ref] = update.new
+        return self._replace(refs=refs)
 
 
 class Pushed(NamedTuple):
@@ -83,7 +105,12 @@ class Remote:
         self.repository = repository
         self.followed: str | None = None  # This is a second branch whose history the clone should keep.
         self._given_name = name
+        # This is the last snapshot, with the pushes that were made through this object since.
         self.latest: Snapshot | None = None
+        self._listed_at = -math.inf
+        self._latest_lock = threading.Lock()
+        self._watched: tuple[str, ...] = ()
+        self._can_list_some = True
         self._local_commits: frozenset[str] = frozenset()
         self._repair_lock = threading.RLock()
         self._is_repairing = False
@@ -116,33 +143,37 @@ class Remote:
     def secrets(self) -> list[str]:
         return credentials_in(self.repository.settings)
 
-    def snapshot(self) -> Snapshot:
-        """List every ref, in one round trip. Raises Unreachable."""
-        for pause in READ_PAUSES:
-            time.sleep(pause)
-            result = self.repository.attempt(
-                "ls-remote", "--symref", self.name, seconds=self.repository.network_seconds
-            )
-            if not result.returncode or not re.search(TRANSIENT_FAULT, self._failure_message(result)):
-                break
-        if result.returncode:
-            raise self._unreachable(result)
-        default = None
-        refs = {}
-        for row in os.fsdecode(result.stdout).split("\n")[:-1]:
-            target, _, ref = row.partition("\t")
-            if not target.startswith("ref: "):
-                refs[ref] = target
-            elif ref == "HEAD":
-                default = target.removeprefix("ref: ")
-        snapshot = Snapshot(default or self._likely_default(refs), refs)
-        self.latest = snapshot
+    def watch(self, prefixes: Iterable[str]) -> None:
+        """Make later snapshots list the refs with these prefixes. Until this is called they list all."""
+        with self._latest_lock:
+            self._watched = tuple(sorted({*self._watched, *prefixes}))
+
+    def snapshot(self, *more: str) -> Snapshot:
+        """List the watched refs and those with `more` prefixes, in one round trip. Raises Unreachable."""
+        started = time.monotonic()
+        snapshot = self._list((*self._watched, *more) if self._watched else EVERY_REF)
+        with self._latest_lock:
+            self.latest = snapshot
+            self._listed_at = started
         return snapshot
 
-    def fetch(self, commits: Iterable[str]) -> None:
+    def recent(self) -> Snapshot:
+        """Return the last snapshot with our own pushes applied, or a new one if that is some seconds old.
+
+        Others may have pushed since. Use this only where a compare-and-swap would find that out, or where
+        what is missed is picked up by a later tick.
+        """
+        with self._latest_lock:
+            is_recent = time.monotonic() - self._listed_at < RECENT_SECONDS
+            if self.latest and is_recent and all(map(self.latest.covers, self._watched)):
+                return self.latest
+        return self.snapshot()
+
+    def fetch(self, commits: Iterable[str], soon: Collection[str] = ()) -> None:
         """Fetch these commits with all their files.
 
-        That takes one round trip, or none if the clone has them.
+        That takes one round trip, or none if the clone has them. `soon` are small commits that the caller
+        may want next. They never cause a round trip, but come along on one.
         """
         if self._repair_marker.exists():
             self._repair()
@@ -150,7 +181,12 @@ class Remote:
         if wanted <= self._local_commits:
             return
         if not self._has_complete(wanted):
-            self._download(wanted)
+            companions = self._missing({*soon} - wanted)
+            result = self._download(wanted | companions)
+            if result.returncode:
+                self._fetch_by_ref(wanted, result)
+            else:
+                wanted |= companions
             latest = self.latest or Snapshot("", {})
             for label, branch in (("default", latest.default_branch), ("followed", self.followed)):
                 tip = latest.refs.get(branch or "")
@@ -159,12 +195,12 @@ class Remote:
             maintenance.tidy(self.repository)
         self.note_here(wanted)
 
-    def fetch_default_branch(self, snapshot: Snapshot) -> str:
+    def fetch_default_branch(self, snapshot: Snapshot, soon: Collection[str] = ()) -> str:
         """Fetch the commit that the snapshot's default branch is at, and return its id."""
         commit = snapshot.refs.get(snapshot.default_branch)
         if commit is None:
             raise RunnerError(f"the remote has no {snapshot.default_branch} yet; push a first commit")
-        self.fetch([commit])
+        self.fetch([commit], soon)
         return commit
 
     def note_here(self, commits: set[str]) -> None:
@@ -196,12 +232,14 @@ class Remote:
             result = self._send(updates) if updates else Finished(0, b"", b"", False)
             if not result.returncode:
                 return self._after_push(updates)
+            self._listed_at = -math.inf  # What we knew of the remote may be why the push failed.
             message = self._failure_message(result)
             if re.search(_STALE, message) and not lost_replies:
                 return Pushed("raced", message)
             if not re.search(_ANSWERED, message):
                 lost_replies += 1
-            refs = self.snapshot().refs
+            unwatched = (update.ref for update in updates if not update.ref.startswith(self._watched))
+            refs = self.snapshot(*unwatched).refs
             if lost_replies and self._was_applied(updates, refs):
                 return self._after_push(updates)
             if any(refs.get(update.ref) != update.old for update in updates):
@@ -216,6 +254,25 @@ class Remote:
             raise self._unreachable(result)
         return Pushed("refused", message)
 
+    def _list(self, prefixes: tuple[str, ...]) -> Snapshot:
+        if self._can_list_some and "" not in prefixes:
+            listing = self._read(lambda: list_some(self.repository, self.name, prefixes))
+            if listing.default_branch:
+                return Snapshot(listing.default_branch, listing.refs, prefixes)
+            self._can_list_some = False
+        listing = self._read(lambda: list_all(self.repository, self.name))
+        return Snapshot(listing.default_branch or self._likely_default(listing.refs), listing.refs)
+
+    def _read(self, list_refs: Callable[[], Listing]) -> Listing:
+        for pause in READ_PAUSES:
+            time.sleep(pause)
+            listing = list_refs()
+            if not listing.result.returncode:
+                return listing
+            if not re.search(TRANSIENT_FAULT, self._failure_message(listing.result)):
+                break
+        raise self._unreachable(listing.result)
+
     def _send(self, updates: Sequence[RefUpdate]) -> Finished:
         conditions = [f"--force-with-lease={update.ref}:{update.old or ''}" for update in updates]
         specs = [f"{update.new or ''}:{update.ref}" for update in updates]
@@ -224,6 +281,8 @@ class Remote:
         return self.repository.transfer(*no_mirror, *_PUSH.split(), *atomic, *conditions, self.name, *specs)
 
     def _after_push(self, updates: Sequence[RefUpdate]) -> Pushed:
+        with self._latest_lock:
+            self.latest = self.latest.after(updates) if self.latest else None
         for update in updates:
             if update.new and update.ref == self.followed:
                 maintenance.pin(self.repository, "followed", update.new)
@@ -262,21 +321,30 @@ class Remote:
         walk = ("rev-list", "--objects", "--quiet", missing, "--stdin", "--not", "--all")
         return not self.repository.attempt(*walk, stdin=_as_lines(commits)).returncode
 
-    def _download(self, commits: set[str]) -> None:
+    def _missing(self, commits: set[str]) -> set[str]:
+        """Return those of the commits that the clone does not have at all."""
+        unknown = commits - self._local_commits
+        # Asking a partial clone would make it fetch each one separately.
+        if not unknown or self.repository.promisor:
+            return unknown
+        answers = self.repository.text("cat-file", "--batch-check", stdin=_as_lines(unknown)).split("\n")
+        return {answer.removesuffix(" missing") for answer in answers if answer.endswith(" missing")}
+
+    def _download(self, names: Iterable[str]) -> Finished:
         # `--no-filter` makes a partial clone fetch the new files now, and not in a round trip for each.
-        fetch = (*_FETCH.split(), "--no-filter", self.name)
-        result = self.repository.transfer(*fetch, stdin=_as_lines(commits))
-        if not result.returncode:
-            return
+        return self.repository.transfer(*_FETCH.split(), "--no-filter", self.name, stdin=_as_lines(names))
+
+    def _fetch_by_ref(self, commits: set[str], result: Finished) -> None:
+        """Get the commits another way, after a fetch by their ids has failed with `result`."""
         if result.stopped:
             raise self._unreachable(result)
         # Some servers refuse to give out a commit by its id unless a ref points at it now. So the refs are
         # fetched by name. A branch that has moved on still has the commit in its history.
         listed = self.latest.refs if self.latest else {}
-        current = self.snapshot().refs
+        current = self._list(EVERY_REF).refs
         names = [ref for ref in current if current[ref] in commits or listed.get(ref) in commits]
         if names:
-            result = self.repository.transfer(*fetch, stdin=_as_lines(names))
+            result = self._download(names)
         if not self._has_complete(commits):
             if commits <= set(current.values()) and result.returncode:
                 raise self._unreachable(result)
@@ -309,9 +377,7 @@ class Remote:
 
     def _fetch_again(self) -> None:
         """Fetch everything afresh, since an ordinary fetch leaves out what this clone's refs point to."""
-        latest = self.latest
-        snapshot = self.snapshot()
-        self.latest = latest  # The command that met the damage goes on with what it had listed.
+        snapshot = self._list(EVERY_REF)
         unwanted: tuple[str, ...] = ("HEAD", "refs/pull/", "refs/merge-requests/", "refs/changes/")
         if (self.repository.git_dir / "shallow").exists():
             unwanted += ("refs/heads/", "refs/tags/")

@@ -49,10 +49,10 @@ class Ledger:
         routines.
         """
         self.remote = remote
-        self.state_prefix = _full_name(state_prefix)
+        self.state_prefix = full_ref_name(state_prefix)
         self.memory_dir = Layout(directory, None, "").memory
         self.pauses_path = Layout(directory, None, "").pauses
-        self.branch = Branch(remote, directory, _full_name(branch) if branch else None, env, outputs_of)
+        self.branch = Branch(remote, directory, full_ref_name(branch) if branch else None, env, outputs_of)
         self._pending_store = PendingStore(remote, self.state_prefix)
         self._clock = clock
         self._names = names
@@ -264,5 +264,5 @@ def _check_names(submissions: Sequence[Submission]) -> None:
             raise RunnerError(problem)
 
 
-def _full_name(name: str) -> str:
+def full_ref_name(name: str) -> str:
     return name if name.startswith("refs/") else f"refs/heads/{name}"

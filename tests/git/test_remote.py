@@ -38,7 +38,7 @@ def test_the_default_branch_when_the_remotes_head_names_none(origin, repo):
     repo.git("checkout", "-b", "trunk")
     assert remote_of(repo).snapshot().default_branch == "refs/heads/main"
     origin.git("update-ref", "-d", "refs/heads/main")
-    assert remote_of(repo).snapshot() == ("refs/heads/trunk", {})
+    assert remote_of(repo).snapshot()[:2] == ("refs/heads/trunk", {})
 
 
 def test_one_of_many_threads_wins_a_ref(origin, repo):

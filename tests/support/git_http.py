@@ -4,6 +4,7 @@ import base64
 import socket
 import subprocess
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -24,6 +25,17 @@ def basic(token):
     return "Basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()
 
 
+def add_other_refs(origin, count, pattern="refs/pull/{}/head"):
+    """Give the remote many refs that are nothing to do with routines."""
+    tip = origin.git("rev-parse", "main")
+    origin.git("pack-refs", "--all")
+    packed = origin.path / "packed-refs"
+    rows = [row for row in packed.read_text().splitlines() if not row.startswith("#")]
+    rows += [f"{tip} {pattern.format(number)}" for number in range(count)]
+    rows.sort(key=lambda row: row.split(" ")[1].encode())
+    packed.write_text("\n".join(["# pack-refs with: peeled fully-peeled sorted ", *rows, ""]))
+
+
 class GitHttp(ThreadingHTTPServer):
     """`with GitHttp(origin) as server: server.clone()`."""
 
@@ -33,6 +45,11 @@ class GitHttp(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.origin = origin
         self.pushes = 0
+        self.calls = 0  # Each git command that uses the network starts by asking for info/refs.
+        self.requests = 0
+        self.bytes_listed = 0  # This leaves out what a push is told, which git gives no way to narrow.
+        self.delay = 0.0  # Each request takes this many seconds more.
+        self.speaks_version_2 = True
         # Called once, after the next push has taken effect. Its reply is then never sent.
         self.instead_of_next_reply = None
         self.outages = 0  # That many requests are answered 503.
@@ -65,6 +82,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.answering.wait()
         body, address = self._body(), urlsplit(self.path)
+        self.server.requests += 1
+        self.server.calls += address.path.endswith("/info/refs")
+        time.sleep(self.server.delay)
         if self.server.outages:
             self.server.outages -= 1
             return self._reply(503, [], b"")
@@ -76,6 +96,8 @@ class _Handler(BaseHTTPRequestHandler):
                 403, ["Content-Type: text/plain"], b"Write access to repository not granted.\n"
             )
         head, _, content = self._backend(address, body).partition(b"\r\n\r\n")
+        if "git-receive-pack" not in self.path and b"command=fetch" not in body:
+            self.server.bytes_listed += len(content)
         if address.path.endswith("/git-receive-pack") and body != b"0000":
             self.server.pushes += 1
             if meanwhile := self.server.instead_of_next_reply:
@@ -106,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
             **origin.env,
             "GIT_PROJECT_ROOT": str(origin.path.parent),
             "GIT_HTTP_EXPORT_ALL": "1",
-            "GIT_PROTOCOL": self.headers["Git-Protocol"] or "",
+            "GIT_PROTOCOL": (self.server.speaks_version_2 and self.headers["Git-Protocol"]) or "",
             "REMOTE_USER": "token",
             "REQUEST_METHOD": self.command,
             "PATH_INFO": address.path,
