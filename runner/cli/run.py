@@ -63,7 +63,10 @@ def command(
     if no_gate:
         routine = replace(routine, gate=None)
     fire = Fire.manual(
-        routine.name, text, read_payload(payload) if payload else None, accept_inputs(routine, inputs)
+        routine.name,
+        text,
+        read_payload(payload) if payload else None,
+        accept_inputs(routine, inputs, project.redactor),
     )
     dry = dry or bool(rehearse)
     with stop_on_signals() as stop:

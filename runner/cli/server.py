@@ -11,6 +11,7 @@ from importlib.util import find_spec
 import click
 
 from runner.cli.completion import routine_names
+from runner.cli.inputs import input_option
 from runner.cli.output import json_option, print_json, say
 from runner.clock import Deadline
 from runner.errors import RunnerError, needs_extra
@@ -120,10 +121,13 @@ def _drain_on_signals(seconds: float) -> tuple[Deadline, Deadline]:
 @click.command("fire")
 @click.argument("name", shell_complete=routine_names)
 @click.option("--text", help="Text for the run. It may hold a spec from `routine sign`.")
+@input_option
 @click.option("--url", help="The server's base address. Default: fireUrl, else Anthropic's.")
 @click.option("--idempotency-key", "key", help="`routine serve` starts one run for each key.")
 @json_option
-def fire_command(name: str, text: str | None, url: str | None, key: str | None, as_json: bool) -> int:
+def fire_command(
+    name: str, text: str | None, inputs: dict[str, str], url: str | None, key: str | None, as_json: bool
+) -> int:
     """Fire a routine over HTTP, and record that it was dispatched.
 
     Exit 0: it started. 1: it was refused, its fate is unknown, or the line was not saved.
@@ -136,6 +140,7 @@ def fire_command(name: str, text: str | None, url: str | None, key: str | None, 
         project.redactor,
         base_url=url or project.config.fire_url,
         text=Fire.manual(routine.name, text).text,
+        inputs=inputs,
         key=key,
     )
     receipt = record(project.ledger, routine, fired, project.clock())

@@ -46,6 +46,7 @@ def _lines(run: Run) -> Iterator[str]:
     yield from (f"  - {paint(bullet)}" for bullet in entry.bullets)
     yield from (f"  ! {paint(caveat)}" for caveat in run.caveats)
     yield from _section(f"Why it is {entry.status}", map(paint, run.why))
+    yield from _section("Inputs", (paint(f"{name}: {value}") for name, value in run.inputs.items()))
     if run.overruled_claim:
         status, bullets = run.overruled_claim
         yield from _section(f"It claimed {status}", (f"- {paint(bullet)}" for bullet in bullets))

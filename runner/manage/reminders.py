@@ -10,6 +10,7 @@ from runner.occurrences.fire import MAX_CHAIN, TOO_DEEP
 from runner.occurrences.service import open_queue
 from runner.outbox import destinations
 from runner.project import Project
+from runner.routine.input_filling import accept_inputs
 from runner.routine.problems import did_you_mean
 from runner.schedule.when import parse_when
 from runner.state.reminders import UNATTACHED, Reminder, delete_reminder, read_reminders, save_reminder
@@ -30,6 +31,7 @@ def draft_reminder(
     channel: str | None = None,
     timezone: str | None = None,
     times: int | None = None,
+    inputs: dict[str, str] | None = None,
 ) -> Reminder:
     """Return a reminder that is checked but not yet stored. `project` must be as the remote has it.
 
@@ -47,14 +49,23 @@ def draft_reminder(
         raise RunnerError("a reminder needs some text")
     default_zone = config.defaults.get("timezone")
     if routine:
-        default_zone = project.fleet.get(routine, pushed=True).timezone
+        target = project.fleet.get(routine, pushed=True)
+        default_zone = target.timezone
+        inputs = accept_inputs(target, inputs or {}, project.redactor)
     timer = parse_when(when, now, timezone or default_zone or "UTC")
     if times is not None and (times < 1 or not timer.cron):
         raise RunnerError("`times` must be 1 or more, and is only for a reminder that recurs")
     due = timer.next_after(now)
     assert due
     reminder = Reminder(
-        secrets.token_hex(4), routine or UNATTACHED, text, due, now, timer.timezone, timer.cron
+        secrets.token_hex(4),
+        routine or UNATTACHED,
+        text,
+        due,
+        now,
+        timer.timezone,
+        timer.cron,
+        inputs=inputs or {},
     )
     return replace(reminder, times_left=times, channel=None if routine else channel or config.alerts)
 
@@ -69,6 +80,7 @@ def from_agent(project: Project, reminder: Reminder, caller: Caller, when: str) 
     # The id of a one-off reminder includes the run, so that a resumed attempt does not set it twice. The id
     # of a recurring one does not, so that later runs do not add copies of it.
     identity = (reminder.cron, reminder.timezone) if reminder.cron else (caller.lease.run_id, when)
+    content = (identity, reminder.routine, reminder.text, *sorted(reminder.inputs.items()))
     times = min(reminder.times_left or MAX_TIMES_FOR_AN_AGENT, MAX_TIMES_FOR_AN_AGENT)
     threads = {channel: address.get("thread") for channel, address in caller.lease.fire.places.items()}
     readers = destinations.redirected(
@@ -76,7 +88,7 @@ def from_agent(project: Project, reminder: Reminder, caller: Caller, when: str) 
     )
     return replace(
         reminder,
-        id=hashlib.sha256(ascii((identity, reminder.routine, reminder.text)).encode()).hexdigest()[:12],
+        id=hashlib.sha256(ascii(content).encode()).hexdigest()[:12],
         times_left=times if reminder.cron else None,
         set_by=caller.lease.run_id,
         depth=caller.depth + 1,

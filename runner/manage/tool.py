@@ -22,6 +22,7 @@ from runner.proposal.propose import Proposer
 from runner.redact import map_strings
 from runner.renames import workspace_of
 from runner.routine.grants import may_use_channel
+from runner.routine.input_filling import accept_inputs
 from runner.state.reminders import UNATTACHED
 from runner.views.fleet_view import FleetView
 from runner.views.runs import find_run
@@ -33,7 +34,7 @@ Answer = dict[str, Any]
 _DESCRIPTION = """\
 Your workspace's routines. Each action, with its arguments (? is optional):
 list. inspect: name. runs: name?, failed?, limit?. run: id. channels. schedule: when, timezone?.
-pause: name, text? (why). fire: name, text? (queued; does not wait).
+pause: name, text? (why). fire: name, text?, inputs? (queued; does not wait).
 remind: when ("in 2 hours", "every day at 9am"), text, name? (whom to run then; default you), times?. \
 reminders. cancel: id.
 create, update: name, fields (frontmatter; null removes one), text (the instruction). \
@@ -50,7 +51,7 @@ class Routines:
         self._workspace = caller.routine.workspace
         self._change_count = 0
         self._fire_counts: Counter[str] = Counter()  # The keys are routines' names.
-        self._fired: dict[tuple[str, str | None], Answer] = {}  # The keys are a name and a text.
+        self._fired: dict[str, Answer] = {}  # Each key is a name, a text and inputs, as JSON.
         self._actions: dict[str, Callable[[Arguments], Answer]] = {
             "list": lambda _: lookups.routines(self._view()),
             "inspect": lambda arguments: lookups.routine(self._view(), self._name(arguments)),
@@ -69,7 +70,7 @@ class Routines:
 
     def tool(self) -> Tool:
         texts = dict.fromkeys(("name", "text", "when", "timezone", "id"), str)
-        others = {"fields": dict, "failed": bool, "limit": int, "times": int}
+        others = {"fields": dict, "inputs": dict, "failed": bool, "limit": int, "times": int}
         return define("Routines", _DESCRIPTION, self._call, {"action": tuple(self._actions)}, texts | others)
 
     def _call(self, arguments: Arguments) -> str:
@@ -150,7 +151,11 @@ class Routines:
         if caller.depth >= MAX_CHAIN:
             raise ToolFailed(TOO_DEEP)
         text = stored_text(project.redactor, arguments.get("text", "")) or None
-        earlier = self._fired.get((name, text))
+        inputs = dict(arguments.get("inputs", {}))
+        if name in project.fleet.routines:  # `queue_fire` says why a broken one will not run.
+            inputs = accept_inputs(project.fleet.routines[name], inputs, project.redactor)
+        request = json.dumps([name, text, inputs], sort_keys=True)
+        earlier = self._fired.get(request)
         if earlier:
             note = "This run has fired it with that text already, so nothing new was queued."
             return {"repeat_of": name, "run_id": earlier["run_id"], "note": note}
@@ -158,14 +163,14 @@ class Routines:
         self._fire_counts[name] += 1
         number = self._fire_counts[name]
         occurrence = f"routine-{caller.lease.run_id}" + (f"-{number}" if number > 1 else "")
-        fire = Fire(name, occurrence, "routine", text, depth=caller.depth + 1)
+        fire = Fire(name, occurrence, "routine", text, depth=caller.depth + 1, inputs=inputs)
         try:
             answer = self._change(f"fire {name}", lambda: _queue_fire(project, fire))
         except Unreachable:
             self._fire_counts[name] -= 1  # It may have been queued, and a second try must find it.
             raise
         if "fired" in answer:
-            self._fired[name, text] = answer
+            self._fired[request] = answer
         return answer
 
     def _remind(self, arguments: Arguments) -> Answer:
@@ -175,7 +180,11 @@ class Routines:
         own = project.storage.names.current(self._caller.routine.name)
         name = lookups.declared(view, self._name({"name": own, **arguments}))
         options = {"timezone": arguments.get("timezone"), "times": arguments.get("times")}
-        draft = reminders.draft_reminder(project, when, _required(arguments, "text"), routine=name, **options)
+        # A run that reminds itself carries on with the same job, so the later run gets its inputs.
+        inputs = self._caller.lease.fire.inputs if name == own else {}
+        draft = reminders.draft_reminder(
+            project, when, _required(arguments, "text"), routine=name, inputs=inputs, **options
+        )
         reminder = reminders.from_agent(project, draft, self._caller, when)
         answer = self._change(
             f"remind {name} {when}", lambda: reminders.set_reminder(project, reminder).to_json()

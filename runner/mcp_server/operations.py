@@ -22,6 +22,7 @@ from runner.project import Project
 from runner.redact import Redactor
 from runner.routine.definitions import Definitions
 from runner.routine.github_field import check_run_without_event
+from runner.routine.input_filling import accept_inputs
 from runner.routine.scaffold import templates
 from runner.routine.schemas import routine_schema
 from runner.run.options import RunResult
@@ -136,16 +137,23 @@ class Operations:
         """Let a paused or tripped routine fire again."""
         return {"resumed": name, **service.resume(self._project().on_remote(), name)._asdict()}
 
-    def fire_routine(self, name: str, text: str | None = None, wait_seconds: float = 45) -> Answer:
+    def fire_routine(
+        self,
+        name: str,
+        text: str | None = None,
+        inputs: dict[str, str | int | float | bool] | None = None,
+        wait_seconds: float = 45,
+    ) -> Answer:
         """Run a routine now as the checkout has it, even if disabled. It spends, saves and posts.
 
+        `inputs` gives values, by name, for the inputs that the routine declares.
         If it takes longer than `wait_seconds` it carries on; pass the run id to read_run later.
         """
         project = self._project()
         routine = project.fleet.get(name)
         project = project.with_remote_settings()
         check_run_without_event(routine)
-        fire = Fire.manual(routine.name, text)
+        fire = Fire.manual(routine.name, text, inputs=accept_inputs(routine, inputs or {}, project.redactor))
         result = self.runs.start(
             partial(dispatch, project, routine, fire),
             fire,

@@ -35,7 +35,14 @@ def _id_prefix(reminder: Reminder) -> str:
 
 
 def _queue_a_run(queue: RoutineQueue, reminder: Reminder, occurrence_id: str) -> None:
-    fire = Fire(queue.name, occurrence_id, "reminder", depth=reminder.depth, places=reminder.places)
+    fire = Fire(
+        queue.name,
+        occurrence_id,
+        "reminder",
+        depth=reminder.depth,
+        places=reminder.places,
+        inputs=reminder.inputs,
+    )
     occurrence = queue.new_occurrence(fire)
     occurrence.text = reminder.text
     still_queued = [queued for queued in queue.state.queue if queued.id.startswith(_id_prefix(reminder))]

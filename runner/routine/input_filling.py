@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from runner.errors import RunnerError
 from runner.events.templates import REPOSITORY
+from runner.redact import Redactor
 from runner.routine.fields import unique
 from runner.routine.inputs import PLACEHOLDER, Input, fill, variable_name, with_defaults
 from runner.routine.model import Destination, Routine
@@ -20,6 +21,7 @@ from runner.routine.problems import Where, did_you_mean
 MAX_POSSIBLE_GLOBS = 4096
 ISSUE_ID = re.compile(r"\d{1,12}|[A-Za-z0-9]{1,10}-\d{1,12}|[0-9a-f-]{36}", re.ASCII)
 
+_MAX_UNKNOWN_NAMED = 5
 _PLACEHOLDER_OR_REPOSITORY = re.compile(rf"{PLACEHOLDER.pattern}|\{{\{{ *+{REPOSITORY} *+\}}\}}")
 
 
@@ -80,7 +82,8 @@ def input_uses(routine: Routine) -> Iterator[InputUse]:
 
 def input_problems(routine: Routine, given: Mapping[str, object]) -> list[str]:
     """Return why the routine cannot run with these values. No message repeats a value."""
-    problems = [_unknown(routine, name) for name in given if name not in routine.inputs]
+    unknown = [name for name in given if name not in routine.inputs]
+    problems = [_unknown(routine, name) for name in unknown[:_MAX_UNKNOWN_NAMED]]
     values = with_defaults(routine.inputs, given)
     uses = list(input_uses(routine)) if given else []
     for name, declared in routine.inputs.items():
@@ -97,9 +100,13 @@ def input_problems(routine: Routine, given: Mapping[str, object]) -> list[str]:
     return problems
 
 
-def accept_inputs(routine: Routine, given: Mapping[str, object]) -> dict[str, str]:
+def accept_inputs(routine: Routine, given: Mapping[str, object], redactor: Redactor) -> dict[str, str]:
     """Return the given values as a `Fire` carries them, or raise BadInputs with all that is wrong."""
-    problems = input_problems(routine, given)
+    problems = input_problems(routine, given) or [
+        f"the input {name} looks like a secret, and inputs are stored in Git; use `secrets` instead"
+        for name, value in given.items()
+        if redactor.text(str(value)) != str(value)
+    ]
     if problems:
         raise BadInputs("\n".join(f"{routine.name}: {problem}" for problem in problems))
     return {name: routine.inputs[name].normalise(value) for name, value in given.items()}

@@ -46,9 +46,12 @@ def fire(
     *,
     base_url: str | None,
     text: str | None,
+    inputs: Mapping[str, str],
     key: str | None,
 ) -> Fired:
     """Fire the routine at `base_url`, or else at Anthropic. Raises `Failed` if nothing was started."""
+    if inputs and not base_url:
+        raise RunnerError("Anthropic's endpoint takes no inputs; give the --url of a `routine serve`")
     key = key or secrets.token_hex(16)
     if not _KEY.fullmatch(key):
         raise RunnerError("an idempotency key is 1 to 255 ASCII characters, with no spaces")
@@ -57,7 +60,7 @@ def fire(
     base = (base_url or ANTHROPIC_URL).rstrip("/")
     url = f"{base}/v1/claude_code/routines/{quote(routine_id, safe='')}/fire"
     headers = {**_VERSION_HEADERS, "Authorization": f"Bearer {token}", "Idempotency-Key": key}
-    body = {"text": text} if text else {}
+    body = {name: value for name, value in (("text", text), ("inputs", inputs)) if value}
     pauses = iter(_RETRY_PAUSES)
     while True:
         try:

@@ -19,13 +19,14 @@ from runner.occurrences.payload import MAX_PAYLOAD_BYTES, NotFinite, PayloadDeco
 from runner.occurrences.service import open_queue
 from runner.occurrences.skip_reasons import QUEUE_FULL
 from runner.routine.definitions import Definitions
+from runner.routine.input_filling import BadInputs, accept_inputs
 from runner.routine.model import Routine
 from runner.server.context import ServerContext
 from runner.server.errors import HttpError
 from runner.server.invalid_routines import invalid_routines_naming
 from runner.server.rate_limit import RateLimiter
 from runner.server.signatures import BadSignature, Signed, digest, has_bearer, verify
-from runner.server.spool import FIRE_SOURCE, IncomingEvent
+from runner.server.spool import FIRE_SOURCE, IncomingEvent, fire_body
 
 _MAX_BODY_SECONDS = 30
 _PAUSE_CHECK_SECONDS = 5
@@ -57,10 +58,15 @@ class EventHandlers:
         routine = self._authorised_routine(request)
         source = FIRE_SOURCE + routine.name
         self._rate_limiter.take(source, time.monotonic())
-        text = _text_of(await _read_body(request, _MAX_FIRE_BYTES))
+        text, given = _read_fire(await _read_body(request, _MAX_FIRE_BYTES))
+        try:
+            inputs = await asyncio.to_thread(accept_inputs, routine, given, self._context.project.redactor)
+        except BadInputs as error:
+            raise HttpError(400, str(error)) from None
+        body = fire_body(text, inputs)
         idempotency_key = request.headers.get("idempotency-key") or secrets.token_hex(16)
         key = digest(f"{request.path_params['id']} {idempotency_key}".encode(errors="replace"))
-        event = IncomingEvent(source, f"fire-{key}", text, digest(text))
+        event = IncomingEvent(source, f"fire-{key}", body, digest(body))
         if not await asyncio.to_thread(self._is_repeat, event):
             await self._refuse_if_blocked(routine)
             await asyncio.to_thread(self._take_fire, routine, event)
@@ -130,7 +136,9 @@ class EventHandlers:
         spool = self._context.spool
         earlier = [spooled for spooled in spool.find(event.key) if spooled.source == event.source]
         if earlier and spool.body(earlier[0].id) != event.body:
-            raise HttpError(400, "this Idempotency-Key was used with another text; send a new key")
+            raise HttpError(
+                400, "this Idempotency-Key was used with another text or other inputs; send a new key"
+            )
         return bool(earlier)
 
     def _reason_blocked(self, routine: Routine) -> str | None:
@@ -206,12 +214,16 @@ def _parse_json(body: bytes) -> Any:
         raise HttpError(400, "the body is not valid JSON") from None
 
 
-def _text_of(body: bytes) -> bytes:
-    """Return the `text` in the body of a /fire request, which may be empty."""
+def _read_fire(body: bytes) -> tuple[str, Mapping[str, Any]]:
+    """Return the `text` and the `inputs` in the body of a /fire request. Either may be empty."""
     fields = _parse_json(body) if body.strip() else {}
-    if not isinstance(fields, dict) or not isinstance(fields.get("text"), str | None):
-        raise HttpError(400, 'the body must be like {"text": "..."}, or empty')
+    if not (
+        isinstance(fields, dict)
+        and isinstance(fields.get("text"), str | None)
+        and isinstance(fields.get("inputs"), dict | None)
+    ):
+        raise HttpError(400, 'the body must be like {"text": "...", "inputs": {"name": "..."}}, or empty')
     text: str | None = fields.get("text")
     if text and len(text) > MAX_TEXT_LENGTH:
         raise HttpError(400, f"the text has {len(text):,} characters, past the limit of {MAX_TEXT_LENGTH:,}")
-    return (text or "").encode(errors="replace")
+    return text or "", fields.get("inputs") or {}

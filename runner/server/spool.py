@@ -26,6 +26,8 @@ VERSION = 1
 FIRE_SOURCE = "/fire/"  # A routine's name follows this prefix. No connector's name holds a slash.
 # A job has this in place of an outcome until its routine's file is valid and its filter can be read.
 HELD = "held"
+# This byte is never in UTF-8, so it can end a fire's text. The inputs follow it, as JSON.
+_BEFORE_INPUTS = b"\xff"
 KEPT_FOR = timedelta(days=7)
 MAX_KEPT = 100_000
 MAX_KEPT_BYTES = 2**30
@@ -123,6 +125,12 @@ def positions(jobs: Sequence[SpoolJob]) -> Iterator[str]:
 
 def spool_path(repository: Repository) -> Path:
     return repository.local_dir / "spool.sqlite"
+
+
+def fire_body(text: str, inputs: Mapping[str, str]) -> bytes:
+    """Return a fire as the body of an event. `Spool.fire_of` reads it back."""
+    stored_inputs = _BEFORE_INPUTS + json.dumps(inputs, sort_keys=True).encode() if inputs else b""
+    return text.encode(errors="replace") + stored_inputs
 
 
 class Spool:
@@ -266,13 +274,16 @@ class Spool:
     def fire_of(self, job: SpoolJob) -> Fire:
         """Return the job as a fire. Its text or payload may be large, and is read from disk only now."""
         if job.kind == "fire":
-            return Fire(job.routine, job.occurrence, "fire", text=self.body(job.event).decode())
+            text, _, inputs = self.body(job.event).partition(_BEFORE_INPUTS)
+            return Fire(
+                job.routine, job.occurrence, "fire", text.decode(), inputs=json.loads(inputs or b"{}")
+            )
         payload = self._rows("SELECT payload FROM jobs WHERE id = ?", job.id)[0][0] or self.body(job.event)
         return Fire(job.routine, job.occurrence, "event", payload=json.loads(payload))
 
     def fire_to_claim(self, job: SpoolJob, trigger: Trigger | None) -> Fire:
-        """Return the job as a fire to queue. Its payload is read only if a failure must be answered there."""
-        if trigger and trigger.is_request:
+        """Return the job as a fire to queue. An event's payload is read only to answer a failure there."""
+        if job.kind == "fire" or (trigger and trigger.is_request):
             return self.fire_of(job)
         return Fire(job.routine, job.occurrence, job.kind)
 

@@ -29,9 +29,10 @@ class Reminder(StateRecord):
     channel: str | None = None
     # If an agent set the reminder, this is its run.
     set_by: str | None = None
-    # `depth` and `places` are passed on to the reminder's `Fire`, which explains them.
+    # `depth`, `places` and `inputs` are passed on to the reminder's `Fire`, which explains them.
     depth: int = 0
     places: dict[str, dict[str, Any]] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         shown = {

@@ -54,6 +54,11 @@ class Run(NamedTuple):
         return _text(self.record.get("response"))
 
     @property
+    def inputs(self) -> dict[str, str]:
+        inputs = self.record.get("inputs")
+        return {name: str(value) for name, value in inputs.items()} if isinstance(inputs, dict) else {}
+
+    @property
     def reasons(self) -> list[str]:
         """The runner's own findings that give the run its status, whatever was claimed."""
         if self.entry.status != "red":
@@ -180,6 +185,7 @@ class Run(NamedTuple):
         document = {
             **self.entry.to_json(),
             "state": "parked" if self.parked else "saved",
+            "inputs": self.inputs,
             "response": self.record.get("response"),
             "claimed": self.record.get("claimed"),
             "classifier": self.record.get("classifier"),
