@@ -1,7 +1,7 @@
 """Forecasts when a routine will fire, and what a month of it may cost."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import islice
@@ -94,6 +94,23 @@ def outlook(routine: Routine, config: Config, history: History, now: datetime) -
     if worst is not None:
         worst = round(worst, 4)
     return free._replace(worst_monthly_usd=worst, likely_monthly_usd=likely, likely_basis=basis)
+
+
+def outlook_of_all(members: Sequence[Routine], config: Config, history: History, now: datetime) -> Forecast:
+    """Return the forecast for all the members of a matrix together. They share the spending caps."""
+    forecasts = [outlook(member, config, history, now) for member in members]
+    caps = _monthly_caps(members[0], config)
+
+    def total(amounts: list[float | None]) -> float | None:
+        return None if None in amounts else round(min([sum(filter(None, amounts)), *caps]), 4)
+
+    return forecasts[0]._replace(
+        fires_per_month=sum(forecast.fires_per_month for forecast in forecasts),
+        max_run_usd=round(sum(forecast.max_run_usd for forecast in forecasts), 4),
+        worst_monthly_usd=total([forecast.worst_monthly_usd for forecast in forecasts]),
+        likely_monthly_usd=total([forecast.likely_monthly_usd for forecast in forecasts]),
+        likely_basis=forecasts[0].likely_basis and f"the sum of {len(members)} members",
+    )
 
 
 @lru_cache(maxsize=1024)

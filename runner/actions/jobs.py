@@ -9,6 +9,7 @@ from runner.actions.install import is_source_folder, requirement
 from runner.actions.needs import JOB_TOKEN, Needs
 from runner.actions.render import Expression, WorkflowJob
 from runner.actions.triggers import events_of, schedule_of
+from runner.renames import base_name
 from runner.routine.config import Config
 from runner.routine.model import Routine
 from runner.schedule.timer import parse_schedule
@@ -30,8 +31,8 @@ _INPUTS = {
 
 
 def file_name(routine: str) -> str:
-    """Return the name of a routine's workflow file."""
-    return f"routine-{routine.replace('/', '.')}.yml"
+    """Return the name of a routine's workflow file. The members of a matrix share one."""
+    return f"routine-{base_name(routine).replace('/', '.')}.yml"
 
 
 def routine_job(routine: Routine, config: Config, needs: Needs) -> WorkflowJob:
@@ -51,7 +52,7 @@ def routine_job(routine: Routine, config: Config, needs: Needs) -> WorkflowJob:
         checkout["fetch-depth"] = 0  # Commands may read the history.
     return WorkflowJob(
         "run",
-        f"Routine {routine.name}",
+        f"Routine {base_name(routine.name)}",
         on | {"workflow_dispatch": {"inputs": _INPUTS}},
         minutes=job_minutes(routine, config),
         env={"ROUTINE": routine.name, **_env(needs)},

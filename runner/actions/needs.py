@@ -1,7 +1,7 @@
 """Works out what a job must be given: variables, permissions and optional packages."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from runner.channels.registry import find_channel
 from runner.channels.spec import ChannelSpec
 from runner.routine import tool_table
 from runner.routine.config import Config
+from runner.routine.fields import unique
 from runner.routine.grants import servers_used
 from runner.routine.mcp_entry import variables_in
 from runner.routine.model import Routine
@@ -108,6 +109,17 @@ def routine_needs(routine: Routine, config: Config, servers: Mapping[str, Mappin
         for_github = {"checks": "read", "statuses": "read", **for_github}
     added = {scope: level for scope, level in for_github.items() if scope not in needs.permissions}
     return replace(needs, permissions={**needs.permissions, **added})
+
+
+def combined_needs(all_needs: Sequence[Needs]) -> Needs:
+    """Return what a workflow needs for all the members of a matrix, whose channels may differ."""
+    permissions: dict[str, str] = {}
+    for needs in all_needs:
+        for scope, level in needs.permissions.items():
+            if permissions.get(scope) != "write":
+                permissions[scope] = level
+    variables = unique(name for needs in all_needs for name in needs.variables)
+    return Needs(variables, permissions, frozenset(extra for needs in all_needs for extra in needs.extras))
 
 
 def _field_that_asks_for(variable: str, routine: Routine, mcp_variables: list[str]) -> Where:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from runner.actions.forecast import MONTH, Forecast, History, outlook
 from runner.actions.needs import channels_of, server_variables
+from runner.actions.plan_matrices import MatrixChange, matrix_changes
 from runner.errors import RunnerError
 from runner.git.remote import Remote
 from runner.git.tree import CommitTree, Tree
@@ -66,6 +67,7 @@ class FleetPlan:
     routines: list[RoutineChange]
     config: Settings
     problems: list[str]  # These are the errors in the config.
+    matrices: list[MatrixChange]
 
     @property
     def ok(self) -> bool:
@@ -147,11 +149,15 @@ def make_plan(
         after = new.fleet.routines.get(change.name)
         if after:
             change.after = outlook(after, new.config, history, now)
+    changed = [change.name for change in changes]
     return FleetPlan(
         base=commit,
         routines=changes,
         config=_differences(old.written_config, new.written_config),
         problems=list(map(str, new.config_report.errors)),
+        matrices=list(
+            matrix_changes(changed, (old.fleet, old.config), (new.fleet, new.config), history, now)
+        ),
     )
 
 
@@ -166,12 +172,14 @@ def _compare(name: str, old_name: str, old: _FleetVersion, new: _FleetVersion) -
     """Return what happens to one routine, or None if nothing does."""
     problems = new.fleet.broken.get(name)
     if problems:
-        if problems == old.fleet.broken.get(name):
+        # The errors of a broken matrix are shown once, under its own name.
+        if problems == old.fleet.broken.get(name) or name not in new.names:
             return None
         return RoutineChange(name, "broken", problems=list(map(str, problems)))
     after = new.fleet.routines.get(name)
     if after is None:
-        return RoutineChange(name, "removed")
+        is_mended_matrix = name in new.fleet.matrices and name in old.fleet.broken
+        return None if is_mended_matrix else RoutineChange(name, "removed")
 
     kind: Literal["changed", "moved"] = "changed" if old_name == name else "moved"
     new_access = new.access_of(after)

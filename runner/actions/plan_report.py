@@ -7,9 +7,12 @@ from typing import Any
 
 from runner.actions.forecast import Forecast
 from runner.actions.plan import FleetPlan, RoutineChange, Settings
+from runner.actions.plan_matrices import MatrixChange
 from runner.clock import iso
 from runner.ledger.bullets import one_line
 from runner.ledger.digest import markdown_text
+from runner.ledger.draft import name_some
+from runner.renames import base_name, member_part
 from runner.routine.config import CONFIG_FILE
 
 Rows = list[tuple[str, str]]  # Each row has a label and a text.
@@ -21,6 +24,7 @@ def as_json(plan: FleetPlan) -> dict[str, Any]:
         "ok": plan.ok,
         "base": plan.base,
         "routines": [_change_json(change) for change in plan.routines],
+        "matrices": [_matrix_json(matrix) for matrix in plan.matrices],
         "config": _settings_json(plan.config),
         "problems": plan.problems,
     }
@@ -65,9 +69,54 @@ def _sections(plan: FleetPlan) -> Iterator[tuple[str, Rows]]:
     """Yield the title and rows of each section. The config comes first, and then any broken routines."""
     if plan.config or plan.problems:
         yield CONFIG_FILE, [("problem", text) for text in plan.problems] + _setting_rows(plan.config)
-    for change in sorted(plan.routines, key=lambda change: not change.problems):
+    matrices = {matrix.name: matrix for matrix in plan.matrices}
+    for alike in _grouped(sorted(plan.routines, key=lambda change: not change.problems)):
+        change = alike[0]
+        matrix = matrices.pop(base_name(change.name), None)
+        if matrix:
+            yield f"{matrix.name}: matrix", _matrix_rows(matrix)
         origin = f" from {change.moved_from}" if change.change == "moved" else ""
-        yield f"{change.name}: {change.change}{origin}", _rows(change)
+        if len(alike) == 1:
+            yield f"{change.name}: {change.change}{origin}", _rows(change)
+        else:
+            names = name_some([one.name for one in alike], most=3)
+            yield f"{names}: each {change.change}{_unnamed(origin, change)}", _unnamed_rows(change)
+
+
+def _grouped(changes: list[RoutineChange]) -> list[list[RoutineChange]]:
+    """Group the members of a matrix that change in the same way, so that one edit is shown once."""
+    groups: dict[object, list[RoutineChange]] = {}
+    for change in changes:
+        key: object = change.name
+        if member_part(change.name):
+            key = (base_name(change.name), change.change, tuple(_unnamed_rows(change)))
+        groups.setdefault(key, []).append(change)
+    return list(groups.values())
+
+
+def _unnamed_rows(change: RoutineChange) -> Rows:
+    return [(label, _unnamed(text, change)) for label, text in _rows(change)]
+
+
+def _unnamed(text: str, change: RoutineChange) -> str:
+    """Return the text with a placeholder for what sets this member's name apart."""
+    for name in filter(None, (change.name, change.moved_from)):
+        text = re.sub(rf"{re.escape(name)}(?![\w.-])", f"{base_name(name)}.<member>", text)
+    return text
+
+
+def _matrix_rows(matrix: MatrixChange) -> Rows:
+    count_before = matrix.members - len(matrix.gained) + len(matrix.lost)
+    count = str(matrix.members) if count_before == matrix.members else f"{count_before} -> {matrix.members}"
+    rows = [("members", count)]
+    for label, names in (("new members", matrix.gained), ("dropped members", matrix.lost)):
+        if names:
+            rows.append((label, ", ".join(map(member_part, names))))
+    costs = (
+        {"monthly cost of all": _monthly_cost(forecast)} if forecast else {}
+        for forecast in (matrix.before, matrix.after)
+    )
+    return rows + _forecast_rows(*costs)
 
 
 def _rows(change: RoutineChange) -> Rows:
@@ -132,6 +181,10 @@ def _change_json(change: RoutineChange) -> dict[str, Any]:
         "after": _forecast_json(change.after),
         "settings": _settings_json(change.settings),
     }
+
+
+def _matrix_json(matrix: MatrixChange) -> dict[str, Any]:
+    return matrix._asdict() | {"before": _forecast_json(matrix.before), "after": _forecast_json(matrix.after)}
 
 
 def _forecast_json(forecast: Forecast | None) -> dict[str, Any] | None:

@@ -2,6 +2,7 @@
 
 from runner.actions.context import ActionsEvent, github_client
 from runner.actions.jobs import SPARE_MINUTES, job_minutes, spare_minutes
+from runner.actions.member_jobs import ALL_MEMBERS, MEMBER_INPUT
 from runner.clock import Deadline
 from runner.events.firing import GitHubEvent, is_from_a_fork, why_not_allowed, why_not_wanted
 from runner.events.trigger import Trigger
@@ -23,9 +24,26 @@ def receive(project: Project, name: str, event: ActionsEvent, options: RunOption
     """Tick or fire the named routine, as the event asks. An event that is ignored gives only a message."""
     project = project.on_remote()
     name = project.storage.names.current(name)  # It may have been moved since this job began.
+    # A matrix comes here by its own name only from a workflow that is kept by hand, or is out of date.
+    if name in project.fleet.matrices and event.at("inputs", MEMBER_INPUT) not in (None, ALL_MEMBERS):
+        name = f"{name}.{event.at('inputs', MEMBER_INPUT)}"
     if event.name == "schedule" or (event.name == "workflow_dispatch" and _asks_for_a_tick(event)):
         return tick(project, [name], options, start_by=_latest_start(project.definitions, name))
-    routine = project.fleet.get(name)
+    result = TickResult()
+    for routine in project.fleet.select(name):
+        if options.stop.ended:
+            result.fail(f"{routine.name} was not started, as the job was stopped; re-run this job to run it.")
+            continue
+        fired = _fire(project, routine, event, options)
+        result.runs += fired.runs
+        result.ended += fired.ended
+        result.problems += fired.problems
+        result.messages += fired.messages
+    return result
+
+
+def _fire(project: Project, routine: Routine, event: ActionsEvent, options: RunOptions) -> TickResult:
+    name = routine.name
     if event.name == "workflow_dispatch":
         fire = Fire(name, event.occurrence, "manual", text=event.at("inputs", "text") or None)
     else:
@@ -47,7 +65,8 @@ def _asks_for_a_tick(event: ActionsEvent) -> bool:
 
 def _latest_start(definitions: Definitions, name: str) -> Deadline | None:
     """Return the deadline for starting runs. The job's time-out might cut short a run that starts later."""
-    routine = definitions.fleet.routines.get(name)
+    fleet = definitions.fleet
+    routine = fleet.routines.get(fleet.matrices.get(name, (name,))[0])
     if routine is None:
         return None
     minutes = job_minutes(routine, definitions.config) - routine.budget.max_runtime_minutes

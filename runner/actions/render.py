@@ -89,6 +89,7 @@ class WorkflowJob:
     caches_setup: bool = False
     setup_key: str | None = None  # With this start of a key, later jobs get the result of `setup` too.
     own_steps: Sequence[Step] = ()  # These are the routine's `actions.steps`.
+    strategy: Mapping[str, Any] = field(default_factory=dict)  # This repeats the job for a matrix's members.
 
 
 def render(job: WorkflowJob) -> str:
@@ -120,6 +121,7 @@ def _render(job: WorkflowJob, *, on_one_line: bool) -> str:
         *(["    if: >-", f"      {' || '.join(job.condition)}"] if job.condition else ()),
         f"    runs-on: {yaml_value(job.runs_on)}",
         f"    timeout-minutes: {yaml_value(job.minutes)}",
+        *(_mapping("strategy", job.strategy, indent=4) if job.strategy else ()),
         *_mapping("permissions", job.permissions, indent=4),
         "    steps:",
         f"      - uses: {CHECKOUT}",
@@ -196,7 +198,7 @@ def _mapping(key: str, items: Mapping[str, Any], indent: int, *, on_one_line: bo
 def yaml_value(value: Any) -> str:
     """Return the value as one line of YAML. Raises `RunnerError` for a string that is unsafe there."""
     if isinstance(value, Expression):
-        return f'"{value}"'
+        return json.dumps(str(value))
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{yaml_value(key)}: {yaml_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):

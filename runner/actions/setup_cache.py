@@ -12,6 +12,7 @@ from pathlib import Path
 from runner.actions.context import ActionsEvent
 from runner.baseline.cache import SNAPSHOTS, cache_folder
 from runner.baseline.snapshot import BaselineSnapshot
+from runner.renames import base_name
 from runner.routine.config import Config
 from runner.routine.model import Routine
 
@@ -26,7 +27,9 @@ def key_prefix(routine: Routine, config: Config, runs_on: str | list[str]) -> st
     # Anyone can open a pull request to a public repository, and its job can restore any entry.
     if config.public and (setup.secrets or routine.repositories or routine.repository_tokens):
         return None
-    digest = hashlib.sha256(repr((routine.name, runs_on, setup.run, setup.cache)).encode()).hexdigest()
+    digest = hashlib.sha256(
+        repr((base_name(routine.name), runs_on, setup.run, setup.cache)).encode()
+    ).hexdigest()
     return f"routine-setup-{digest[:16]}-"
 
 

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from runner.actions import hand_kept, jobs
 from runner.actions.errors import UnsupportedSetting
-from runner.actions.needs import OPTIONAL_VARIABLES, routine_needs, watchdog_needs
+from runner.actions.member_jobs import with_member_jobs
+from runner.actions.needs import OPTIONAL_VARIABLES, combined_needs, routine_needs, watchdog_needs
 from runner.actions.own_steps import with_updated_step_pins
 from runner.actions.pins import newest_pins, with_newer_pins
 from runner.actions.render import MARKER, WorkflowJob, calls_runner, render
@@ -15,6 +16,7 @@ from runner.actions.settings import config_problem, config_problems, routine_pro
 from runner.atomic import write_files
 from runner.errors import RunnerError
 from runner.git.tree import Tree
+from runner.renames import base_name
 from runner.routine.claude_files import read_mcp_servers
 from runner.routine.config import Config
 from runner.routine.definitions import Definitions
@@ -116,7 +118,7 @@ def edits_for(definitions: Definitions, names: Iterable[str]) -> tuple[dict[str,
     edits: dict[str, bytes | None] = {}
     for name in names:
         path = _workflow_path(name)
-        if name in fleet.routines or name in fleet.broken:
+        if fleet.knows(name):
             _add_routines(sync, definitions, [name])
         elif existing.get(path, "").startswith(MARKER):
             edits[path] = None
@@ -158,18 +160,25 @@ def _add_routines(sync: Sync, definitions: Definitions, names: Sequence[str]) ->
     fleet = definitions.fleet
     for name in names:
         sync.problems += fleet.broken.get(name, ())
-    routines = [fleet.routines[name] for name in names if name in fleet.routines]
+    routines = [fleet.routines[name] for name in fleet.with_members(names) if name in fleet.routines]
     _add_routine_jobs(sync, definitions.tree, definitions.config, routines)
 
 
 def _add_routine_jobs(sync: Sync, tree: Tree, config: Config, routines: Sequence[Routine]) -> None:
     servers = read_mcp_servers(tree) if any(map(servers_used, routines)) else {}
+    by_file: dict[str, list[Routine]] = {}
     for routine in routines:
+        by_file.setdefault(routine.path, []).append(routine)
+    for members in by_file.values():
+        routine = members[0]
+        name = base_name(routine.name)
         try:
-            needs = routine_needs(routine, config, servers)
+            needs = combined_needs([routine_needs(member, config, servers) for member in members])
             job = jobs.routine_job(routine, config, needs)
-            sync.add_workflow(jobs.file_name(routine.name), job)
-            sync.add_secrets([*needs.secrets.values(), *routine.actions.secrets], needed_by=routine.name)
+            if routine.matrix:
+                job = with_member_jobs(job, [member.name for member in members], config.max_concurrent_runs)
+            sync.add_workflow(jobs.file_name(name), job)
+            sync.add_secrets([*needs.secrets.values(), *routine.actions.secrets], needed_by=name)
             sync.problems += _runtime_warnings(tree, config, routine, job)
         except RunnerError as error:
             where = error.where if isinstance(error, UnsupportedSetting) else ()

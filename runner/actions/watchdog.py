@@ -6,11 +6,13 @@ from functools import partial
 
 from runner.actions.context import github_client, read_event
 from runner.actions.jobs import file_name
+from runner.actions.member_jobs import as_whole_matrices, member_choice
 from runner.actions.sync import compare
 from runner.drift.check import check
 from runner.drift.report import DriftReport
 from runner.errors import RunnerError
 from runner.network.failure import ServiceError
+from runner.occurrences.service import claim_due
 from runner.outbox.approve_comment import obey_comment, run_named_in
 from runner.outbox.calls import routines_with_calls_due
 from runner.outbox.items import routines_with_posts_due
@@ -82,14 +84,18 @@ def _routines_needing_a_job(project: Project, result: WatchdogResult) -> list[st
     fleet = project.fleet
     project.ledger.land(snapshot=project.snapshot)
     due = {item.name for item in plan(project).routines if item.run or item.ended}
-    deleted = due - {*fleet.routines, *fleet.broken}
+    deleted = {name for name in due if not fleet.knows(name)}
     if deleted:
         result.warnings += tick(project, deleted, RunOptions()).problems
+    # A routine that became a matrix may have left fires behind. A tick of that name would run the members.
+    now_matrices = due & fleet.matrices.keys()
+    if now_matrices:
+        result.warnings += claim_due(project, now_matrices).problems
     result.messages += flush_without_routine(project)
     view = project.store.view(project.snapshot)
     due |= routines_with_posts_due(view, project.clock()) | routines_with_writes_due(view, project.clock())
     due |= routines_with_calls_due(view, project.clock())
-    return sorted(due & fleet.routines.keys())
+    return as_whole_matrices(sorted(due & fleet.routines.keys()), fleet.matrices)
 
 
 def _start_jobs(project: Project, names: Iterable[str], result: WatchdogResult) -> None:
@@ -98,7 +104,7 @@ def _start_jobs(project: Project, names: Iterable[str], result: WatchdogResult) 
     for name in names:
         try:
             github = github_client(project.env, project.remote)
-            github.dispatch_workflow(file_name(name), branch, {"tick": "true"})
+            github.dispatch_workflow(file_name(name), branch, {"tick": "true", **member_choice(name)})
             result.dispatched.append(name)
         except ServiceError as error:
             text = f"{name} is waiting, and its job could not be started: {error}."

@@ -70,10 +70,15 @@ def _declared_subjects(definitions: Definitions) -> list[Subject]:
     """Return the routines that the config lists, in its order, and then the other routine files."""
     fleet = definitions.fleet
     subjects: dict[str, Subject] = {}
-    for name, max_age_hours, starts_after, problem in definitions.config.listed:
-        if name in subjects:
+    seen = set()
+    for listed, max_age_hours, starts_after, problem in definitions.config.listed:
+        if listed in seen:
             problem = "it is in routines twice; keep one entry"
-        subjects[name] = Subject(name, fleet.routines.get(name), max_age_hours, starts_after, problem)
+        seen.add(listed)
+        for name in fleet.matrices.get(listed, (listed,)):
+            # An entry for one member of a matrix overrules the entry for all of them.
+            if name == listed or name not in seen:
+                subjects[name] = Subject(name, fleet.routines.get(name), max_age_hours, starts_after, problem)
     for name, routine in fleet.routines.items():
         subjects.setdefault(name, Subject(name, routine))
     for name, problems in fleet.broken.items():

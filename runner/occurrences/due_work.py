@@ -57,7 +57,7 @@ def find_due_work(
     states |= pause_file.restored_states(ledger, view, without_state)
     reminders, next_fire = _due_reminders(view, names, fleet.broken, now)
     for name in names:
-        if not (name in states or name in fleet.broken or name in reminders or name == UNATTACHED):
+        if not (name in states or fleet.knows(name) or name in reminders or name == UNATTACHED):
             # This raises the error for an unknown name.
             fleet.get(name, pushed=True)
 

@@ -197,10 +197,14 @@ def read_state(view: Transaction, name: str) -> RoutineState:
     return view.read(state_key(view, name), RoutineState) or RoutineState()
 
 
+def names_with_state(view: Transaction) -> list[str]:
+    return [view.names.current(key.removeprefix(_PREFIX)) for key in view.keys(_PREFIX)]
+
+
 def read_states(view: Transaction, names: Iterable[str] | None = None) -> dict[str, RoutineState]:
     """Return the stored state of these routines, or of all that have any, in one fetch."""
     if names is None:
-        names = [view.names.current(key.removeprefix(_PREFIX)) for key in view.keys(_PREFIX)]
+        names = names_with_state(view)
     keys = {name: state_key(view, name) for name in names}
     view.preload(keys.values())
     states = {}

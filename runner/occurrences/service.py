@@ -34,7 +34,15 @@ from runner.occurrences.circuit_breaker import BreakerChange
 from runner.occurrences.due_work import DueWork
 from runner.occurrences.fire import MAX_CHAIN, TOO_DEEP, Fire
 from runner.occurrences.kept_results import FinishedAttempt
-from runner.occurrences.model import Occurrence, RoutineState, read_state, read_states, state_key, write_state
+from runner.occurrences.model import (
+    Occurrence,
+    RoutineState,
+    names_with_state,
+    read_state,
+    read_states,
+    state_key,
+    write_state,
+)
 from runner.occurrences.pausing import Paused, Resumed
 from runner.occurrences.queue import RoutineQueue
 from runner.occurrences.rules import TimeLimits
@@ -42,6 +50,7 @@ from runner.occurrences.skip_reasons import SkipReason
 from runner.occurrences.spending import Spending
 from runner.outbox import service as outbox
 from runner.project import Project
+from runner.renames import base_name
 from runner.routine.model import Routine
 from runner.state.store import Transaction, UnreadableState
 from runner.state.transactions import transact_and_land
@@ -358,28 +367,41 @@ def charge_dry_run(project: Project, routine: Routine, run_id: str, usd: float) 
 
 
 def pause(project: Project, name: str, reason: str | None = None, *, by_run: str | None = None) -> Paused:
-    """Stop a routine's fires. If an agent asks, `by_run` is its run, and an earlier pause stays as it is."""
-    routine = _routine_to_pause(project, name)
+    """Stop the fires of a routine, or of all the members of a matrix.
+
+    If an agent asks, `by_run` is its run, and an earlier pause stays as it is.
+    """
     safe_reason = project.redactor.text(reason or "")
 
-    def change(tx: Transaction) -> Paused:
-        with _editing(project, tx, name, routine) as queue:
-            return pausing.pause(queue, safe_reason, by_run)
+    def change(tx: Transaction) -> list[Paused]:
+        results = []
+        for one in _names_to_pause(project, tx, name):
+            with _editing(project, tx, one) as queue:
+                results.append(pausing.pause(queue, safe_reason, by_run))
+        return results
 
     paused = _transact(project, change)
-    return paused._replace(messages=tuple(pause_file.save(project.ledger, project.store)))
+    return Paused(
+        changed=any(one.changed for one in paused),
+        dropped=sum(one.dropped for one in paused),
+        running=tuple(run_id for one in paused for run_id in one.running),
+        messages=tuple(pause_file.save(project.ledger, project.store)),
+    )
 
 
 def resume(project: Project, name: str) -> Resumed:
     """Lift a pause or a trip. Fires count from now on, so none that fell in between is caught up."""
-    routine = _routine_to_pause(project, name)
 
     def change(tx: Transaction) -> tuple[str | None, BreakerChange | None]:
-        with _editing(project, tx, name, routine) as queue:
-            was = pausing.resume(queue)
-            breaker_change = circuit_breaker.reset(queue.state)
-            _stage_breaker_alert(project, queue, breaker_change)
-        return was, breaker_change
+        was = None
+        any_change = None
+        for one in _names_to_pause(project, tx, name):
+            with _editing(project, tx, one) as queue:
+                was = pausing.resume(queue) or was
+                breaker_change = circuit_breaker.reset(queue.state)
+                _stage_breaker_alert(project, queue, breaker_change)
+            any_change = breaker_change or any_change
+        return was, any_change
 
     was, breaker_change = _transact(project, change)
     if breaker_change:
@@ -497,6 +519,15 @@ def _announce_breaker_change(project: Project, name: str, change: BreakerChange 
     return messages
 
 
-def _routine_to_pause(project: Project, name: str) -> Routine | None:
-    """Return the routine, or None if its file is broken, since such a routine can still be paused."""
-    return None if name in project.fleet.broken else project.fleet.get(name, pushed=True)
+def _names_to_pause(project: Project, tx: Transaction, name: str) -> list[str]:
+    """Return the name and, for a matrix, those of its members. A routine with a broken file counts too.
+
+    A matrix keeps a pause under its own name as well, which a member that is added later starts with.
+    """
+    if not project.fleet.knows(name):
+        project.fleet.get(name, pushed=True)  # This raises the error for an unknown name.
+    # The file does not show the members that were taken out of it, nor any at all while it is broken.
+    with_state = [other for other in names_with_state(tx) if base_name(other) == name]
+    names = list(dict.fromkeys([*project.fleet.with_members([name]), *with_state]))
+    due_work.preload(tx, names)
+    return names

@@ -118,8 +118,10 @@ def flush_without_routine(project: Project) -> "SendReport":
     """Send what no routine's own job will send: alerts, and what is owed for routines that cannot run."""
     routines = project.fleet.routines
     # A broken routine's writes wait until it is mended, since only its own job has the permissions for them.
-    existing = {*routines, *project.fleet.broken}
-    report = _make_writes(project, lambda group: group.subject not in existing, project.snapshot)
+    broken = project.fleet.broken
+    report = _make_writes(
+        project, lambda group: group.subject not in routines and group.subject not in broken, project.snapshot
+    )
     report.merge(_make_calls(project, lambda group: group.subject not in routines, project.snapshot))
     report.merge(_lapse_approvals(project, project.snapshot))
     report.merge(

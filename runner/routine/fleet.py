@@ -1,12 +1,12 @@
 """Loads all of a repository's routines. A broken file is set apart, and never stops the others."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from runner.errors import RunnerError
 from runner.git.tree import Tree, TreeFile
-from runner.renames import Renames
+from runner.renames import Renames, base_name
 from runner.routine.config import Config
 from runner.routine.escalation import escalation_target
 from runner.routine.model import Routine
@@ -16,18 +16,56 @@ from runner.routine.problems import Problem as Problem
 
 MAX_ROUTINES = 10_000
 _BATCH = 1000  # This many files are read at once, which limits the memory in use.
+_MEMBERS_NAMED = 3
+
+
+class BrokenFiles(Mapping[str, tuple[Problem, ...]]):
+    """The errors of each broken file, by its routine's name.
+
+    A broken matrix is listed once, under its own name. Its members cannot be known, so every name that could
+    be a member's finds those errors too. Otherwise the members would be taken for deleted.
+    """
+
+    def __init__(self, errors: Mapping[str, tuple[Problem, ...]]) -> None:
+        self._errors = errors
+
+    def __getitem__(self, name: str) -> tuple[Problem, ...]:
+        return self._errors.get(name) or self._errors[base_name(name)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._errors)
+
+    def __len__(self) -> int:
+        return len(self._errors)
 
 
 class Fleet(NamedTuple):
-    """The routines that can run, and the errors of those that cannot, each by name."""
+    """The routines that can run, and the errors of those that cannot, each by name.
+
+    A matrix is no routine itself. Its members are in `routines`, and `matrices` lists their names.
+    """
 
     routines: Mapping[str, Routine]
     broken: Mapping[str, tuple[Problem, ...]]
     former: Renames = Renames()
+    matrices: Mapping[str, tuple[str, ...]] = {}
 
     @property
     def writes_to_github(self) -> bool:
         return any(routine.github.write for routine in self.routines.values())
+
+    def knows(self, name: str) -> bool:
+        """Return whether a file has this name, as a routine or as a matrix, even if the file is broken."""
+        return name in self.routines or name in self.matrices or name in self.broken
+
+    def with_members(self, names: Iterable[str]) -> list[str]:
+        """Return the present names, with each matrix followed by its members."""
+        present = map(self.former.current, names)
+        return list(dict.fromkeys(one for name in present for one in (name, *self.matrices.get(name, ()))))
+
+    def select(self, name: str, *, pushed: bool = False) -> list[Routine]:
+        """Return all the members of a matrix, or else the one routine that `get` finds."""
+        return [self.get(one, pushed=pushed) for one in self.matrices.get(name, (name,))]
 
     def get(self, name: str, *, pushed: bool = False) -> Routine:
         """Return a routine, or raise RunnerError saying why there is no valid one of that name.
@@ -38,7 +76,12 @@ class Fleet(NamedTuple):
             return self.routines[name]
         if name in self.broken:
             raise RunnerError("\n".join([f"the routine {name} is not valid:", *map(str, self.broken[name])]))
-        names = [*self.routines, *self.broken]
+        if name in self.matrices:
+            members = self.matrices[name]
+            more = ", ..." if members[_MEMBERS_NAMED:] else ""
+            listed = ", ".join(members[:_MEMBERS_NAMED])
+            raise RunnerError(f"{name} is a matrix; name one of its members: {listed}{more}")
+        names = [*self.routines, *self.matrices, *self.broken]
         current_name = self.former.current(name)
         if current_name in names:
             raise RunnerError(f"{name} has been moved, and is now {current_name}; use that name")
@@ -56,17 +99,20 @@ def load_fleet(tree: Tree, config: Config, only: Collection[str] | None = None) 
     Every file is read either way, because any of them may use the same name as another, or be part of a
     cycle of `escalates_to` settings.
     """
-    routines = {}
+    routines: dict[str, Routine] = {}
     broken = {}
+    matrices = {}
     files = parse_files(tree, routine_files(tree, config), config)
     for parsed in sorted(files, key=lambda parsed: parsed.name):
         if only is not None and parsed.name not in only:
             continue
         if parsed.routine is None or parsed.report.errors:
             broken[parsed.name] = tuple(parsed.report.errors)
-        else:
-            routines[parsed.name] = parsed.routine
-    return Fleet(routines, broken, config.storage.names)
+            continue
+        routines.update((routine.name, routine) for routine in parsed.routines)
+        if parsed.members:
+            matrices[parsed.name] = tuple(member.name for member in parsed.members)
+    return Fleet(routines, BrokenFiles(broken), config.storage.names, matrices)
 
 
 def is_documentation(path: str) -> bool:
@@ -102,10 +148,16 @@ def routine_files(tree: Tree, config: Config, folder: str | None = None) -> list
 def parse_files(tree: Tree, files: Sequence[TreeFile], config: Config) -> list[Parsed]:
     """Parse the files, and add the errors that involve several of them."""
     results = []
+    count = 0
     for start in range(0, len(files), _BATCH):
         batch = files[start : start + _BATCH]
         contents = tree.read(file.path for file in batch if file.size <= MAX_FILE_BYTES)
-        results += [_parse(tree, file, contents.get(file.path), config) for file in batch]
+        for file in batch:
+            results.append(_parse(tree, file, contents.get(file.path), config))
+            count += len(results[-1].routines)
+            if count > MAX_ROUTINES:
+                message = f"{file.path} takes the routines, with each matrix's members, past {MAX_ROUTINES:,}"
+                raise RunnerError(f"{message}; split them between repositories")
     _report_shared_names(results, config)
     _report_cycles(results, config)
     return results
@@ -147,13 +199,14 @@ def _report_shared_names(files: Iterable[Parsed], config: Config) -> None:
                 parsed.name = parsed.report.path  # It needs a name of its own to be listed as broken.
 
 
-def _report_cycles(files: Iterable[Parsed], config: Config) -> None:
+def _report_cycles(files: Sequence[Parsed], config: Config) -> None:
     """Report each routine whose escalations lead back to itself."""
-    by_name = {parsed.name: parsed for parsed in files}
+    by_name = {name: parsed for parsed in files for name in parsed.routine_names}
     targets = {}
-    for parsed in by_name.values():
-        if parsed.routine:
-            targets[parsed.name] = escalation_target(parsed.routine, config, by_name)
+    for parsed in files:
+        for listed_as, routine in zip(parsed.routine_names, parsed.routines, strict=False):
+            targets[listed_as] = escalation_target(routine, config, by_name)
+    reported = set()  # The members of a matrix can be in many cycles, which their file hears of once.
     for start in by_name:
         chain: list[str] = []
         name: str | None = start
@@ -165,4 +218,7 @@ def _report_cycles(files: Iterable[Parsed], config: Config) -> None:
             shown = " -> ".join([*cycle[:10], "..." if cycle[10:] else name])
             for member in cycle:
                 message = f"escalates_to goes round in a cycle ({shown}); end it at a channel"
-                by_name[member].report.error(("escalates_to",), message)
+                report = by_name[member].report
+                if report.path not in reported:
+                    reported.add(report.path)
+                    report.error(("escalates_to",), message)

@@ -12,10 +12,11 @@ from runner.git.files import CommitFiles, Objects
 from runner.git.history import Revision, revisions
 from runner.git.remote import Remote
 from runner.git.tree import CommitTree, Tree
+from runner.renames import base_name
 from runner.routine.config import CONFIG_FILE, Config, check_config
 from runner.routine.definitions import Definitions
 from runner.routine.model import Routine
-from runner.routine.parse import parse_routine
+from runner.routine.parse import Parsed, parse_routine
 
 _TIMING_FIELDS = ("enabled", "schedule", "at", "timezone")
 # Git is slow with many paths, as it tries each on every change. Past this number it is given their folder.
@@ -23,30 +24,43 @@ _MAX_PATHS_NAMED = 20
 
 
 @dataclass
-class _FileHistory:
-    """What is known of one routine while its versions are read, from the newest to the oldest."""
+class _RoutineHistory:
+    """What is known of one routine while its file's versions are read, from the newest to the oldest."""
 
     routine: Routine
     names: list[str]  # These are all the names that it has had, oldest first.
     since: datetime
-    link_paths: tuple[str, ...]  # If its file is reached through links, these are the links and their target.
+
+    def fired_alike(self, older: Mapping[str, Routine]) -> bool:
+        """Return whether an older version's routines have this one, with the same schedule."""
+        timing = _timing_of(self.routine)
+        return any(_timing_of(older[name]) == timing for name in self.names if name in older)
+
+
+@dataclass
+class _FileHistory:
+    """One file, whose versions are read once for all the members of its matrix."""
+
+    followed: list[_RoutineHistory]  # The search has not yet ended for these.
+    names: list[str]  # These are all the names that the file has had, oldest first.
+    link_paths: tuple[str, ...]  # If it is reached through links, these are the links and their target.
     is_valid: bool = True  # This says whether the oldest version seen so far could run.
 
-    def step_back(self, changed_at: datetime, path: str, older: bytes | None, config: Config) -> bool:
-        """Move back over one change, before which the file held `older`, or did not exist if that is None.
+    def step_back(self, changed_at: datetime, older: Parsed | None) -> None:
+        """Move back over one change, before which the file was `older`, or did not exist if that is None.
 
-        Return False if the routine fired differently before the change, which ends the search.
+        The search ends for each routine that fired differently before the change, or was not there.
         """
         if self.is_valid:
-            self.since = changed_at
+            for history in self.followed:
+                history.since = changed_at
         if older is None:
-            return False
-        parsed = parse_routine(path, older, config)
-        if parsed.routine is None or parsed.report.errors:
-            self.is_valid = False
-            return True
-        self.is_valid = True
-        return parsed.name in self.names and _timing_of(parsed.routine) == _timing_of(self.routine)
+            self.followed = []
+            return
+        self.is_valid = bool(older.routine and not older.report.errors)
+        if self.is_valid:
+            routines = {routine.name: routine for routine in older.routines}
+            self.followed = [history for history in self.followed if history.fired_alike(routines)]
 
 
 def enabled_since(
@@ -61,15 +75,9 @@ def enabled_since(
     A period in which its file was broken does not count as a change. History older than `horizon` is not
     read, and a routine that has not changed since then is given `horizon`.
     """
-    histories = {
-        routine.path: _FileHistory(
-            routine=routine,
-            names=definitions.storage.names.every(routine.name),
-            since=now,
-            link_paths=_link_paths(definitions.tree, routine.path),
-        )
-        for routine in routines
-    }
+    names = definitions.storage.names
+    of_routines = [_RoutineHistory(routine, names.every(routine.name), since=now) for routine in routines]
+    histories = _by_file(of_routines, definitions.tree)
     pending = dict(histories)  # These are still being followed. The key is the path that each had then.
     objects = Objects(remote.repository)
     config = definitions.config
@@ -92,12 +100,24 @@ def enabled_since(
                 older = objects.read(blob) if blob else _read_through_links(objects, change.parent, path)
                 if older is None:
                     path, older = _moved_from(history, change, objects, config)
-                if history.step_back(change.time, path, older, config):
+                history.step_back(change.time, None if older is None else parse_routine(path, older, config))
+                if history.followed:
                     pending[path] = history
     for history in pending.values():
         if horizon and history.is_valid:
-            history.since = horizon
-    return {history.routine.name: history.since for history in histories.values()}
+            for one in history.followed:
+                one.since = horizon
+    return {one.routine.name: one.since for one in of_routines}
+
+
+def _by_file(of_routines: Iterable[_RoutineHistory], tree: Tree) -> dict[str, _FileHistory]:
+    histories: dict[str, _FileHistory] = {}
+    for one in of_routines:
+        path = one.routine.path
+        if path not in histories:
+            histories[path] = _FileHistory([], list(map(base_name, one.names)), _link_paths(tree, path))
+        histories[path].followed.append(one)
+    return histories
 
 
 def _changes(

@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from runner.globs import fixed_root
+from runner.renames import base_name
 from runner.routine import lint_instruction, tool_table
 from runner.routine.claude_files import MCP_FILE, skill_file
 from runner.routine.config import CONFIG_FILE, Config
@@ -13,6 +15,7 @@ from runner.routine.delivery_options import unused_channel_keys, unused_delivery
 from runner.routine.escalation import escalation_target
 from runner.routine.grants import servers_used
 from runner.routine.inputs import PLACEHOLDER
+from runner.routine.member_checks import check_each
 from runner.routine.model import Routine
 from runner.routine.parse import Parsed
 from runner.routine.problems import FileReport, Where, did_you_mean, line_at
@@ -40,6 +43,15 @@ def lint_routine(parsed: Parsed, config: Config, defined: Defined) -> None:
     routine = parsed.routine
     if routine is None:
         return
+    check_each(parsed.routines, parsed.report, partial(_lint_settings, parsed, config, defined))
+    if not routine.command:
+        for line, message in (*_missing_tools(routine), *_wording_warnings(routine, parsed.written)):
+            parsed.report.warn(parsed.body_line + line - 1, message)
+
+
+def _lint_settings(
+    parsed: Parsed, config: Config, defined: Defined, routine: Routine, report: FileReport
+) -> None:
     warnings = (
         *_setting_warnings(routine, parsed),
         *_result_check_warnings(routine, defined),
@@ -47,12 +59,9 @@ def lint_routine(parsed: Parsed, config: Config, defined: Defined) -> None:
         *unused_fields(routine, parsed.report.lines),
     )
     for where, message in warnings:
-        parsed.report.warn(where, message)
+        report.warn(where, message)
     for where, message in unused_delivery_options(routine, config):
-        parsed.report.error(where, message)
-    if not routine.command:
-        for line, message in (*_missing_tools(routine), *_wording_warnings(routine, parsed.written)):
-            parsed.report.warn(parsed.body_line + line - 1, message)
+        report.error(where, message)
 
 
 def lint_config(config: Config, report: FileReport, routines: Collection[str]) -> None:
@@ -149,6 +158,8 @@ def _undefined_names(routine: Routine, config: Config, defined: Defined) -> Iter
     if target and target not in channels and not escalation_target(routine, config, defined.routines):
         elsewhere = config.storage.names.current(target) in defined.routines
         reason = "is in another workspace" if elsewhere else "is neither a channel nor a routine"
+        if any(base_name(name) == target != name for name in defined.routines):
+            reason = "is a matrix and not one of its members"
         message = f"escalates_to: {target} {reason}, so `delivery` is told instead"
         yield ("escalates_to",), f"{message}; name a channel, or a routine of the same workspace"
 

@@ -139,7 +139,7 @@ class Routine:
     name: str = computed("name", listed=True)  # It is "daily-plan", or "team/daily-plan" in a workspace.
     workspace: str | None = computed(listed=True)
     path: str = computed(listed=True)
-    fingerprint: str = computed()  # This changes whenever the file does.
+    fingerprint: str = computed()  # This changes whenever the file does, but not with other members' values.
     body: str = computed()  # This is the instruction.
     title: str | None = from_key("title", trimmed, listed=True)
     description: str | None = from_key("description", trimmed, listed=True)
@@ -166,6 +166,8 @@ class Routine:
         access={"triggers": lambda routine: routine.trigger.describe() if routine.trigger else ()},
     )
     inputs: Mapping[str, Input] = from_key("inputs", read_inputs, listed=True, to_json=_inputs_json)
+    # These are the values that make it a member of its file's matrix. Any other routine has none.
+    matrix: Mapping[str, str] = computed("matrix", listed=True)
 
     # These say which commands it runs, and what those can use.
     env: Mapping[str, str] = from_key(

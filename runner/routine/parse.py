@@ -2,15 +2,19 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from runner.github.grants import EXPECT_PREFIX
+from runner.renames import base_name
 from runner.routine.checks import check_instruction, check_settings
 from runner.routine.config import CONFIG_FILE, Config
 from runner.routine.fields import unique
-from runner.routine.frontmatter import read_document
+from runner.routine.frontmatter import Document, read_document
+from runner.routine.input_filling import with_fixed_inputs
 from runner.routine.leaks import report_leaks
+from runner.routine.matrix_field import read_members
+from runner.routine.member_checks import check_each, check_member_outputs
 from runner.routine.model import FIELDS, Budget, Routine, read_destinations
 from runner.routine.network_field import check_network
 from runner.routine.problems import MAX_FILE_BYTES, FileReport, UnreadableFile, decode
@@ -38,6 +42,16 @@ class Parsed:
     written: frozenset[str] = frozenset()  # These keys are set by the file or by the config's defaults.
     channels: tuple[str, ...] = ()  # These are as `delivery` lists them, with any repeats.
     body_line: int = 1
+    members: tuple[Routine, ...] = ()  # These are a matrix's routines. `routine` is then the first of them.
+
+    @property
+    def routines(self) -> tuple[Routine, ...]:
+        """These are all the routines that the file makes."""
+        return self.members or ((self.routine,) if self.routine else ())
+
+    @property
+    def routine_names(self) -> list[str]:
+        return [member.name for member in self.members] or [self.name]
 
 
 def name_from_path(path: str, config: Config) -> str:
@@ -72,23 +86,18 @@ def _parse_text(text: str, config: Config, report: FileReport) -> Parsed:
         written.setdefault("title", written.pop("name"))  # A name with spaces is taken as the title.
     name = _full_name(written.get("name"), config, report)
     all_names = config.storage.names.every(name)
-    if "escalates_to" not in own.valid and written.get("escalates_to") in all_names:
+    if "escalates_to" not in own.valid and base_name(written.get("escalates_to", "")) in all_names:
         # The config's default names this very routine, which must not escalate to itself.
         del written["escalates_to"]
 
     values = _DEFAULTS | written
     timezone, timer = read_timing(written, report)
     granted = read_grants(values, report)
-    expected = _with_names(values["expect"], [name])
-    expect = [item for item in expected if not item.startswith(EXPECT_PREFIX)]
-    expected_writes = [item.removeprefix(EXPECT_PREFIX).strip() for item in expected if item not in expect]
-    # The instruction of a routine that was moved may still name its old folder.
-    former_outputs = _with_names(values["outputs"], all_names[:-1])
     routine = Routine(
         name=name,
         workspace=name.rpartition("/")[0] or None,
         path=report.path,
-        fingerprint=hashlib.sha256(text.encode()).hexdigest(),
+        fingerprint=_digest(_without_matrix(document) if values["matrix"] else text),
         body=document.body,
         timer=timer,
         timezone=timezone,
@@ -97,18 +106,65 @@ def _parse_text(text: str, config: Config, report: FileReport) -> Parsed:
         disallowed_mcp_tools=granted.disallowed,
         skills=granted.skills,
         budget=_budget(values),
-        outputs=unique([*_with_names(values["outputs"], [name]), *expect, *former_outputs]),
-        expect=unique(expect),
-        expected_writes=unique(expected_writes),
+        matrix={},
+        **_results(values, all_names),
         **_converted(values),
     )
 
-    check_settings(routine, config, report)
+    members = _members(routine, values, config, report) if values["matrix"] else ()
+    if members:
+        routine = members[0]
+        check_member_outputs(members, report)
+    elif values["matrix"] or "matrix" in own.invalid:
+        # With no values for its placeholders, any further check would only repeat the matrix's fault.
+        return Parsed(name, report)
+    check_each(members or [routine], report, lambda one, own_report: check_settings(one, config, own_report))
     check_network(values["network"], ("network",), report)
     if "command" not in own.invalid:
         check_instruction(routine, document.body_line, report)
     channels = tuple(destination.channel for destination in read_destinations(values["delivery"]))
-    return Parsed(name, report, routine, frozenset(written), channels, document.body_line)
+    return Parsed(name, report, routine, frozenset(written), channels, document.body_line, members)
+
+
+def _members(
+    whole: Routine, values: Mapping[str, Any], config: Config, report: FileReport
+) -> tuple[Routine, ...]:
+    """Return the routines that a matrix makes of `whole`, or none if the matrix is at fault."""
+    members = []
+    for part, own_values in read_members(values["matrix"], whole.inputs, report).items():
+        name = f"{whole.name}.{part}"
+        member = replace(
+            whole,
+            name=name,
+            fingerprint=_digest(f"{whole.fingerprint} {own_values}"),
+            matrix=own_values,
+            **_results(values, config.storage.names.every(name)),
+        )
+        members.append(with_fixed_inputs(member, own_values))
+    return tuple(members)
+
+
+def _without_matrix(document: Document) -> str:
+    """Return what the members share. A value that is added for one is then no edit of the others."""
+    return repr(({key: value for key, value in document.header.items() if key != "matrix"}, document.body))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _results(values: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """Return the attributes that say where results go. `names` are all that the routine has had, in order."""
+    expected = _with_names(values["expect"], names[-1:])
+    expect = [item for item in expected if not item.startswith(EXPECT_PREFIX)]
+    expected_writes = [item.removeprefix(EXPECT_PREFIX).strip() for item in expected if item not in expect]
+    # The instruction of a routine that was moved may still name its old folder.
+    former_outputs = _with_names(values["outputs"], names[:-1])
+    return {
+        "outputs": unique([*_with_names(values["outputs"], names[-1:]), *expect, *former_outputs]),
+        "expect": unique(expect),
+        "expected_writes": unique(expected_writes),
+    }
 
 
 def _converted(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -62,7 +62,12 @@ def new_routine_path(tree: Tree, config: Config, name: str) -> str:
         raise RunnerError(f"{name} was moved to {holder}, which keeps its history; choose another name")
     path = f"{config.routines_dir}/{name}.md"
     fleet = load_fleet(tree, config)
-    taken = [*fleet.routines, *fleet.broken, *(file.path for file in tree.walk(config.routines_dir))]
+    taken = [
+        *fleet.routines,
+        *fleet.matrices,
+        *fleet.broken,
+        *(file.path for file in tree.walk(config.routines_dir)),
+    ]
     for existing in taken:
         if existing.casefold() in (name.casefold(), path.casefold()):
             raise RunnerError(f"{existing} already exists; edit it, or choose another name")

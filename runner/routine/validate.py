@@ -28,7 +28,7 @@ ToolCheck = Callable[[Routine, Config], list[str]]
 
 
 class Checked(NamedTuple):
-    """The problems that were found, and how many routine files and configs were checked."""
+    """The problems that were found, and how many routines and configs were checked."""
 
     problems: list[Problem]
     routines: int
@@ -53,7 +53,7 @@ def check(
     """
     config, config_report = check_config(tree)
     fleet = parse_files(tree, routine_files(tree, config), config)
-    names = {parsed.name for parsed in fleet}
+    names = {name for parsed in fleet for name in parsed.routine_names}
     routine_paths = {parsed.report.path for parsed in fleet}
     whole = not paths or "." in paths
     chosen = fleet if whole else _within(fleet, paths)
@@ -66,14 +66,14 @@ def check(
     else:
         problems += config_report.errors
     for settings, report in configs.values():
-        lint_config(settings, report, names)
+        lint_config(settings, report, names | {parsed.name for parsed in fleet})
         if model_problem and settings.compliance:
             message = model_problem(settings.compliance, settings)
             if message:
                 report.error(("compliance",), message)
         problems += report.problems
 
-    routines = [parsed.routine for parsed in chosen if parsed.routine]
+    routines = [routine for parsed in chosen for routine in parsed.routines]
     defined = Defined(
         routines=names,
         servers=_defined_servers(tree, routines, problems),
@@ -94,8 +94,9 @@ def check(
                 parsed.report.warn(where, warning)
         _check_agent(parsed, config, model_problem, tool_problems)
         problems += parsed.report.problems
-    sound = [parsed.routine for parsed in chosen if parsed.routine and not parsed.report.errors]
-    return Checked(sorted(set(problems)), len(chosen), len(configs), sound)
+    sound = [routine for parsed in chosen if not parsed.report.errors for routine in parsed.routines]
+    count = sum(len(parsed.routine_names) for parsed in chosen)
+    return Checked(sorted(set(problems)), count, len(configs), sound)
 
 
 def _check_agent(
@@ -112,7 +113,7 @@ def _check_agent(
 
 
 def _warn_of_guidance_in_outputs(parsed: Parsed, guidance: Container[str]) -> None:
-    for path in parsed.routine.outputs if parsed.routine else ():
+    for path in (path for routine in parsed.routines for path in routine.outputs):
         if path in guidance:
             message = f"{path} is part of the guidance, which no run may change; stop importing it"
             parsed.report.warn(("outputs",), message)

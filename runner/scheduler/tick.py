@@ -80,7 +80,7 @@ def tick(
     """
     result = TickResult()
     project, is_busy = prepare(project, names, result)
-    names = list(map(project.storage.names.current, names))
+    names = _with_members(project, names)
     if is_busy:
         with RunPool[RunResult](jobs or project.config.max_concurrent_runs) as pool:
             _TickRuns(project, names, options, result, pool, start_by or Deadline(), work).run_all()
@@ -94,7 +94,7 @@ def plan(project: Project, names: Collection[str] = (), now: datetime | None = N
     published = project if project.snapshot else project.on_remote()
     project = replace(published, clock=lambda: instant)
     view = project.store.view(project.snapshot)
-    work = find_due_work(project.definitions, project.ledger, view, names, instant)
+    work = find_due_work(project.definitions, project.ledger, view, _with_members(project, names), instant)
     planned = [plan_routine(service.open_queue(project, view, name), work) for name in work.names]
     return TickPlan(instant, [routine for routine in planned if routine], list(work.problems))
 
@@ -106,6 +106,7 @@ def prepare(project: Project, names: Collection[str], result: TickResult) -> tup
     """
     project = project.on_remote()
     assert project.snapshot
+    names = _with_members(project, names)
     kept = publish_kept(project, names)
     result.add_kept_results(kept)
     for problem in _land_parked(project.ledger, project.snapshot):
@@ -144,6 +145,11 @@ def finish(
         problem = heartbeat.ping(project.config.heartbeat_url_env, project.env, lambda: project.redactor)
         if problem:
             result.messages.append(problem)
+
+
+def _with_members(project: Project, names: Collection[str]) -> list[str]:
+    """A tick of the whole fleet names no routine, and may not need to read any."""
+    return project.fleet.with_members(names) if names else []
 
 
 def _land_parked(ledger: Ledger, snapshot: Snapshot) -> list[str]:

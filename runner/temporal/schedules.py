@@ -28,6 +28,7 @@ from temporalio.service import RPCError
 
 from runner.clock import iso, parse_instant
 from runner.errors import RunnerError
+from runner.renames import base_name
 from runner.routine.definitions import Definitions
 from runner.schedule.timer import Timer
 from runner.temporal.client import RPC_TIMEOUT, FleetClient, unless_missing
@@ -66,7 +67,9 @@ async def reconcile(fleet: FleetClient, definitions: Definitions, now: datetime)
             problems.append(f"the Schedule {schedule_id} is not up to date: {error}")
     # A routine whose file is invalid keeps the Schedule that it has.
     of_invalid_routines = {fleet.id_of("routine", name) for name in definitions.fleet.broken}
-    for schedule_id in islice(existing.keys() - wanted.keys() - of_invalid_routines, _MAX_CHANGES):
+    # The id of a member's Schedule is that of its matrix, then a dot and its values.
+    unwanted = (key for key in existing.keys() - wanted.keys() if base_name(key) not in of_invalid_routines)
+    for schedule_id in islice(unwanted, _MAX_CHANGES):
         with unless_missing():
             await fleet.client.get_schedule_handle(schedule_id).delete(rpc_timeout=RPC_TIMEOUT)
     return problems

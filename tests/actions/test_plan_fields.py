@@ -33,6 +33,7 @@ EXAMPLES = {
     "target": ({}, "same_chat", "same_chat"),
     "trigger": ({"trigger": {"github": "issues"}}, {"github": "issues", "from": "anyone"}, "from anyone"),
     "inputs": ({"inputs": {"team": {"default": "web"}}}, {"team": {"default": "api"}}, '"api"'),
+    "matrix": ({"matrix": {"team": ["web", "api"]}}, {"team": ["web", "ops"]}, "new members          ops"),
     "model": ({}, "opus", "claude-opus"),
     "maxTurns": ({}, 9, "25 -> 9"),
     "tools": ({}, ["WebFetch"], "WebFetch"),
