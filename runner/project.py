@@ -24,6 +24,7 @@ from runner.routine.definitions import Definitions
 if TYPE_CHECKING:
     from runner.routine.fleet import Fleet
     from runner.state.store import Store
+    from runner.transcript.store import TranscriptStore
 
 # This covers the branches of both kinds of proposal, `routine/…` and `routine-edit/…`.
 PROPOSAL_REFS = "refs/heads/routine"
@@ -63,7 +64,7 @@ class Project:
         return fresh if all(map(snapshot.covers, fresh._needed_prefixes())) else fresh.on_remote()
 
     def with_remote_settings(self) -> "Project":
-        """Return the checkout's routines with the default branch's prices, ledger and state settings.
+        """Return the checkout's routines with the default branch's prices, storage and transcript settings.
 
         A checkout may be stale, and its runs must still share the fleet's leases and count toward its caps.
         """
@@ -71,7 +72,11 @@ class Project:
         published = self.remote_config(snapshot)
         # The checkout's former names stay, since they may tell of a move that is not pushed yet.
         storage = published.storage._replace(names=self.config.storage.names)
-        config = self.config._replace(storage=storage, prices={**self.config.prices, **published.prices})
+        transcripts = published.transcripts
+        if published is self.config and not isinstance(self.tree, CommitTree):
+            transcripts = transcripts._replace(readers=())  # A reader counts only once it is pushed.
+        prices = {**self.config.prices, **published.prices}
+        config = self.config._replace(storage=storage, prices=prices, transcripts=transcripts)
         project = replace(self)
         vars(project)["definitions"] = self.definitions.with_config(config)
         if not all(map(snapshot.covers, project._needed_prefixes())):
@@ -162,6 +167,20 @@ class Project:
         from runner.state.store import Store
 
         return Store(self.remote, self.storage.state_prefix, self.storage.names)
+
+    @cached_property
+    def transcripts(self) -> "TranscriptStore":
+        # Only a run, and a command that reads a transcript, need this.
+        from runner.transcript.store import TranscriptStore
+
+        return TranscriptStore(
+            self.remote,
+            state_prefix=self.storage.state_prefix,
+            readers=self.config.transcripts.readers,
+            keep_days=self.config.transcripts.keep_days,
+            env=self.env,
+            clock=self.clock,
+        )
 
     @cached_property
     def redactor(self) -> Redactor:

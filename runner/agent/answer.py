@@ -27,6 +27,7 @@ def answer_calls(reply: Reply, tools: Mapping[str, Tool], log: CallLog) -> Calls
     finishing = []
     for index, call in enumerate(calls):
         if index in outcomes:
+            log.transcribe(call, outcomes[index])
             continue
         tool = tools.get(call["name"])
         if tool and tool.ends_session:
@@ -41,6 +42,7 @@ def answer_calls(reply: Reply, tools: Mapping[str, Tool], log: CallLog) -> Calls
     refusal = _why_too_early_to_finish(reply, outcomes)
     for index in finishing:
         outcome = CallOutcome(refusal, ok=False) if refusal else call_tool(calls[index], tools)
+        log.transcribe(calls[index], outcome)
         log.on_step(SessionStep("finish", log.turn, ok=outcome.ok))
         if outcome.ok:
             return CallsAnswer(finished=True, outcomes=[])

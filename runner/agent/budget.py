@@ -124,8 +124,8 @@ class Meter:
             raise
         return reservation
 
-    def charge(self, reservation: Reservation, usage: Usage | None, *, exact: bool = True) -> None:
-        """Replace a reservation with what the request cost. With no usage, all of it counts as spent.
+    def charge(self, reservation: Reservation, usage: Usage | None, *, exact: bool = True) -> float:
+        """Replace a reservation with what the request cost, and return that. With no usage, it costs it all.
 
         `exact` is false if the usage is only an upper bound, as it is for a reply that broke off.
         """
@@ -139,6 +139,7 @@ class Meter:
             else:
                 self.assumed_usd += cost
             self._changed.notify_all()
+        return cost
 
     def out_of_budget_message(self) -> str:
         """Return the sentence that explains why a run ended at its budget."""

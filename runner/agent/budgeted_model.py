@@ -8,9 +8,11 @@ from runner.agent.budget import Meter
 from runner.agent.model import Busy, Model, ModelError, Reply, Request
 from runner.agent.session_types import SessionEnded, SessionStep, check_time
 from runner.agent.sizes import one_line
+from runner.agent.transcribing import add_reply, add_request
 from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.redact import Redactor
+from runner.transcript.writer import TranscriptWriter
 
 _FIRST_WAIT_SECONDS = 0.5
 _MAX_WAIT_SECONDS = 30
@@ -26,18 +28,23 @@ class BudgetedModel:
     deadline: Deadline
     redactor: Redactor
     on_step: Callable[[SessionStep], None]
+    transcript: TranscriptWriter
 
-    def ask(self, request: Request, *, turn: int, attempts: int = 6, all_in: bool = False) -> Reply:
+    def ask(
+        self, request: Request, *, turn: int, attempts: int = 6, all_in: bool = False, subtask: bool = False
+    ) -> Reply:
         """Return the model's reply.
 
         A busy provider gets twice as many `attempts`. `all_in` lets the reply use all that is left of the
-        budget. `turn` is only for the timeline. Raises OverBudget, ModelError or SessionEnded.
+        budget. `turn` and `subtask` are only for the timeline and the transcript. Raises OverBudget,
+        ModelError or SessionEnded.
         """
+        add_request(self.transcript, request, subtask=subtask)
         attempt = 0
         while True:
             attempt += 1
             try:
-                return self._send_once(request, all_in=all_in)
+                return self._send_once(request, all_in=all_in, turn=turn, subtask=subtask)
             except ModelError as error:
                 check_time(self.deadline)
                 max_attempts = 2 * attempts if isinstance(error, Busy) else attempts
@@ -53,24 +60,22 @@ class BudgetedModel:
         """Return a message as a short line with no secret in it. A server's error may echo the request."""
         return one_line(self.redactor.text(str(message)), _MAX_ERROR_BYTES)
 
-    def _send_once(self, request: Request, *, all_in: bool) -> Reply:
+    def _send_once(self, request: Request, *, all_in: bool, turn: int, subtask: bool) -> Reply:
         check_time(self.deadline)
         try:
             reservation = self.meter.reserve(request, all_in=all_in)
         except RunnerError as error:
             raise SessionEnded("stopped", self.deadline.reason or self.safe_line(error)) from error
-        usage = None
-        is_exact = False
         try:
             reply = self.model.send(reservation.request, self.deadline)
-            usage = reply.usage
-            is_exact = True
-            return reply
-        except ModelError as error:
-            usage = error.usage
+        except BaseException as error:
+            usage = error.usage if isinstance(error, ModelError) else None
+            cost_usd = self.meter.charge(reservation, usage, exact=False)
+            self.transcript.add("error", model=request.model, text=str(error), cost_usd=round(cost_usd, 9))
             raise
-        finally:
-            self.meter.charge(reservation, usage, exact=is_exact)
+        cost_usd = self.meter.charge(reservation, reply.usage)
+        add_reply(self.transcript, request, reply, turn=turn, cost_usd=cost_usd, subtask=subtask)
+        return reply
 
     def _wait_before_retry(self, error: ModelError, attempt: int, turn: int) -> None:
         seconds = error.wait

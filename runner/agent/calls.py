@@ -14,6 +14,7 @@ from runner.agent.sizes import clip, one_line
 from runner.agent.tools.tool import Confirmation, Tool, ToolDenied, ToolFailed, images_of
 from runner.clock import Deadline
 from runner.redact import Redactor
+from runner.transcript.writer import TranscriptWriter
 
 _MAX_SHOWN_BYTES = 200_000
 _MAX_PARALLEL_CALLS = 8
@@ -53,12 +54,14 @@ class CallLog:
         deadline: Deadline,
         redactor: Redactor,
         on_step: Callable[[SessionStep], None],
+        transcript: TranscriptWriter,
     ) -> None:
         self.calls_left = calls_left
         self.deadline = deadline
         self.on_step = on_step
         self._stated_limit = stated_limit
         self._redactor = redactor
+        self._transcript = transcript
         self.turn = 0  # This counts the turns of the routine's own agent.
         self.calls: list[ToolCall] = []  # These go into the run's record.
         self.details: list[LoggedCall] = []  # The classifier gets these, and so does a restarted context.
@@ -96,9 +99,21 @@ class CallLog:
                 raise SessionEnded("tool_calls", message)
         return outcomes
 
+    def transcribe(self, call: Block, outcome: CallOutcome) -> None:
+        self._transcript.add(
+            "call",
+            tool=call["name"],
+            input=call["input"],
+            ok=outcome.ok,
+            denied=outcome.denied or None,
+            result=outcome.text,
+            images=len(outcome.images) or None,
+        )
+
     def _record(self, call: Block, tool: Tool | None, outcome: CallOutcome) -> CallOutcome:
         """Log a call, and return its outcome with the secrets masked. `tool` is None if not granted."""
         outcome = outcome._replace(text=self._masked(tool, outcome.text))
+        self.transcribe(call, outcome)
         if outcome.ok:
             self.note_shown(clip(outcome.text, _MAX_SHOWN_BYTES))
 

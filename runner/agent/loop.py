@@ -80,7 +80,9 @@ class Loop:
         # The timeline numbers only the turns of the routine's own agent.
         run_turn = self._log.turn if self._is_sub_agent else self._log.turn + 1
         try:
-            reply = self._model.ask(request, turn=run_turn, all_in=self._was_cut_off)
+            reply = self._model.ask(
+                request, turn=run_turn, all_in=self._was_cut_off, subtask=self._is_sub_agent
+            )
         except OverBudget:
             raise SessionEnded("cost", self._model.meter.out_of_budget_message()) from None
         except ModelError as error:

@@ -7,12 +7,12 @@ import json
 import re
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from runner.agent.model import Block, Model, ModelError, Purpose, Reply, Request, Usage
+from runner.agent.transcribing import USAGE_KEYS, reply_fields
 from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.redact import Redactor, map_strings
@@ -33,7 +33,6 @@ _FIELDS = {
     "pages": list,
     "error": str,
 }
-_USAGE_KEYS = ("input", "output", "cache_read", "cache_write", "searches")
 _EXAMPLE = '{"calls": [{"name": "Read", "input": {"file_path": "README.md"}}]}'
 _WHITESPACE = re.compile(r"\s*")
 
@@ -56,21 +55,8 @@ class Recorder:
 
     def send(self, request: Request, deadline: Deadline) -> Reply:
         reply = self._model.send(request, deadline)
-        line = {
-            "v": _VERSION,
-            "for": request.purpose,
-            "about": request.about,
-            "text": reply.text,
-            "calls": [{"name": call["name"], "input": call["input"]} for call in reply.calls],
-            "pages": reply.pages,
-            "error": reply.web_error,
-            "stop_reason": reply.stop_reason,
-            # A replay of this reply must refuse its Finish if the live run did.
-            "strict": len(reply.calls) > 1 and _has_finish(reply.calls),
-            "usage": {kind: asdict(reply.usage or Usage())[kind] for kind in _USAGE_KEYS},
-        }
-        without_empty = {name: value for name, value in line.items() if value}
-        masked = map_strings(self._redactor.credentials, without_empty)
+        line = {"v": _VERSION, **reply_fields(request, reply)}
+        masked = map_strings(self._redactor.credentials, line)
         with self._lock:
             self._write(self._mode, json.dumps(masked, ensure_ascii=False) + "\n")
             self._mode = "a"
@@ -196,8 +182,8 @@ def _problem(line: Any) -> str | None:
         return f"each call has a `name` and an `input` object, like {_EXAMPLE}"
     if not all(isinstance(page, dict) for page in line.get("pages", ())):
         return "each page is an object with a `title` and a `url`"
-    if not all(kind in _USAGE_KEYS and _is_count(value) for kind, value in line.get("usage", {}).items()):
-        return f"`usage` holds whole numbers under {', '.join(_USAGE_KEYS)}"
+    if not all(kind in USAGE_KEYS and _is_count(value) for kind, value in line.get("usage", {}).items()):
+        return f"`usage` holds whole numbers under {', '.join(USAGE_KEYS)}"
     return None
 
 

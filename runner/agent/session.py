@@ -37,13 +37,16 @@ __all__ = [
 def run_session(inputs: SessionInput) -> Session:
     """Run the agent to its end. A fault of the model or its API is reported as an ending, not raised."""
     inputs = replace(inputs, prompt_context=inputs.prompt_context.redacted(inputs.redactor))
-    model = BudgetedModel(inputs.model, inputs.meter, inputs.deadline, inputs.redactor, inputs.on_step)
+    model = BudgetedModel(
+        inputs.model, inputs.meter, inputs.deadline, inputs.redactor, inputs.on_step, inputs.transcript
+    )
     log = CallLog(
         calls_left=inputs.max_tool_calls,
         stated_limit=inputs.routine.budget.max_tool_calls,
         deadline=inputs.deadline,
         redactor=inputs.redactor,
         on_step=inputs.on_step,
+        transcript=inputs.transcript,
     )
     classifier = None
     if inputs.compliance is not None and inputs.model.reviews:

@@ -13,6 +13,7 @@ from runner.ledger.entry import Status
 from runner.ledger.rounds import CheckRound
 from runner.redact import Redactor
 from runner.routine.model import Routine
+from runner.transcript.writer import TranscriptWriter
 
 Ending = Literal[
     "finished", "no_finish", "empty", "refusal", "cost", "turns", "tool_calls", "stopped", "api_error"
@@ -107,6 +108,7 @@ class SessionInput:
     tools: Sequence[Tool]
     deadline: Deadline
     redactor: Redactor
+    transcript: TranscriptWriter
     # This is the routine's limit, less the calls of earlier attempts.
     max_tool_calls: int
     # Sub-agents and web tools call this from other threads.

@@ -95,7 +95,9 @@ def _with_remote_settings(project: Project, *, dry: bool) -> Project:
         if dry:
             return project
         raise
-    if shared.config != project.config:
+    if shared.config.transcripts != project.config.transcripts and not dry:
+        say("note: the default branch's `transcripts` setting replaces this checkout's", err=True)
+    if shared.config._replace(transcripts=project.config.transcripts) != project.config:
         say("note: the default branch's prices, ledger and statePrefix replace this checkout's", err=True)
     return shared
 

@@ -29,6 +29,7 @@ _RETRY_PAUSES = (0.0, 0.1, 0.3, 0.9, 2.0)
 _FETCH = "-c fetch.writeCommitGraph=false fetch --progress --no-tags --no-prune --no-write-fetch-head"
 _FETCH += " --no-recurse-submodules --no-auto-gc --refmap= --stdin"
 _PUSH = "push --porcelain --progress --no-follow-tags --recurse-submodules=no --no-verify"
+_NO_REFS = "refs/routine-runner/none/"
 # These patterns match what git says of a failure. They are compiled only when there is one.
 _STALE = r"\(stale info\)|cannot lock ref .*(?:but expected|reference already exists)"
 _BUSY = r"cannot lock ref|failed to (?:lock|update ref)|\.lock'|transaction failed"
@@ -96,6 +97,7 @@ class Pushed(NamedTuple):
     # This is set with "raced" when a reply was lost, so the update may have been made and then overwritten.
     # There is no such doubt on a branch, where later commits descend from ours.
     in_doubt: bool = False
+    had_pruning: bool = False  # This is set with "refused" if the push would have pruned some refs.
 
 
 class Remote:
@@ -224,12 +226,18 @@ class Remote:
                 break
         raise self._unreachable(result)
 
-    def push(self, updates: Sequence[RefUpdate]) -> Pushed:
-        """Make all of the updates or none. Raises Unreachable if their fate cannot be learned."""
+    def push(
+        self, updates: Sequence[RefUpdate], *, forced: Mapping[str, str] = {}, pruned: Sequence[str] = ()
+    ) -> Pushed:
+        """Make all of the updates or none. Raises Unreachable if their fate cannot be learned.
+
+        With them, each ref in `forced` is set to its commit whatever it was at, and every ref that starts
+        with one of `pruned` is deleted.
+        """
         lost_replies = 0
         for pause in _RETRY_PAUSES:
             time.sleep(pause)
-            result = self._send(updates) if updates else Finished(0, b"", b"", False)
+            result = self._send(updates, forced, pruned) if updates else Finished(0, b"", b"", False)
             if not result.returncode:
                 return self._after_push(updates)
             self._listed_at = -math.inf  # What we knew of the remote may be why the push failed.
@@ -252,7 +260,9 @@ class Remote:
                 break
         if re.search(_TRANSIENT_PUSH_FAULT, message):
             raise self._unreachable(result)
-        return Pushed("refused", message)
+        had_pruning = any(os.fsencode(f":{prefix}") in result.stdout for prefix in pruned)
+        # A push that broke off does not say which refs it had.
+        return Pushed("refused", message, had_pruning=had_pruning or bool(pruned and lost_replies))
 
     def _list(self, prefixes: tuple[str, ...]) -> Snapshot:
         if self._can_list_some and "" not in prefixes:
@@ -273,12 +283,18 @@ class Remote:
                 break
         raise self._unreachable(listing.result)
 
-    def _send(self, updates: Sequence[RefUpdate]) -> Finished:
+    def _send(
+        self, updates: Sequence[RefUpdate], forced: Mapping[str, str], pruned: Sequence[str]
+    ) -> Finished:
         conditions = [f"--force-with-lease={update.ref}:{update.old or ''}" for update in updates]
         specs = [f"{update.new or ''}:{update.ref}" for update in updates]
-        atomic = ["--atomic"] if len(updates) > 1 else []
+        specs += [f"+{commit}:{ref}" for ref, commit in forced.items()]
+        # Git deletes each ref that matches a pattern's right side and has no source on its left.
+        specs += [f"{_NO_REFS}*:{prefix}*" for prefix in pruned]
+        options = ["--atomic"] if len(specs) > 1 else []
+        options += ["--prune"] if pruned else []
         no_mirror = ("-c", f"remote.{self.name}.mirror=false")
-        return self.repository.transfer(*no_mirror, *_PUSH.split(), *atomic, *conditions, self.name, *specs)
+        return self.repository.transfer(*no_mirror, *_PUSH.split(), *options, *conditions, self.name, *specs)
 
     def _after_push(self, updates: Sequence[RefUpdate]) -> Pushed:
         with self._latest_lock:

@@ -77,6 +77,7 @@ def publish_kept(project: Project, names: Collection[str] | None = None) -> Kept
             continue
         try:
             routine = project.fleet.routines.get(name)
+            attempt = attempt._replace(transcripts=project.transcripts.unsent(str(entry.run_id)))
             report.receipts.append(
                 _publish_even_if_disk_is_full(project, routine, attempt, submission, outage=None)
             )

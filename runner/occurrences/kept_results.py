@@ -2,15 +2,18 @@
 
 import fcntl
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from runner.errors import RunnerError
 from runner.ledger.entry import VERSION, check_version, load_json
 from runner.ledger.pending_format import from_bytes, to_bytes
 from runner.ledger.submission import Submission
+
+if TYPE_CHECKING:
+    from runner.transcript.store import SealedTranscript
 
 _FOLDER = "unsettled"
 
@@ -23,6 +26,8 @@ class FinishedAttempt(NamedTuple):
     # This identifies the routine's file as the attempt ran it.
     fingerprint: str
     counts_to_trip: bool
+    # These go out with the result. They are kept in files of their own.
+    transcripts: Sequence["SealedTranscript"] = ()
 
 
 @contextmanager
@@ -41,7 +46,8 @@ def keeping(local_dir: Path, attempt: FinishedAttempt, submission: Submission) -
             lock = stack.enter_context(draft.open("wb"))
             fcntl.flock(lock, fcntl.LOCK_EX)
             with draft.open("wb") as file:
-                file.write(json.dumps({"v": VERSION, "lease": attempt}).encode() + b"\n")
+                lease = [attempt.holder, attempt.fingerprint, attempt.counts_to_trip]
+                file.write(json.dumps({"v": VERSION, "lease": lease}).encode() + b"\n")
                 file.write(to_bytes(submission))
             draft.rename(path)
         except OSError:

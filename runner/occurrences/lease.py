@@ -25,6 +25,7 @@ from runner.occurrences.service import LeaseLost
 from runner.project import Project
 from runner.routine.model import Routine
 from runner.state.store import Transaction
+from runner.transcript.store import SealedTranscript, attempt_name
 
 LEASE_TAKEN = "a newer run or another runner took its lease"
 
@@ -49,6 +50,7 @@ class LeaseKeeper:
         self._started = time.monotonic()
         self._renewed = self._started
         self._authorised_usd = lease.spent_usd
+        self._transcript_name = attempt_name(lease.run_id, lease.attempt, project.clock())
         self._spend_lock = threading.Lock()
         self._run_is_over = threading.Event()
 
@@ -85,11 +87,14 @@ class LeaseKeeper:
         rounds: Sequence[CheckRound] = (),
         writes: Sequence[Mapping[str, Any]] = (),
         calls: Sequence[Mapping[str, Any]] = (),
+        transcript: bytes | None = None,
     ) -> None:
         """Save the marker, the outputs and the spend together. `spent_usd` must cover requests in flight."""
         lfs.upload(self._project.remote, (file.content for file in files))
+        sealed = self._keep(transcript)
 
         def save(tx: Transaction, state: RoutineState, occurrence: Occurrence) -> None:
+            self._project.transcripts.add_to_push(tx, sealed)
             occurrence.charged_usd = spent_usd
             occurrence.tool_calls = tool_calls
             write_checkpoint(
@@ -108,16 +113,21 @@ class LeaseKeeper:
             self._authorised_usd = min(self._authorised_usd, spent_usd)
             self._renew(save)
 
-    def finish(self, submission: Submission, *, counts_to_trip: bool) -> Receipt:
+    def finish(
+        self, submission: Submission, *, counts_to_trip: bool, transcript: bytes | None = None
+    ) -> Receipt:
         """Publish the result, stage its posts and release the lease. Raises LeaseLost if it is gone."""
         self.stop_renewing()
-        attempt = FinishedAttempt(self._lease.holder, self._routine.fingerprint, counts_to_trip)
+        sealed = self._keep(transcript)
+        attempt = FinishedAttempt(self._lease.holder, self._routine.fingerprint, counts_to_trip, sealed)
         return save_result(self._project, self._routine, attempt, submission)
 
-    def hand_over(self, spent_usd: float, tool_calls: int) -> None:
+    def hand_over(self, spent_usd: float, tool_calls: int, transcript: bytes | None = None) -> None:
         """Give the lease up, and leave the next runner a note of all that the run has used so far."""
+        sealed = self._keep(transcript)
 
         def release(tx: Transaction, state: RoutineState, occurrence: Occurrence) -> None:
+            self._project.transcripts.add_to_push(tx, sealed)
             occurrence.charged_usd = spent_usd
             occurrence.tool_calls = tool_calls
             transitions.hand_over(state, occurrence, self._project.clock())
@@ -145,6 +155,10 @@ class LeaseKeeper:
 
     def stop_renewing(self) -> None:
         self._run_is_over.set()
+
+    def _keep(self, transcript: bytes | None) -> list[SealedTranscript]:
+        """Keep the transcript so far in this clone, in place of the one from the last checkpoint."""
+        return [self._project.transcripts.keep(self._transcript_name, transcript)] if transcript else []
 
     def _renew(self, edit: Edit | None = None, outage_seconds: float = 0) -> None:
         """Extend the lease, and make `edit` in the same push."""

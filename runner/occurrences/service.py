@@ -52,6 +52,7 @@ from runner.outbox import service as outbox
 from runner.project import Project
 from runner.renames import base_name
 from runner.routine.model import Routine
+from runner.state.optional_refs import OptionalRefs
 from runner.state.store import Transaction, UnreadableState
 from runner.state.transactions import transact_and_land
 
@@ -284,7 +285,7 @@ def finish(
     """
     entry = submission.entry
 
-    def change(tx: Transaction) -> tuple[BreakerChange | None, list[Submission]]:
+    def change(tx: Transaction) -> tuple[BreakerChange | None, list[Submission], OptionalRefs]:
         with _editing(project, tx, entry.routine, routine) as queue:
             occurrence = queue.state.held_by(attempt.holder)
             if occurrence is None:
@@ -308,14 +309,17 @@ def finish(
             _stage_posts(project, tx, routine, occurrence, entry, response)
         outbox.hold_for_approval(project, tx, routine, submission)
         can_wait = is_repeat and not rejections.lines_to_land_now(tx)
-        return breaker_change, [] if can_wait else tx.submissions
+        project.transcripts.add_to_push(tx, attempt.transcripts)
+        project.transcripts.expire(tx)
+        return breaker_change, [] if can_wait else tx.submissions, tx.optional
 
-    breaker_change, lines = project.store.transact(change, project.ledger.parking_update, outage)
+    breaker_change, lines, optional = project.store.transact(change, project.ledger.parking_update, outage)
+    messages = project.transcripts.after_push(attempt.transcripts, optional.failure)
     if lines:
         receipt = project.ledger.land(lines)[0]
     else:
         receipt = Receipt(entry, "parked", project.ledger.local_layout().lines_path(entry), is_deferred=True)
-    return receipt, _announce_breaker_change(project, entry.routine, breaker_change)
+    return receipt, messages + _announce_breaker_change(project, entry.routine, breaker_change)
 
 
 def record_if_forgotten(project: Project, routine: Routine, submission: Submission) -> Entry | None:

@@ -15,6 +15,7 @@ from runner.routine.leaks import report_leaks
 from runner.routine.problems import FileReport, UnreadableFile, read_file
 from runner.routine.schema_check import check_fields, suggest_key
 from runner.routine.schemas import config_schema, defaults_of, model_id
+from runner.routine.transcript_settings import TranscriptSettings, read_transcript_settings
 from runner.text import decode_file
 
 CONFIG_FILE = "routines.config.json"
@@ -79,6 +80,7 @@ class Config(NamedTuple):
     connectors: Mapping[str, Mapping[str, Any]]
     workspaces: Mapping[str, Workspace]
     trust: Trust
+    transcripts: TranscriptSettings
     public: bool
     fire_url: str | None
     heartbeat_url_env: str | None
@@ -121,7 +123,7 @@ def check_config(tree: Tree, path: str = CONFIG_FILE) -> tuple[Config, FileRepor
     report_leaks(decode_file((content or b"")[:MAX_JSON_BYTES], errors="replace"), report)
     entries = data.pop("routines") if isinstance(data.get("routines"), list) else []
     listed = tuple(_listed(entry, index, report) for index, entry in enumerate(entries))
-    config = _build(_settings(data, report), content is not None, listed)
+    config = _build(_settings(data, report), content is not None, listed, report)
     _check_default_timer(config.defaults, report)
     _check_former_names(config.storage.names, report)
     folders = (config.routines_dir, config.storage.ledger_dir)
@@ -158,7 +160,7 @@ def _settings(data: dict[str, Any], report: FileReport) -> dict[str, Any]:
     defaults = data.pop("defaults") if isinstance(data.get("defaults"), dict) else {}
     settings = defaults_of(schema) | check_fields(data, schema, report).valid
     settings["defaults"] = check_fields(defaults, fields["defaults"], report, ("defaults",)).valid
-    for key in ("ledger", "trust", "budget", "actions"):
+    for key in ("ledger", "trust", "budget", "actions", "transcripts"):
         settings[key] = defaults_of(fields[key]) | (settings[key] or {})
     return settings
 
@@ -191,7 +193,9 @@ def _storage(settings: Mapping[str, Any]) -> Storage:
     return Storage(posixpath.normpath(ledger["dir"]), ledger["branch"], refs, names)
 
 
-def _build(settings: Mapping[str, Any], present: bool, listed: tuple[Listed, ...]) -> Config:
+def _build(
+    settings: Mapping[str, Any], present: bool, listed: tuple[Listed, ...], report: FileReport
+) -> Config:
     trust = settings["trust"]
     storage = _storage(settings)
     return Config(
@@ -212,6 +216,7 @@ def _build(settings: Mapping[str, Any], present: bool, listed: tuple[Listed, ...
         connectors=settings["connectors"] or {},
         workspaces={name: _workspace(grants) for name, grants in (settings["workspaces"] or {}).items()},
         trust=Trust(trust["start"], trust["end"], trust["secretEnv"], trust["issuersEnv"]),
+        transcripts=read_transcript_settings(settings["transcripts"], report),
         public=settings["public"],
         fire_url=settings["fireUrl"],
         heartbeat_url_env=settings["heartbeatUrlEnv"],

@@ -14,6 +14,7 @@ from runner.run.notes import RunNotes
 from runner.run.options import PreflightRed, RunOptions
 from runner.run.resume import resumed_files
 from runner.run.timeline import Timeline
+from runner.run.transcribing import begin_transcript
 from runner.run.trust import TrustDecision
 from runner.run.verdict import Fault, Verdict, judge
 from runner.trust.spec import Rejected
@@ -46,7 +47,8 @@ class Attempt:
         self.deadline = Deadline(seconds_left, options.stop)
         authorise = keeper.authorise if keeper else None
         self.meter = Meter(self.lease.ceiling_usd, config.prices, self.lease.spent_usd, authorise)
-        self.timeline = Timeline(options.progress, redactor, self.meter)
+        self.transcript = begin_transcript(self.routine, self.lease, redactor)
+        self.timeline = Timeline(options.progress, redactor, self.meter, self.transcript)
         self.resumed = resumed_files(self.lease, memory_dir)
         self.notes = RunNotes(self.resumed.notes)
         # The rounds go with the files that they judged, so those after the last checkpoint do not count.

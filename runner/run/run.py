@@ -28,6 +28,7 @@ from runner.run.checks import WorkChecks
 from runner.run.environment import RunEnvironment
 from runner.run.options import HandedOver, RunOptions, RunResult
 from runner.run.report import submission_of
+from runner.run.transcribing import end_transcript
 from runner.run.trust import TrustDecision
 
 
@@ -63,8 +64,10 @@ def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -
         # Publish.
         submission = submission_of(attempt, verdict, project.clock())
         result = _result(attempt, submission)
+        end_transcript(attempt.transcript, submission)
+        transcript = attempt.transcript.compressed()
         try:
-            receipt = keeper.finish(submission, counts_to_trip=verdict.counts_to_trip)
+            receipt = keeper.finish(submission, counts_to_trip=verdict.counts_to_trip, transcript=transcript)
         except LeaseLost as lost:
             entry = _line_if_replaced(project, lease) or _line_if_forgotten(project, routine, submission)
             return replace(result, entry=entry, problems=(*result.problems, str(lost)), exit_code=1)
@@ -219,7 +222,7 @@ def _could_be_resumed(attempt: Attempt) -> bool:
 
 def _hand_over(attempt: Attempt, keeper: LeaseKeeper, options: RunOptions) -> None:
     try:
-        keeper.hand_over(attempt.meter.spent_usd, attempt.tool_calls)
+        keeper.hand_over(attempt.meter.spent_usd, attempt.tool_calls, attempt.transcript.compressed())
     except RunnerError as error:
         options.progress(f"its lease could not be released, and will expire instead: {error}")
     else:

@@ -8,6 +8,7 @@ from typing import Any
 from runner.agent.budget import Meter
 from runner.agent.session import SessionStep
 from runner.redact import Redactor
+from runner.transcript.writer import TranscriptWriter
 
 _MAX_STEPS = 2000
 _MAX_TEXT_LENGTH = 500
@@ -16,11 +17,14 @@ _MAX_TEXT_LENGTH = 500
 class Timeline:
     """The steps of one attempt. Subagents add to it from their own threads."""
 
-    def __init__(self, progress: Callable[[str], None], redactor: Redactor, meter: Meter) -> None:
+    def __init__(
+        self, progress: Callable[[str], None], redactor: Redactor, meter: Meter, transcript: TranscriptWriter
+    ) -> None:
         self.steps: list[dict[str, Any]] = []
         self._progress = progress
         self._redactor = redactor
         self._meter = meter
+        self._transcript = transcript
         self._started = time.monotonic()
         self.tool_calls = 0
         self._turn = 0
@@ -32,6 +36,7 @@ class Timeline:
 
     def note(self, kind: str, note: str, ok: bool | None = None) -> None:
         """Add a step that the runner took, such as preflight or a script."""
+        self._transcript.add("step", name=kind, text=note, ok=ok)
         self._add({"kind": kind, "note": note, "ok": ok})
 
     def printed(self, lines: Iterable[str]) -> None:
@@ -41,6 +46,8 @@ class Timeline:
 
     def step(self, step: SessionStep) -> None:
         """Add a step that the agent took."""
+        if step.kind in ("notice", "restart", "review"):  # The transcript has the others in full.
+            self._transcript.add("step", name=step.kind, text=step.note, ok=step.ok)
         self._turn = max(self._turn, step.turn)
         facts = {"kind": step.kind, "tool": step.tool, "path": step.path, "note": step.note, "ok": step.ok}
         self._add({**facts, "denied": step.denied or None, "cost_usd": round(self._meter.spent_usd, 6)})

@@ -120,6 +120,7 @@ def run_agent(
             tools=environment.toolbox.tools,
             deadline=attempt.deadline,
             redactor=environment.redactor,
+            transcript=attempt.transcript,
             max_tool_calls=attempt.routine.budget.max_tool_calls - attempt.lease.tool_calls,
             on_step=attempt.timeline.step,
             on_checkpoint=partial(_save_checkpoint, attempt, environment),
@@ -161,4 +162,5 @@ def _save_checkpoint(attempt: Attempt, environment: RunEnvironment, marker: str)
         rounds=attempt.rounds,
         writes=attempt.findings.writes,
         calls=attempt.findings.calls,
+        transcript=attempt.transcript.compressed(),
     )

@@ -21,6 +21,7 @@ from runner.git.remote import RefUpdate, Remote, Snapshot, Unreachable
 from runner.ledger.submission import Submission
 from runner.renames import Renames
 from runner.state.locks import lock_documents
+from runner.state.optional_refs import OptionalRefs
 from runner.state.records import R, from_document
 
 T = TypeVar("T")
@@ -71,6 +72,8 @@ class Transaction:
         self.id = secrets.token_hex(6)
         self.snapshot = snapshot
         self.submissions: list[Submission] = []
+        self.optional = OptionalRefs()
+        self.was_unanswered = False  # Its push was sent, and the remote gave no answer.
         # This says, by key, why `read_all` left a document out.
         self.unreadable: dict[str, str] = {}
         self._remote = remote
@@ -158,8 +161,9 @@ class Transaction:
         """Return the ref updates to push. Each commit has no parent, so that a ref's history never grows."""
         keys = self._written_keys()
         self.preload(keys)
-        commits = write_commits(self._remote.repository, [self._commit(key) for key in keys])
-        new_commits = dict(zip(keys, commits, strict=True))
+        commits = write_commits(self._remote.repository, [*map(self._commit, keys), *self.optional.commits()])
+        new_commits = dict(zip(keys, commits, strict=False))
+        self.optional.commit_ids = commits[len(keys) :]
         updates = []
         for key in self._changes:
             ref = self._ref(key)
@@ -302,7 +306,10 @@ class Store:
         for earlier, result in tried:
             if tx.contains_write_of(earlier):
                 return None, result
-        return tx, change(tx)
+        result = change(tx)
+        if sum(earlier.was_unanswered for earlier, _ in tried) >= _MAX_FAILURES - 1:
+            tx.optional.drop_if_large()
+        return tx, result
 
     def _push(self, tx: Transaction, park_lines: ParkLines | None) -> bool:
         """Push the transaction. Return False if another writer changed one of its documents first."""
@@ -312,7 +319,11 @@ class Store:
             updates.append(park_lines(tx.submissions))
         if not updates:
             return True
-        pushed = self._remote.push(updates)
+        try:
+            pushed = tx.optional.push_with(self._remote, updates)
+        except Unreachable:
+            tx.was_unanswered = True
+            raise
         if pushed.outcome == "refused":
             raise Refused(
                 f"the remote refuses pushes to {self._root}, where leases and queues are kept; allow them, "

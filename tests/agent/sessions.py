@@ -16,6 +16,7 @@ from runner.git.tree import WorkTree
 from runner.redact import Redactor
 from runner.routine.config import load_config
 from runner.routine.parse import parse_routine
+from runner.transcript.writer import TranscriptWriter
 from tests.support.messages_api import MessagesApi
 from tests.support.repos import routine_text
 
@@ -53,6 +54,7 @@ def run_with(
         "tools": [ECHO],
         "deadline": Deadline(300),
         "redactor": Redactor([SECRET]),
+        "transcript": TranscriptWriter(Redactor([SECRET])),
         "max_tool_calls": 100,
         "on_step": steps.append,
         "on_checkpoint": markers.append,

@@ -1,0 +1,31 @@
+"""Says where the user's private key for transcripts is."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+KEY_FILE_VARIABLE = "ROUTINE_TRANSCRIPT_KEY_FILE"
+
+
+def key_file(env: Mapping[str, str]) -> Path:
+    """Return the file that the user names, or else the one in their config folder."""
+    named = env.get(KEY_FILE_VARIABLE)
+    if not named:
+        return default_key_file(env)
+    return _home(env) / named.removeprefix("~/") if named.startswith("~/") else Path(named).absolute()
+
+
+def default_key_file(env: Mapping[str, str]) -> Path:
+    config_home = Path(env.get("XDG_CONFIG_HOME", ""))
+    folder = config_home if config_home.is_absolute() else _home(env) / ".config"
+    return folder / "routine-runner" / "transcript-key.txt"
+
+
+def ssh_key_files(env: Mapping[str, str]) -> list[Path]:
+    """Return the usual places of an SSH key, which are tried unless the user names a file."""
+    if env.get(KEY_FILE_VARIABLE):
+        return []
+    return [_home(env) / ".ssh" / name for name in ("id_ed25519", "id_rsa")]
+
+
+def _home(env: Mapping[str, str]) -> Path:
+    return Path(env["HOME"]) if env.get("HOME") else Path.home()
