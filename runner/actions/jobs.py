@@ -5,6 +5,7 @@ from typing import Any
 
 from runner.actions import setup_cache
 from runner.actions.conditions import command_condition, job_condition
+from runner.actions.form import input_fields
 from runner.actions.install import is_source_folder, requirement
 from runner.actions.needs import JOB_TOKEN, Needs
 from runner.actions.render import Expression, WorkflowJob
@@ -53,7 +54,7 @@ def routine_job(routine: Routine, config: Config, needs: Needs) -> WorkflowJob:
     return WorkflowJob(
         "run",
         f"Routine {base_name(routine.name)}",
-        on | {"workflow_dispatch": {"inputs": _INPUTS}},
+        on | {"workflow_dispatch": {"inputs": input_fields(routine.inputs) | _INPUTS}},
         minutes=job_minutes(routine, config),
         env={"ROUTINE": routine.name, **_env(needs)},
         checkout=checkout,

@@ -1,6 +1,7 @@
 """The work of a routine's job, which turns the event that started the job into a tick or a fire."""
 
 from runner.actions.context import ActionsEvent, github_client
+from runner.actions.form import entered_inputs
 from runner.actions.jobs import SPARE_MINUTES, job_minutes, spare_minutes
 from runner.actions.member_jobs import ALL_MEMBERS, MEMBER_INPUT
 from runner.clock import Deadline
@@ -13,6 +14,7 @@ from runner.occurrences.admission import NotRun, Waiting
 from runner.occurrences.fire import Fire
 from runner.project import Project
 from runner.routine.definitions import Definitions
+from runner.routine.input_filling import accept_inputs
 from runner.routine.model import Routine
 from runner.run.options import RunOptions, RunResult
 from runner.scheduler.dispatch import dispatch
@@ -45,7 +47,10 @@ def receive(project: Project, name: str, event: ActionsEvent, options: RunOption
 def _fire(project: Project, routine: Routine, event: ActionsEvent, options: RunOptions) -> TickResult:
     name = routine.name
     if event.name == "workflow_dispatch":
-        fire = Fire(name, event.occurrence, "manual", text=event.at("inputs", "text") or None)
+        inputs = accept_inputs(
+            routine, entered_inputs(routine.inputs, event.at("inputs") or {}), project.redactor
+        )
+        fire = Fire(name, event.occurrence, "manual", text=event.at("inputs", "text") or None, inputs=inputs)
     else:
         sent = GitHubEvent(event.name, event.payload, event.actor)
         reason = _reason_to_ignore(project, routine, sent)

@@ -62,6 +62,19 @@ class Expression:
         return cls(f"secrets.{name}")
 
 
+class FormText(str):
+    """Text that a workflow's form shows. Unlike other values, it may be in any script."""
+
+    @staticmethod
+    def allows(text: str) -> bool:
+        return text.isprintable() and "${{" not in text
+
+    @classmethod
+    def made_safe(cls, text: str) -> "FormText":
+        one_line = "".join(character if character.isprintable() else " " for character in text)
+        return cls(one_line.replace("${{", "$ {{"))
+
+
 # GitHub empties this folder for each job, so a machine that outlives its jobs keeps nothing in it either.
 _CACHE_FOLDER = Expression("runner.temp", "/routine-cache")
 
@@ -203,6 +216,8 @@ def yaml_value(value: Any) -> str:
         return "{" + ", ".join(f"{yaml_value(key)}: {yaml_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(yaml_value, value)) + "]"
+    if isinstance(value, FormText) and FormText.allows(value):
+        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, str) and ("${{" in value or not (value.isascii() and value.isprintable())):
         raise RunnerError(f"{value!r} cannot go into a workflow; use plain ASCII, with no expression")
     return value if isinstance(value, str) and _PLAIN.fullmatch(value) else json.dumps(value)
