@@ -27,6 +27,16 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
             temporary.replace(target)
 
 
+def write_private_file(file: Path, content: bytes, *, replace: bool = True) -> None:
+    """Write a file that no other user can read at any moment. Without `replace`, it must not exist yet."""
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _temporary_copy(file, content, None, mode=0o600) as temporary:
+        if replace:
+            temporary.replace(file)
+        else:
+            file.hardlink_to(temporary)
+
+
 def write_in_folder(folder: int, name: str, content: bytes) -> None:
     """Write a file in a folder that is given by its open descriptor. No symlink is followed."""
     with _temporary_copy(Path(name), content, folder) as temporary:
@@ -34,7 +44,7 @@ def write_in_folder(folder: int, name: str, content: bytes) -> None:
 
 
 @contextmanager
-def _temporary_copy(target: Path, content: bytes, folder: int | None) -> Iterator[Path]:
+def _temporary_copy(target: Path, content: bytes, folder: int | None, mode: int = 0o666) -> Iterator[Path]:
     """Yield a finished file beside the target, with the target's permissions.
 
     It is removed afterwards, unless it was renamed.
@@ -42,7 +52,7 @@ def _temporary_copy(target: Path, content: bytes, folder: int | None) -> Iterato
     temporary = target.parent / f".routine-{os.urandom(6).hex()}.tmp"
     try:
         try:
-            _write_new_file(temporary, target, content, folder)
+            _write_new_file(temporary, target, content, folder, mode)
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(target)) from error
         yield temporary
@@ -51,8 +61,8 @@ def _temporary_copy(target: Path, content: bytes, folder: int | None) -> Iterato
             os.unlink(temporary, dir_fd=folder)
 
 
-def _write_new_file(temporary: Path, target: Path, content: bytes, folder: int | None) -> None:
-    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+def _write_new_file(temporary: Path, target: Path, content: bytes, folder: int | None, mode: int) -> None:
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
     with os.fdopen(descriptor, "wb") as file:
         with suppress(FileNotFoundError):
             existing = os.lstat(target, dir_fd=folder)

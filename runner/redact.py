@@ -37,6 +37,7 @@ _TOKEN_SHAPES = re.compile(
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|[rs]k_(?:live|test)_[A-Za-z0-9]{16,}"
     r"|whsec_[A-Za-z0-9+/=]{20,}|npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{50,}"
     r"|(?:bot)?\d{8,10}:AA[\w-]{33}|(?<!-)eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,})"
+    r"|AGE-SECRET-KEY-(?:PQ-)?1[0-9A-Z]{58}"
     r"|https://hooks\.slack\.com/(?:services|workflows|triggers)/[\w/]{20,}"
     r"|https://discord(?:app)?\.com/api/webhooks/\d+/[\w-]{20,}"
     rf"|-----BEGIN [A-Z ]{{0,20}}PRIVATE KEY-----(?:{_KEY_GAP}[A-Za-z0-9+/=]{{32,}}+)++"

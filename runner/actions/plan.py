@@ -67,6 +67,9 @@ class FleetPlan:
     routines: list[RoutineChange]
     config: Settings
     problems: list[str]  # These are the errors in the config.
+    # These are the powers over the whole fleet that the config gives and takes.
+    gains: Access
+    loses: Access
     matrices: list[MatrixChange]
 
     @property
@@ -98,8 +101,17 @@ class _FleetVersion:
     def written_config(self) -> dict[str, Any]:
         with suppress(RunnerError):
             content = self.tree.read([CONFIG_FILE]).get(CONFIG_FILE, b"")
-            return read_json_object(content, FileReport(CONFIG_FILE))
+            written = read_json_object(content, FileReport(CONFIG_FILE))
+            # The readers are shown as access. One that is not valid may be a private key.
+            transcripts = written.pop("transcripts", None)
+            if isinstance(transcripts, dict) and "keepDays" in transcripts:
+                written["transcripts.keepDays"] = transcripts["keepDays"]
+            return written
         return {}
+
+    @property
+    def fleet_access(self) -> Access:
+        return {"transcript readers": list(self.config.transcripts.readers)}
 
     def access_of(self, routine: Routine) -> Access:
         """Return all that a routine can use or be started by in this version."""
@@ -155,6 +167,8 @@ def make_plan(
         routines=changes,
         config=_differences(old.written_config, new.written_config),
         problems=list(map(str, new.config_report.errors)),
+        gains=_subtract(new.fleet_access, old.fleet_access),
+        loses=_subtract(old.fleet_access, new.fleet_access),
         matrices=list(
             matrix_changes(changed, (old.fleet, old.config), (new.fleet, new.config), history, now)
         ),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from runner.actions.forecast import Forecast
-from runner.actions.plan import FleetPlan, RoutineChange, Settings
+from runner.actions.plan import Access, FleetPlan, RoutineChange, Settings
 from runner.actions.plan_matrices import MatrixChange
 from runner.clock import iso
 from runner.ledger.bullets import one_line
@@ -26,6 +26,8 @@ def as_json(plan: FleetPlan) -> dict[str, Any]:
         "routines": [_change_json(change) for change in plan.routines],
         "matrices": [_matrix_json(matrix) for matrix in plan.matrices],
         "config": _settings_json(plan.config),
+        "gains": plan.gains,
+        "loses": plan.loses,
         "problems": plan.problems,
     }
 
@@ -67,8 +69,10 @@ def _headline(plan: FleetPlan) -> str:
 
 def _sections(plan: FleetPlan) -> Iterator[tuple[str, Rows]]:
     """Yield the title and rows of each section. The config comes first, and then any broken routines."""
-    if plan.config or plan.problems:
-        yield CONFIG_FILE, [("problem", text) for text in plan.problems] + _setting_rows(plan.config)
+    config_rows = [("problem", text) for text in plan.problems]
+    config_rows += _access_rows(plan.gains, plan.loses) + _setting_rows(plan.config)
+    if config_rows:
+        yield CONFIG_FILE, config_rows
     matrices = {matrix.name: matrix for matrix in plan.matrices}
     for alike in _grouped(sorted(plan.routines, key=lambda change: not change.problems)):
         change = alike[0]
@@ -122,11 +126,15 @@ def _matrix_rows(matrix: MatrixChange) -> Rows:
 def _rows(change: RoutineChange) -> Rows:
     rows = [("problem", text) for text in change.problems]
     rows += _forecast_rows(_figures(change.before), _figures(change.after))
-    rows += [(f"new {kind}", ", ".join(items)) for kind, items in change.gains.items()]
-    rows += [(f"dropped {kind}", ", ".join(items)) for kind, items in change.loses.items()]
+    rows += _access_rows(change.gains, change.loses)
     rows += _setting_rows(change.settings)
     rows += [("edited", part) for part in change.edited]
     return rows
+
+
+def _access_rows(gains: Access, loses: Access) -> Rows:
+    rows = [(f"new {kind}", ", ".join(items)) for kind, items in gains.items()]
+    return rows + [(f"dropped {kind}", ", ".join(items)) for kind, items in loses.items()]
 
 
 def _forecast_rows(before: dict[str, str], after: dict[str, str]) -> Rows:

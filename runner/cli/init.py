@@ -1,14 +1,18 @@
 """`routine init` sets up a repository."""
 
 import os
+from pathlib import Path
 
 import click
 
 from runner.actions.setup import set_up
 from runner.actions.sync import apply, compare
+from runner.actions.transcript_reader import AddedReader, add_own_reader
 from runner.cli.opening import checkout_root, open_definitions
 from runner.cli.output import json_option, print_json, say
 from runner.cli.sync import say_changes, say_secrets, to_json
+from runner.errors import RunnerError
+from runner.routine.config import CONFIG_FILE
 
 
 @click.command()
@@ -17,10 +21,14 @@ from runner.cli.sync import say_changes, say_secrets, to_json
 def command(upgrade: bool, as_json: bool) -> int:
     """Set up this repository: the config, the workflows, a disabled routine and a note for agents.
 
-    It is safe to repeat, and overwrites nothing.
+    It also makes your key for reading transcripts. It is safe to repeat, and overwrites nothing.
     """
     root = checkout_root()
     paths = set_up(root, open_definitions(), os.environ, upgrade=upgrade)
+    # Whoever upgrades the workflows has not asked for the power to read every run.
+    reader = None if upgrade else _add_reader(root)
+    if reader and CONFIG_FILE not in paths:
+        paths.append(CONFIG_FILE)
     definitions = open_definitions()  # They are read again, because the set-up may have written some.
     sync = compare(definitions)
     # Without --upgrade, a workflow that exists already is not touched.
@@ -28,11 +36,15 @@ def command(upgrade: bool, as_json: bool) -> int:
     sync.changes = [change for change in sync.changes if change not in skipped]
     apply(root, sync.changes)
     if as_json:
-        print_json(to_json(sync) | {"files": paths, "install": definitions.config.install})
+        added = {"transcripts": reader._asdict() if reader else None}
+        print_json(to_json(sync) | {"files": paths, "install": definitions.config.install} | added)
         return int(sync.failed)
     for path in paths:
         say(f"wrote {path}" if (root / path).exists() else f"removed {path}")
     say_changes(sync)
+    if reader:
+        key = "a new key" if reader.is_new_key else "your key"
+        say(f"Transcripts are encrypted to {key}, {reader.key_file}. Keep a copy of it.")
     if skipped:
         say("Some workflows are out of date, and were left as they are; `routine sync` rewrites them.")
     elif not paths and not sync.changes:
@@ -40,3 +52,12 @@ def command(upgrade: bool, as_json: bool) -> int:
     say("\nNext: `routine new NAME --template morning-digest`, then commit and push.")
     say_secrets(sync)
     return int(sync.failed)
+
+
+def _add_reader(root: Path) -> AddedReader | None:
+    """Make the user a reader of transcripts. Routines run without one, so a failure is only a warning."""
+    try:
+        return add_own_reader(root, os.environ)
+    except RunnerError as error:
+        say(f"warning: you are not a reader of transcripts: {error}; then run `routine init` again", err=True)
+        return None

@@ -1,8 +1,10 @@
 """Opens the parts of the user's repository, for the commands that do not need a whole `Project`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from runner.git.remote import Unreachable
 from runner.git.repository import Repository
 from runner.ledger.ledger import Ledger
 from runner.project import Project
@@ -11,6 +13,7 @@ from runner.routine.definitions import Definitions
 
 if TYPE_CHECKING:
     from runner.outbox.channel_check import ChannelChecker
+    from runner.transcript.reading import Transcript
     from runner.views.fleet_view import FleetView
 
 
@@ -51,6 +54,15 @@ def open_last_fetched_view() -> "FleetView":
     from runner.views.fleet_view import FleetView  # This is imported late for the same reason.
 
     return FleetView.last_fetched(Project.local())
+
+
+def open_transcript(run_id: str, *, local: bool) -> "Transcript":
+    """Return a run's transcript, from where the default branch's config keeps it or from this clone."""
+    project = Project.local()
+    if not local:
+        with suppress(Unreachable):  # `load` reports that, unless this clone has the transcript.
+            project = project.with_remote_settings()
+    return project.transcripts.load(run_id, local=local)
 
 
 def open_channel_checker() -> "ChannelChecker":

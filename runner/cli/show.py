@@ -6,9 +6,12 @@ from textwrap import indent
 import click
 
 from runner.cli.completion import run_ids
-from runner.cli.opening import open_fleet_view
+from runner.cli.opening import open_fleet_view, open_transcript
 from runner.cli.output import json_option, local_option, print_json, printable
 from runner.cli.table import Cell, paint, print_painted, table
+from runner.cli.transcript_text import TranscriptText
+from runner.errors import RunnerError
+from runner.ledger.entry import month_of_run
 from runner.views.formatting import duration, facts_of, money
 from runner.views.held import Unsent, unsent_of
 from runner.views.run import CheckResult, Run, TimelineStep
@@ -17,13 +20,19 @@ from runner.views.runs import find_run
 
 @click.command("show")
 @click.argument("run_id", shell_complete=run_ids)
+@click.option("--transcript", is_flag=True, help="Show all that it was given, said and did.")
+@click.option("--full", is_flag=True, help="With --transcript: fold no long text.")
 @local_option
 @json_option
-def command(run_id: str, local: bool, as_json: bool) -> int:
+def command(run_id: str, transcript: bool, full: bool, local: bool, as_json: bool) -> int:
     """Show one run: why it has its status, its response, the classifier's verdict and its timeline.
 
     A routine's name in place of RUN_ID shows its newest run.
     """
+    if transcript:
+        return _show_transcript(run_id.strip(), full=full, local=local, as_json=as_json)
+    if full:
+        raise click.UsageError("--full goes with --transcript")
     view = open_fleet_view(local=local)
     run = find_run(view, run_id)
     held = view.held_runs.get(run.entry.run_id or "") if isinstance(run, Run) else None
@@ -37,6 +46,24 @@ def command(run_id: str, local: bool, as_json: bool) -> int:
         title = f"{paint(run.state.upper(), run.tone)}  {paint(run.routine, 'strong')}"
         print_painted(f"{title}  {paint(run.occurrence.run_id, 'quiet')}", f"  {paint(run.progress)}")
     return 0
+
+
+def _show_transcript(id_or_name: str, *, full: bool, local: bool, as_json: bool) -> int:
+    run_id = id_or_name if month_of_run(id_or_name) else _newest_run_id(id_or_name, local=local)
+    transcript = open_transcript(run_id, local=local)
+    if as_json:
+        print_json({"ok": True, "run_id": run_id, "events": transcript.events})
+    else:
+        print_painted(*TranscriptText(full=full).lines(transcript))
+    return 0
+
+
+def _newest_run_id(name: str, *, local: bool) -> str:
+    run = find_run(open_fleet_view(local=local), name)
+    run_id = run.entry.run_id if isinstance(run, Run) else run.occurrence.run_id
+    if not (run_id and month_of_run(run_id)):
+        raise RunnerError(f"that run of {name} was reported from outside, so it has no transcript")
+    return run_id
 
 
 def _lines(run: Run) -> Iterator[str]:

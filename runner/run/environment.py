@@ -37,6 +37,7 @@ from runner.sandbox.limits import ResourceLimits
 from runner.sandbox.shell import Sandbox
 from runner.sandbox.time_zone import tz_value
 from runner.temporary import temporary_folder
+from runner.transcript.key_file import own_key_files
 
 
 class Shells:
@@ -69,7 +70,7 @@ class Shells:
             network=network,
             isolated=isolated,
             read_only=checkout.read_only,
-            hidden=[repository.root, repository.git_dir, cache_folder(self.env)],
+            hidden=[repository.root, repository.git_dir, cache_folder(self.env), *own_key_files(self.env)],
             home=checkout.home,
             git_secrets=self._remote.secrets() if secrets else (),
             on_refusal=partial(self._timeline.note, "network", ok=False),

@@ -75,7 +75,7 @@ def is_system_certificate(path: Path) -> bool:
 def visible_mounts(search_path: str, private: Sequence[Path], toolchains: Iterable[Path] = ()) -> list[Mount]:
     """Return the mounts for the system, the programs on PATH and the paths of `toolchains`.
 
-    Any `private` folder among them is made empty.
+    Any `private` folder among them is made empty, and any such file unreadable.
     """
     installed = list(_installations(search_path, private))
     # JAVA_HOME may lead through /etc/alternatives, which is shown already and cannot be mounted on.
@@ -86,12 +86,16 @@ def visible_mounts(search_path: str, private: Sequence[Path], toolchains: Iterab
         path for path in private if path not in shown and _is_within(path, shown) and _is_readable(path)
     ]
     mounts = system_mounts()
-    mounts += [Mount(path, "--tmpfs") for path in covered]
+    mounts += map(_cover, covered)
     for path in sorted(programs):
         is_shown_by_another = _is_within(path, (other for other in shown if other != path))
         if _is_within(path, covered) or not is_shown_by_another:
             mounts.append(read_only(path))
     return mounts
+
+
+def _cover(path: Path) -> Mount:
+    return Mount(path, "--tmpfs") if path.is_dir() else Mount(path, "--ro-bind", os.devnull)
 
 
 def _installations(search_path: str, private: Sequence[Path]) -> Iterator[Path]:

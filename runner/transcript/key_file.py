@@ -1,5 +1,6 @@
 """Says where the user's private key for transcripts is."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -20,6 +21,11 @@ def default_key_file(env: Mapping[str, str]) -> Path:
     return folder / "routine-runner" / "transcript-key.txt"
 
 
+def own_key_files(env: Mapping[str, str]) -> list[Path]:
+    """Return the key files that exist, which no sandbox may show."""
+    return [path for path in {key_file(env), default_key_file(env)} if os.path.exists(path)]  # noqa: PTH110
+
+
 def ssh_key_files(env: Mapping[str, str]) -> list[Path]:
     """Return the usual places of an SSH key, which are tried unless the user names a file."""
     if env.get(KEY_FILE_VARIABLE):
@@ -28,4 +34,4 @@ def ssh_key_files(env: Mapping[str, str]) -> list[Path]:
 
 
 def _home(env: Mapping[str, str]) -> Path:
-    return Path(env["HOME"]) if env.get("HOME") else Path.home()
+    return Path(env.get("HOME") or os.path.expanduser("~"))  # noqa: PTH111

@@ -1,11 +1,13 @@
 """Encrypts transcripts to their readers with age, and finds the user's keys to decrypt them."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyrage
 
+from runner.atomic import write_private_file
 from runner.errors import RunnerError
 from runner.text import decode_file
 from runner.transcript.key_file import KEY_FILE_VARIABLE, key_file, ssh_key_files
@@ -57,6 +59,48 @@ def decrypt(content: bytes, readers: Sequence[str], env: Mapping[str, str], wher
         f"Set {KEY_FILE_VARIABLE} to the file that holds one",
     ]
     raise KeyNeeded("\n".join(lines))
+
+
+def is_among(readers: Sequence[str], env: Mapping[str, str]) -> bool:
+    """Return whether the user has the private key of one of the readers."""
+    try:
+        decrypt(encrypt(b"", readers), readers, env, where="")
+    except KeyNeeded:
+        return False
+    return True
+
+
+def make_key(path: Path) -> bool:
+    """Write a new key as `age-keygen` does, unless something is at the path. Return whether it wrote one."""
+    if os.path.lexists(path):
+        return False
+    identity = pyrage.x25519.Identity.generate()
+    content = f"# public key: {identity.to_public()}\n{identity}\n"
+    try:
+        write_private_file(path, content.encode(), replace=False)
+    except OSError as error:
+        if os.path.lexists(path):  # Another process has just made one.
+            return False
+        raise RunnerError(
+            f"cannot write {path}: {error.strerror}; set {KEY_FILE_VARIABLE} to another place"
+        ) from None
+    return True
+
+
+def public_half(path: Path) -> str:
+    """Return the public key for a private key's file. That of an SSH key is in the .pub file beside it."""
+    identity = read_identities(path)[0]
+    if isinstance(identity, pyrage.x25519.Identity):
+        return str(identity.to_public())
+    public_file = path.with_name(f"{path.name}.pub")
+    try:
+        reader = decode_file(public_file.read_bytes()).strip()
+        pyrage.decrypt(encrypt(b"", [reader]), [identity])
+    except (OSError, ValueError, pyrage.DecryptError):
+        raise RunnerError(
+            f"{public_file} does not hold the public half of {path}; write it with `ssh-keygen -y -f {path}`"
+        ) from None
+    return reader
 
 
 def read_identities(path: Path) -> list[Any]:

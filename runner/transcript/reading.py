@@ -11,6 +11,15 @@ from runner.transcript.writer import GZIP, MAX_PLAIN_BYTES, VERSION
 
 Event = Mapping[str, Any]
 
+# Anyone who can push can write a transcript, so the fields that readers compute with are checked.
+_FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(("kind", "run_id", "routine", "for", "tool", "result", "stop_reason"), str),
+    **dict.fromkeys(("at_s", "cost_usd"), (int, float)),
+    **dict.fromkeys(("tools", "bullets", "reasons", "files", "calls"), list),
+    **dict.fromkeys(("input", "inputs", "usage"), dict),
+    "text": (str, type(None)),
+}
+
 
 class DamagedTranscript(RunnerError):
     """A transcript's bytes are not what was written."""
@@ -57,11 +66,19 @@ def parse(compressed: bytes, where: str) -> list[Event]:
         events = [json.loads(line) for line in plain.splitlines()]
     except (ValueError, RecursionError):
         raise DamagedTranscript(where, "a line is not JSON") from None
-    if not all(isinstance(event, dict) and isinstance(event.get("kind"), str) for event in events):
-        raise DamagedTranscript(where, "a line has no `kind`")
     match events:
         case [{"kind": "run", "v": int(version)}, *_] if version > VERSION:
             raise RunnerError(f"{where} was written by a newer routine-runner; upgrade this one")
         case [{"kind": "run", "v": int(), "run_id": str(), "routine": str()}, *_]:
+            if not all(map(_is_event, events)):
+                raise DamagedTranscript(where, "a line is not an event")
             return events
     raise DamagedTranscript(where, "its first line does not describe a run")
+
+
+def _is_event(value: Any) -> bool:
+    if not (isinstance(value, dict) and "kind" in value):
+        return False
+    if not all(isinstance(value[name], kind) for name, kind in _FIELD_TYPES.items() if name in value):
+        return False
+    return all(isinstance(count, int) for count in value.get("usage", {}).values())

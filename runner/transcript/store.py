@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from runner.atomic import write_private_file
 from runner.clock import Clock
 from runner.errors import RunnerError
 from runner.git.remote import Remote, Unreachable
@@ -64,13 +65,16 @@ class TranscriptStore:
         self._env = env
         self._clock = clock
 
+    @property
+    def has_readers(self) -> bool:
+        return bool(self._readers)
+
     def keep(self, name: str, compressed: bytes) -> SealedTranscript:
         """Encrypt a transcript if it has readers, and write it in this clone if the disk will take it."""
         content = keys.encrypt(compressed, self._readers) if self._readers else compressed
         sealed = SealedTranscript(name, content, self._readers)
         with suppress(OSError):
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            _write_private(self._path(sealed), content)
+            write_private_file(self._path(sealed), content)
         return sealed
 
     def unsent(self, run_id: str) -> list[SealedTranscript]:
@@ -107,7 +111,7 @@ class TranscriptStore:
         tx.optional.prefixes_to_delete += [self._prefix + start for start in starts_before(oldest_kept)]
         with suppress(OSError):
             for name in os.listdir(self._folder):  # noqa: PTH208
-                if name < oldest_kept:
+                if _NAME.match(name) and name < oldest_kept:
                     (self._folder / name).unlink(missing_ok=True)
 
     def load(self, run_id: str, *, local: bool = False) -> Transcript:
@@ -190,14 +194,3 @@ def starts_before(limit: str) -> list[str]:
 def _is_of_run(name: str, run_id: str) -> bool:
     parts = _NAME.fullmatch(name)
     return parts is not None and parts["run_id"] == run_id
-
-
-def _write_private(path: Path, content: bytes) -> None:
-    """Write a file whole or not at all. It is never readable by another user, even for a moment."""
-    draft = path.with_name(f"{path.name.partition(_PLAIN)[0]}.draft")
-    try:
-        draft.touch(mode=0o600)
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

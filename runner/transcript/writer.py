@@ -95,7 +95,8 @@ class TranscriptWriter:
 
 
 def _encode(event: Mapping[str, Any]) -> bytes:
-    return json.dumps(event, ensure_ascii=False).encode(errors="replace") + b"\n"
+    # Half of a surrogate pair has no UTF-8, and its backslash escape is JSON's own.
+    return json.dumps(event, ensure_ascii=False, default=str).encode(errors="backslashreplace") + b"\n"
 
 
 def _fire_fits(line: bytes) -> bool:

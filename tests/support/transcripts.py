@@ -1,8 +1,16 @@
 """Keys for reading transcripts, and a way to load one as a command would."""
 
+from pathlib import Path
+
 import pyrage
 
 from runner.project import Project
+
+REFS = "refs/routines/transcripts/"
+
+
+def key_file_of(clone):
+    return Path(clone.env["HOME"], ".config/routine-runner/transcript-key.txt")
 
 
 def new_key(path):
@@ -15,7 +23,7 @@ def new_key(path):
 
 def add_reader(repo, **settings):
     """Give the clone's user a key in the usual place, and configure it as the only reader."""
-    reader = new_key(repo.path.parent / "home/.config/routine-runner/transcript-key.txt")
+    reader = new_key(key_file_of(repo))
     repo.configure(transcripts={"readers": [reader]}, **settings)
     return reader
 

@@ -8,9 +8,7 @@ import pytest
 from runner.transcript.store import NoTranscript
 from tests.support.messages_api import MessagesApi, finish, say, use
 from tests.support.repos import GREEN_COMMAND
-from tests.support.transcripts import add_reader, load_transcript
-
-REFS = "refs/routines/transcripts/"
+from tests.support.transcripts import REFS, add_reader, load_transcript
 
 
 def last_run_id(origin):
