@@ -18,7 +18,7 @@ def routine_names(context: click.Context, parameter: click.Parameter, typed: str
     with suppress(RunnerError, OSError):
         definitions = open_definitions()
         listed = [entry.name for entry in definitions.config.listed]
-        descriptions = dict.fromkeys([*definitions.fleet.broken, *listed], "")
+        descriptions = dict.fromkeys([*definitions.fleet.broken, *definitions.fleet.matrices, *listed], "")
         for name, routine in definitions.fleet.routines.items():
             descriptions[name] = routine.description or ""
         return _matching(sorted(descriptions.items()), typed)

@@ -20,6 +20,7 @@ from runner.outbox import service as outbox
 from runner.outbox.deciding import MAX_DECISION_REASON_LENGTH, DecidedRun, Decision
 from runner.outbox.landed_runs import first_trouble
 from runner.project import Project
+from runner.renames import base_name
 from runner.schedule.zones import zone_of
 from runner.state.reminders import UNATTACHED, Reminder
 
@@ -82,7 +83,7 @@ def _report_decision(decided: DecidedRun, as_json: bool, *, is_ok: bool, message
 @click.option("--reason", help="Shown wherever the pause is.")
 @json_option
 def pause_command(name: str, reason: str | None, as_json: bool) -> int:
-    """Stop a routine from firing, at once and on every machine.
+    """Stop a routine, or all the members of a matrix, from firing, at once and on every machine.
 
     Queued fires are recorded as skipped. A run that is under way carries on.
     """
@@ -157,7 +158,7 @@ def remind_command(
         return _show_reminder("Cancelled", reminders.cancel_reminder(project, cancel), [], as_json)
     if when is None:
         return _show_reminders(
-            reminders.list_reminders(project, lambda name: routine in (None, name)), as_json
+            reminders.list_reminders(project, lambda name: routine in (None, name, base_name(name))), as_json
         )
     draft = reminders.draft_reminder(
         project, when, " ".join(text), routine=routine, channel=channel, timezone=timezone, times=times

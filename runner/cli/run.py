@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import click
 
@@ -21,13 +22,22 @@ from runner.process import stop_on_signals
 from runner.project import Project
 from runner.routine.github_field import check_run_without_event
 from runner.routine.input_filling import accept_inputs
+from runner.routine.member_choice import choose_members
 from runner.routine.model import Routine
 from runner.run.options import PreflightRed, RunOptions, RunResult
 from runner.run.run import alert_unsaved, dry_run, warm_up
+from runner.run.trust import refuse_one_spec_for_many
 from runner.scheduler.dispatch import dispatch
 from runner.state.store import Refused
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+class _Shown(NamedTuple):
+    """What one run comes to. Its text has been printed, and `document` is what `--json` prints."""
+
+    exit_code: int
+    document: dict[str, Any]
 
 
 @click.command()
@@ -53,38 +63,83 @@ def command(
 ) -> int:
     """Run a routine now, as your checkout has it.
 
+    The name of a matrix runs its members in turn, or those that --input chooses.
+
     Exit 0: green or amber, and saved on the remote. 1: red, or not saved. 2: could not start.
     """
     _check_recording_options(record, rehearse)
     project = Project.local()
-    routine = project.fleet.get(name)
+    routines = choose_members(project.fleet.select(name), inputs)
+    if record and len(routines) > 1:
+        raise RunnerError(f"--record saves one run; name a member, such as {routines[0].name}")
+    refuse_one_spec_for_many(routines, text, project.config)
     if not payload:
-        check_run_without_event(routine)
+        check_run_without_event(routines[0])
     if no_gate:
-        routine = replace(routine, gate=None)
-    fire = Fire.manual(
-        routine.name,
-        text,
-        read_payload(payload) if payload else None,
-        accept_inputs(routine, inputs, project.redactor),
-    )
-    dry = dry or bool(rehearse)
+        routines = [replace(routine, gate=None) for routine in routines]
+    event = read_payload(payload) if payload else None
+    fires = [
+        Fire.manual(routine.name, text, event, accept_inputs(routine, inputs, project.redactor))
+        for routine in routines
+    ]
+    shown: dict[str, _Shown] = {}
     with stop_on_signals() as stop:
         options = RunOptions(
             stop=stop, progress=lambda line: say(line, err=True), record=record, rehearse=rehearse
         )
-        warm_up(routine, options)
-        try:
-            project = _with_remote_settings(project, dry=dry)
-            start = dry_run if dry else dispatch
-            result = start(project, routine, fire, options)
-        except (Unreachable, Refused) as error:
-            return _show_unwritable(project, routine, error, as_json)
-        if isinstance(result, RunResult):
-            _update_checkout(project, result)
-            drift_notes = [] if dry or stop.ended else _drift_notes(project)
-            return _show(result, drift_notes, dry=dry, as_json=as_json)
-    return _show_not_run(routine.name, result, as_json)
+        for routine, fire in zip(routines, fires, strict=True):
+            if shown and stop.ended:
+                break
+            is_last = routine is routines[-1]
+            shown[routine.name] = _run(
+                project, routine, fire, options, dry=dry or bool(rehearse), is_last=is_last, as_json=as_json
+            )
+    if name in project.fleet.matrices:
+        return _show_matrix(name, routines, shown, as_json)
+    if as_json:
+        print_json(shown[name].document)
+    return shown[name].exit_code
+
+
+def _run(
+    project: Project,
+    routine: Routine,
+    fire: Fire,
+    options: RunOptions,
+    *,
+    dry: bool,
+    is_last: bool,
+    as_json: bool,
+) -> _Shown:
+    """Run one routine and show the result. The fleet's drift is looked at only after the last run."""
+    warm_up(routine, options)
+    try:
+        project = _with_remote_settings(project, dry=dry)
+        start = dry_run if dry else dispatch
+        result = start(project, routine, fire, options)
+    except (Unreachable, Refused) as error:
+        return _show_unwritable(project, routine, error)
+    if not isinstance(result, RunResult):
+        return _show_not_run(routine.name, result, as_json)
+    _update_checkout(project, result)
+    drift_notes = _drift_notes(project) if is_last and not (dry or options.stop.ended) else []
+    return _show(result, drift_notes, dry=dry, as_json=as_json)
+
+
+def _show_matrix(name: str, members: list[Routine], shown: dict[str, _Shown], as_json: bool) -> int:
+    """Sum up the runs of a matrix's members, and return the worst exit code."""
+    failed = [member for member, one in shown.items() if one.exit_code]
+    not_started = [member.name for member in members if member.name not in shown]
+    exit_code = max(int(bool(not_started)), *(one.exit_code for one in shown.values()))
+    if as_json:
+        documents = [one.document for one in shown.values()]
+        print_json({"ok": not exit_code, "routine": name, "members": documents, "not_started": not_started})
+        return exit_code
+    say(f"{name}: {len(shown) - len(failed)} of {len(members)} members succeeded.")
+    for label, names in (("Failed", failed), ("Not started", not_started)):
+        if names:
+            say(f"{label}: {', '.join(names)}")
+    return exit_code
 
 
 def _with_remote_settings(project: Project, *, dry: bool) -> Project:
@@ -125,37 +180,34 @@ def _update_checkout(project: Project, result: RunResult) -> None:
             fast_forward(repository, commit)
 
 
-def _show(result: RunResult, drift_notes: list[str], *, dry: bool, as_json: bool) -> int:
+def _show(result: RunResult, drift_notes: list[str], *, dry: bool, as_json: bool) -> _Shown:
     if result.exit_code == 2:
         say(str(PreflightRed(list(result.problems))), err=True)
     copies = copy_out(result.files)
-    if as_json:
-        print_json({**run_as_json(result), "dry_run": dry, "copies": copies, "drift": drift_notes})
-    else:
+    if not as_json:
         lines = describe_run(result, dry=dry)
         lines += [f"It wrote: {copy}" for copy in copies]
         lines += [f"drift: {note}" for note in drift_notes]
         say("\n".join(lines))
-    return result.exit_code
+    return _Shown(
+        result.exit_code, {**run_as_json(result), "dry_run": dry, "copies": copies, "drift": drift_notes}
+    )
 
 
-def _show_unwritable(project: Project, routine: Routine, error: RunnerError, as_json: bool) -> int:
+def _show_unwritable(project: Project, routine: Routine, error: RunnerError) -> _Shown:
     red = PreflightRed(project.ledger.preflight() or [str(error)])
     say("\n".join([str(red), *alert_unsaved(project, routine, red.problems)]), err=True)
-    if as_json:
-        print_json({"ok": False, "routine": routine.name, "saved": None, "problems": red.problems})
-    return red.exit_code
+    return _Shown(
+        red.exit_code, {"ok": False, "routine": routine.name, "saved": None, "problems": red.problems}
+    )
 
 
-def _show_not_run(name: str, result: Waiting | NotRun, as_json: bool) -> int:
+def _show_not_run(name: str, result: Waiting | NotRun, as_json: bool) -> _Shown:
     outcome = result.outcome if isinstance(result, NotRun) else "waiting"
-    if as_json:
-        print_json({"ok": False, "routine": name, "outcome": outcome, "reason": result.reason})
-    else:
+    if not as_json:
         say(f"{name} did not run ({outcome}): {result.reason}", err=True)
-    if isinstance(result, NotRun) and result.exit_code:
-        return result.exit_code
-    return 2
+    exit_code = result.exit_code if isinstance(result, NotRun) and result.exit_code else 2
+    return _Shown(exit_code, {"ok": False, "routine": name, "outcome": outcome, "reason": result.reason})
 
 
 def _drift_notes(project: Project) -> list[str]:

@@ -17,6 +17,7 @@ from runner.clock import Deadline
 from runner.errors import RunnerError, needs_extra
 from runner.occurrences.fire import Fire
 from runner.project import Project
+from runner.routine.member_choice import choose_members
 from runner.server.client import fire, record
 from runner.server.context import Settings, open_context
 from runner.temporal import require_extra
@@ -133,31 +134,37 @@ def fire_command(
     Exit 0: it started. 1: it was refused, its fate is unknown, or the line was not saved.
     """
     project = Project.local()
-    routine = project.fleet.get(name)
+    routines = choose_members(project.fleet.select(name), inputs)
+    base_url = url or project.config.fire_url
+    if routines[0].matrix and not base_url:
+        raise RunnerError("Anthropic's endpoint knows no matrix; give the --url of a `routine serve`")
+    if name not in project.fleet.matrices:
+        inputs = {**inputs, **routines[0].matrix}  # The members share an id, so these values choose the one.
     fired = fire(
-        routine,
+        routines[0],
         project.env,
         project.redactor,
-        base_url=url or project.config.fire_url,
-        text=Fire.manual(routine.name, text).text,
+        base_url=base_url,
+        text=Fire.manual(name, text).text,
         inputs=inputs,
         key=key,
     )
-    receipt = record(project.ledger, routine, fired, project.clock())
+    receipts = [record(project.ledger, routine, fired, project.clock()) for routine in routines]
+    receipt = next((one for one in receipts if one.where != "landed"), receipts[0])
     started = fired.fate == "started"
     problems = []
     if receipt.where != "landed":
         problems += [f"Its line is {receipt.where}; do not fire again for that.", *receipt.notes]
     if not started:
         problems.append(
-            f"It is not known whether {routine.name} started: {fired.detail}. Look before you fire again; "
+            f"It is not known whether {name} started: {fired.detail}. Look before you fire again; "
             f"with `routine serve`, it is safe to repeat with --idempotency-key {fired.key}"
         )
     if as_json:
         print_json(
             {
                 "ok": not problems,
-                "routine": routine.name,
+                "routine": name,
                 "fate": fired.fate,
                 "saved": receipt.where,
                 "session_id": fired.detail if started else None,
@@ -167,7 +174,7 @@ def fire_command(
             }
         )
     elif started:
-        say(f"Fired {routine.name}: {fired.session_url or fired.detail}")
+        say(f"Fired {name}: {fired.session_url or fired.detail}")
     for problem in problems:
         say(problem, err=True)
     return int(bool(problems))

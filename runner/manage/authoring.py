@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from runner.errors import Failed, RunnerError
 from runner.manage.edits import edited
+from runner.renames import base_name, member_part
 from runner.routine.actions_field import ActionsSettings
 from runner.routine.definitions import Definitions
 from runner.routine.edit import with_fields
@@ -51,7 +52,7 @@ def draft_change(
     definitions: Definitions, name: str, fields: Mapping[str, Any], instruction: str | None
 ) -> RoutineDraft:
     """Draft a change to a routine. Each of `fields` replaces that field whole, and None removes it."""
-    path = path_of(definitions, name)
+    path = path_to_edit(definitions, name)
     before = definitions.tree.read([path])[path]
     return _checked(definitions, name, path, with_fields(path, before, fields, instruction), before)
 
@@ -59,7 +60,17 @@ def draft_change(
 def path_of(definitions: Definitions, name: str) -> str:
     """Return the path of a routine's file, even if the routine is not valid."""
     problems = definitions.fleet.broken.get(name)
-    return problems[0].path if problems else definitions.fleet.get(name).path
+    return problems[0].path if problems else definitions.fleet.select(name)[0].path
+
+
+def path_to_edit(definitions: Definitions, name: str) -> str:
+    """Return the path of a routine's file. A matrix's member is refused, as the others share its file."""
+    path = path_of(definitions, name)
+    # A broken file may be listed under a name with a dot.
+    if member_part(name) and name not in list(definitions.fleet.broken):
+        remedy = f"name {base_name(name)} to change them all, or edit `matrix` in {path}"
+        raise RunnerError(f"{name} shares its file with the other members of its matrix; {remedy}")
+    return path
 
 
 def _checked(
@@ -71,7 +82,7 @@ def _checked(
     errors = [str(problem) for problem in problems if problem.severity == "error"]
     if errors:
         raise Failed("\n".join(["nothing was changed, since the routine would not be valid:", *errors]))
-    routine = after.fleet.routines.get(name)
+    routine = after.fleet.routines.get(after.fleet.with_members([name])[-1])
     if routine is None or routine.path != path:
         raise RunnerError("the field `name` cannot rename a routine; `routine move` does that")
     # `actions` chooses a machine and runs code on it, in a job that can push. So no model may write it.

@@ -11,6 +11,7 @@ from runner.clock import iso
 from runner.errors import RunnerError
 from runner.ledger.entry import Entry
 from runner.manage.authoring import path_of
+from runner.renames import base_name
 from runner.routine.definitions import Definitions
 from runner.routine.problems import did_you_mean
 from runner.routine.summary import summarise, what_fires
@@ -30,8 +31,8 @@ _MAX_FIRES_SHOWN = 100
 def declared(view: FleetView, name: str) -> str:
     """Return the name if such a routine has a file. One that the view hides is reported as unknown."""
     fleet = view.definitions.fleet
-    known = list(filter(view.sees, (*fleet.routines, *fleet.broken)))
-    if name not in known:
+    known = list(filter(view.sees, (*fleet.routines, *fleet.matrices, *fleet.broken)))
+    if not (view.sees(name) and fleet.knows(name)):
         raise RunnerError(f"there is no routine named {name}{did_you_mean(name, known)}")
     return name
 
@@ -48,8 +49,10 @@ def routine(view: FleetView, name: str) -> dict[str, Any]:
     parsed = definitions.fleet.routines.get(name)
     state = view.states.get(name)
     settings = summarise(parsed, view.now) if parsed else {"name": name, "path": path}
+    members = definitions.fleet.matrices.get(name)
     return {
         **settings,
+        **({"members": list(members)} if members else {}),
         "problems": list(map(str, definitions.fleet.broken.get(name, ()))),
         "paused": bool(state and state.paused),
         "tripped": bool(state and parsed and state.is_tripped(parsed.fingerprint)),
@@ -65,7 +68,9 @@ def runs(
     if not 0 < limit <= MAX_RUNS:
         raise RunnerError(f"`limit` must be from 1 to {MAX_RUNS}")
     ended = list_runs(view, name, status="red" if failed else None, limit=limit)
-    unfinished = (run.to_json() for run in unfinished_runs(view) if name in (None, run.routine))
+    unfinished = (
+        run.to_json() for run in unfinished_runs(view) if name in (None, run.routine, base_name(run.routine))
+    )
     return {"runs": list(map(_brief, ended)), "unfinished": list(islice(unfinished, limit))}
 
 

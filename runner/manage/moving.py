@@ -5,6 +5,7 @@ first of them, and the ledger is read under all of them, so the move takes effec
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from runner.errors import Failed, RunnerError
@@ -12,10 +13,10 @@ from runner.git.remote import Remote
 from runner.git.repository import Repository
 from runner.git.tree import CommitTree, Tree
 from runner.ledger.ledger import Ledger
-from runner.manage.authoring import path_of
+from runner.manage.authoring import path_to_edit
 from runner.manage.edits import Edits, edited
-from runner.occurrences.model import RoutineState, read_state
-from runner.renames import Renames, workspace_of
+from runner.occurrences.model import RoutineState, names_with_state, read_state
+from runner.renames import Renames, base_name, workspace_of
 from runner.routine.config import CONFIG_FILE
 from runner.routine.definitions import Definitions
 from runner.routine.edit import with_fields, with_setting
@@ -26,7 +27,7 @@ from runner.routine.model import Routine
 from runner.routine.parse import parse_routine
 from runner.routine.problems import FileReport, decode
 from runner.routine.scaffold import new_routine_path
-from runner.state.store import Store
+from runner.state.store import Store, Transaction
 
 
 class PlannedEdits(NamedTuple):
@@ -79,7 +80,7 @@ def plan_delete(
     definitions: Definitions, name: str, *, repository: Repository, force: bool = False
 ) -> PlannedEdits:
     """Plan a deletion. Without `force`, a file with uncommitted text is refused."""
-    path = path_of(definitions, name)
+    path = path_to_edit(definitions, name)
     if not (force or _is_fully_committed(repository, definitions.tree, path)):
         raise RunnerError(f"{path} has text that no commit holds; commit it first, or add --force to lose it")
     notes = list(_lost_escalations(definitions, edited(definitions, {path: None})))
@@ -91,11 +92,14 @@ def plan_delete(
 
 
 def _movable(definitions: Definitions, name: str) -> Routine:
-    """Return the routine, even one that only lacks grants, since a move may be what mends it."""
-    path = path_of(definitions, name)
-    routine = parse_routine(path, definitions.tree.read([path]).get(path, b""), definitions.config).routine
-    if routine and routine.name == name == definitions.storage.names.current(name):
-        return routine
+    """Return the routine, even one that only lacks grants, since a move may be what mends it.
+
+    A matrix is given as its first member, under the matrix's own name.
+    """
+    path = path_to_edit(definitions, name)
+    parsed = parse_routine(path, definitions.tree.read([path]).get(path, b""), definitions.config)
+    if parsed.routine and parsed.name == name == definitions.storage.names.current(name):
+        return replace(parsed.routine, name=name)
     return definitions.fleet.get(name)
 
 
@@ -106,7 +110,7 @@ def _free_path(definitions: Definitions, routine: Routine, new_name: str) -> str
         raise RunnerError(
             "names that differ only in letter case are one file on many systems; choose another"
         )
-    if new_name in names.former and new_name not in (*definitions.fleet.routines, *definitions.fleet.broken):
+    if new_name in names.former and not definitions.fleet.knows(new_name):
         remedy = f"choose another name, or take it out of formerNames in {CONFIG_FILE}"
         raise RunnerError(f"{new_name} keeps the history of a routine that was moved and deleted; {remedy}")
     config = definitions.config
@@ -125,21 +129,24 @@ def _has_history(
     snapshot = remote.snapshot()
     default_branch = CommitTree(remote.repository, remote.fetch_default_branch(snapshot))
     pushed = Definitions(default_branch, definitions.config_path).fleet
-    pushed_names = {*pushed.routines, *pushed.broken}
     names = definitions.storage.names
     view = store.view(snapshot)
-    if names.current(new_name) != routine.name:
-        other = read_state(view, new_name)
-        if other.leases or other.queue or new_name in pushed_names:
-            remedy = "push its deletion and let a tick pass, or choose another name"
-            raise RunnerError(f"the remote still has another routine named {new_name}; {remedy}")
+    is_own_name = names.current(new_name) == routine.name
+    if not is_own_name and (pushed.knows(new_name) or any(one.is_busy for one in _states_of(view, new_name))):
+        remedy = "push its deletion and let a tick pass, or choose another name"
+        raise RunnerError(f"the remote still has another routine named {new_name}; {remedy}")
     return bool(
         routine.name in names.former
-        or routine.name in pushed_names
+        or pushed.knows(routine.name)
         or _is_in_head(remote.repository, routine.path)
-        or read_state(view, routine.name) != RoutineState()
-        or next(ledger.reader(snapshot).newest_first(routine.name), None)
+        or any(state != RoutineState() for state in _states_of(view, routine.name))
+        or routine.name in map(base_name, ledger.reader(snapshot).routines())
     )
+
+
+def _states_of(view: Transaction, name: str) -> list[RoutineState]:
+    """Return the stored state of a routine, or of each member of a matrix."""
+    return [read_state(view, other) for other in names_with_state(view) if base_name(other) == name]
 
 
 def _config_after(definitions: Definitions, name: str, new_name: str) -> bytes:
@@ -154,17 +161,19 @@ def _side_effects(routine: Routine, new_name: str, content: bytes) -> Iterator[s
     """Yield a note for each thing that does not move with the routine."""
     if f"reports/{routine.name}/".encode() in content:
         yield f"Its file names reports/{routine.name}/, which stays, and which it may still write to."
-    if "Memory" in routine.tools and workspace_of(new_name) != routine.workspace:
+    if "Memory" in routine.tools and not routine.matrix and workspace_of(new_name) != routine.workspace:
         yield "Its notes stay with the workspace that it leaves."
 
 
 def _lost_escalations(before: Definitions, after: Definitions) -> Iterator[str]:
     """Yield a note for each routine that can no longer reach the routine that it escalates to."""
+    noted_files = set()
     for name, routine in before.fleet.routines.items():
         later = after.fleet.routines.get(after.storage.names.current(name))
         if later is None or not escalation_target(routine, before.config, before.fleet.routines):
             continue
-        if not escalation_target(later, after.config, after.fleet.routines):
+        if later.path not in noted_files and not escalation_target(later, after.config, after.fleet.routines):
+            noted_files.add(later.path)
             yield f"{later.name} can no longer escalate to {later.escalates_to}; `delivery` is told instead."
 
 

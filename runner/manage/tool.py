@@ -152,8 +152,8 @@ class Routines:
             raise ToolFailed(TOO_DEEP)
         text = stored_text(project.redactor, arguments.get("text", "")) or None
         inputs = dict(arguments.get("inputs", {}))
-        if name in project.fleet.routines:  # `queue_fire` says why a broken one will not run.
-            inputs = accept_inputs(project.fleet.routines[name], inputs, project.redactor)
+        if name not in project.fleet.broken:  # `queue_fire` says why a broken one will not run.
+            inputs = accept_inputs(project.fleet.get(name), inputs, project.redactor)
         request = json.dumps([name, text, inputs], sort_keys=True)
         earlier = self._fired.get(request)
         if earlier:

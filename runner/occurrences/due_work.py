@@ -62,7 +62,8 @@ def find_due_work(
             fleet.get(name, pushed=True)
 
     chosen = sorted(names or {*fleet.routines, *fleet.broken, *states})
-    problems = [str(problem) for name in chosen for problem in fleet.broken.get(name, ())]
+    # The members of a broken matrix all have the same problems.
+    problems = list(dict.fromkeys(str(problem) for name in chosen for problem in fleet.broken.get(name, ())))
     names_with_work = set(reminders)
     maybe_due: dict[str, RoutineState] = {}
     blank_state = RoutineState()

@@ -112,6 +112,10 @@ def load_fleet(tree: Tree, config: Config, only: Collection[str] | None = None) 
         routines.update((routine.name, routine) for routine in parsed.routines)
         if parsed.members:
             matrices[parsed.name] = tuple(member.name for member in parsed.members)
+    # A file such as report.acme.md has a name that is not allowed, and must not stop the member of that name.
+    for name in broken.keys() & routines.keys():
+        errors = broken.pop(name)
+        broken[errors[0].path] = errors
     return Fleet(routines, BrokenFiles(broken), config.storage.names, matrices)
 
 

@@ -7,7 +7,7 @@ is a unique value, which is marked as used so that no other run accepts the same
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -189,6 +189,15 @@ class TrustChecker:
 def sentinels_of(config: Config) -> Sentinels:
     """Return the lines that mark the start and the end of a spec in a fire's text."""
     return Sentinels(config.trust.start, config.trust.end)
+
+
+def refuse_one_spec_for_many(routines: Sequence[Routine], text: str | None, config: Config) -> None:
+    """Raise RunnerError if a fire for several members of a matrix has a spec, which only one could use."""
+    if len(routines) < 2 or not (text and routines[0].trust_spec_parsing):
+        return
+    if specs.without_specs(text, sentinels_of(config)) != text:
+        remedy = f"fire one member, such as {routines[0].name}, and sign a spec for each"
+        raise RunnerError(f"a trust spec is good for one run, and this would start {len(routines)}; {remedy}")
 
 
 def signing_secret(config: Config, env: Mapping[str, str]) -> str:

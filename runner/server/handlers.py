@@ -4,7 +4,7 @@ import asyncio
 import json
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,9 +18,12 @@ from runner.occurrences.model import MAX_QUEUED
 from runner.occurrences.payload import MAX_PAYLOAD_BYTES, NotFinite, PayloadDecoder
 from runner.occurrences.service import open_queue
 from runner.occurrences.skip_reasons import QUEUE_FULL
+from runner.renames import base_name
 from runner.routine.definitions import Definitions
-from runner.routine.input_filling import BadInputs, accept_inputs
+from runner.routine.input_filling import accept_inputs
+from runner.routine.member_choice import choose_members
 from runner.routine.model import Routine
+from runner.run.trust import refuse_one_spec_for_many
 from runner.server.context import ServerContext
 from runner.server.errors import HttpError
 from runner.server.invalid_routines import invalid_routines_naming
@@ -54,33 +57,39 @@ class EventHandlers:
         return JSONResponse({"id": event_id, "duplicate": not is_new}, 200)
 
     async def fire(self, request: Request) -> Response:
-        """Take a fire for one routine, in the way that Anthropic's /fire endpoint does."""
-        routine = self._authorised_routine(request)
-        source = FIRE_SOURCE + routine.name
+        """Take a fire for one routine, in the way that Anthropic's /fire endpoint does.
+
+        The members of a matrix share an id, and the fire is for all of them that its inputs do not rule out.
+        """
+        routines = self._authorised_routines(request)
+        source = FIRE_SOURCE + base_name(routines[0].name)
         self._rate_limiter.take(source, time.monotonic())
         text, given = _read_fire(await _read_body(request, _MAX_FIRE_BYTES))
+        project = self._context.project
         try:
-            inputs = await asyncio.to_thread(accept_inputs, routine, given, self._context.project.redactor)
-        except BadInputs as error:
+            routines = choose_members(routines, given)
+            refuse_one_spec_for_many(routines, text, project.config)
+            inputs = await asyncio.to_thread(accept_inputs, routines[0], given, project.redactor)
+        except RunnerError as error:
             raise HttpError(400, str(error)) from None
         body = fire_body(text, inputs)
         idempotency_key = request.headers.get("idempotency-key") or secrets.token_hex(16)
         key = digest(f"{request.path_params['id']} {idempotency_key}".encode(errors="replace"))
         event = IncomingEvent(source, f"fire-{key}", body, digest(body))
         if not await asyncio.to_thread(self._is_repeat, event):
-            await self._refuse_if_blocked(routine)
-            await asyncio.to_thread(self._take_fire, routine, event)
+            await self._refuse_if_blocked(routines)
+            await asyncio.to_thread(self._take_fire, routines, event)
         url = f"{request.base_url}sessions/{event.key}"
         return JSONResponse(
             {"type": "routine_fire", "claude_code_session_id": event.key, "claude_code_session_url": url}
         )
 
-    async def _refuse_if_blocked(self, routine: Routine) -> None:
-        """Raise `HttpError` if the routine is disabled, paused, or tripped by repeated failures.
+    async def _refuse_if_blocked(self, routines: Sequence[Routine]) -> None:
+        """Raise `HttpError` if each of the routines is disabled, paused, or tripped by repeated failures.
 
         If the remote is slow or out of reach, the fire is taken. It is checked again when it is claimed.
         """
-        check = asyncio.ensure_future(run_in_threadpool(self._reason_blocked, routine))
+        check = asyncio.ensure_future(run_in_threadpool(self._reason_blocked, routines))
         with suppress(TimeoutError):
             reason = await asyncio.wait_for(asyncio.shield(check), _PAUSE_CHECK_SECONDS)
             if reason:
@@ -106,8 +115,8 @@ class EventHandlers:
             raise HttpError(400, "the body must be a JSON object or list")
         return self._add_to_spool(event)
 
-    def _authorised_routine(self, request: Request) -> Routine:
-        """Return the routine with the id in the URL. Raises `HttpError` unless the request has its token."""
+    def _authorised_routines(self, request: Request) -> list[Routine]:
+        """Return the routines of the file that has the URL's id. Raises `HttpError` without their token."""
         project = self._context.project
         wanted_id = request.path_params["id"]
         if "authorization" not in request.headers:
@@ -124,12 +133,13 @@ class EventHandlers:
                 )
             raise HttpError(404, "no routine has this id")
         routine = matches[0]
-        request.state.source = FIRE_SOURCE + routine.name
+        request.state.source = FIRE_SOURCE + base_name(routine.name)
         if not has_bearer(request.headers, _variable(project.env, routine.routine_token_env_key)):
             raise HttpError(401, "the bearer token is not this routine's")
-        if len(matches) > 1:
-            raise HttpError(400, f"{routine.name} and {matches[1].name} have this id; give each its own")
-        return routine
+        for other in matches:
+            if other.path != routine.path:
+                raise HttpError(400, f"{routine.name} and {other.name} have this id; give each its own")
+        return matches
 
     def _is_repeat(self, event: IncomingEvent) -> bool:
         """Return whether the spool has this fire. Raises `HttpError` if its key came with another text."""
@@ -141,19 +151,25 @@ class EventHandlers:
             )
         return bool(earlier)
 
-    def _reason_blocked(self, routine: Routine) -> str | None:
+    def _reason_blocked(self, routines: Sequence[Routine]) -> str | None:
         with suppress(RunnerError):
             project = self._context.refresh()
             view = project.store.view(project.snapshot)
-            current = project.fleet.routines.get(routine.name, routine)
-            reason = open_queue(project, view, routine.name, current).reason_blocked(by_hand=False)
+            reason = None
+            for routine in routines:
+                current = project.fleet.routines.get(routine.name, routine)
+                reason = open_queue(project, view, routine.name, current).reason_blocked(by_hand=False)
+                if not reason:
+                    return None
             if reason:
                 return project.redactor.text(f"{reason.why}. {reason.what_next}")
         return None
 
-    def _take_fire(self, routine: Routine, event: IncomingEvent) -> None:
+    def _take_fire(self, routines: Sequence[Routine], event: IncomingEvent) -> None:
         spool = self._context.spool
-        waiting = spool.pending_counts().get(routine.name, 0) + spool.unrouted_counts().get(event.source, 0)
+        pending = spool.pending_counts()
+        waiting = max(pending.get(routine.name, 0) for routine in routines)
+        waiting += spool.unrouted_counts().get(event.source, 0)
         if waiting >= MAX_QUEUED:
             raise HttpError(429, QUEUE_FULL.why, {"Retry-After": str(_RETRY_SECONDS)})
         _, is_new = self._add_to_spool(event)
@@ -179,10 +195,11 @@ def set_up_problems(definitions: Definitions, env: Mapping[str, str]) -> Iterato
     for name, connector in definitions.config.connectors.items():
         if not _variable(env, connector["secretEnv"]):
             yield f"connector {name} refuses every request: {connector['secretEnv']} is not set"
-    for routine in definitions.fleet.routines.values():
+    files = {base_name(name): routine for name, routine in definitions.fleet.routines.items()}
+    for name, routine in files.items():
         for key in filter(None, (routine.routine_id_env_key, routine.routine_token_env_key)):
             if not _variable(env, key):
-                yield f"{routine.name} cannot be fired over HTTP: {key} is not set"
+                yield f"{name} cannot be fired over HTTP: {key} is not set"
 
 
 def _variable(env: Mapping[str, str], name: str | None) -> str:

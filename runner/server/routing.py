@@ -17,8 +17,10 @@ from runner.occurrences.service import reject
 from runner.occurrences.skip_reasons import QUEUE_FULL
 from runner.outbox.approve_comment import run_named_in
 from runner.outbox.service import alert, decide, recovered
-from runner.renames import Renames
+from runner.renames import Renames, member_part
 from runner.routine.definitions import Definitions
+from runner.routine.fleet import Fleet
+from runner.routine.member_choice import matching_members
 from runner.scheduler.own_events import OwnEvents
 from runner.server.context import ServerContext
 from runner.server.filtering import (
@@ -32,7 +34,7 @@ from runner.server.filtering import (
     listens,
 )
 from runner.server.github_gate import GitHubGate
-from runner.server.invalid_routines import HOLD_FULL
+from runner.server.invalid_routines import HOLD_FULL, NOT_VALID
 from runner.server.spool import FIRE_SOURCE, HELD, SpooledEvent, SpoolJob, positions
 from runner.server.translate import Translate, Translators
 
@@ -116,6 +118,7 @@ class Router:
 
     def _release_held(self, definitions: Definitions, gate: GitHubGate) -> None:
         """Release the jobs that were held while a routine's file was invalid, and apply its filter."""
+        self._share_held_with_members(definitions.fleet)
         for name in self._spool.held_counts():
             current_name = definitions.storage.names.current(name)
             if current_name in definitions.fleet.broken:
@@ -123,7 +126,9 @@ class Router:
             routine = definitions.fleet.routines.get(current_name)
             jobs = []
             for source, job in self._spool.held(name):
-                if routine and listens(routine, source, definitions.config):
+                if job.kind == "fire":
+                    jobs.append(job._replace(outcome=None, reason=None))
+                elif routine and listens(routine, source, definitions.config):
                     jobs.append(apply_trigger(job, routine, self._spool.fire_of(job).payload, gate))
                 elif routine:
                     jobs.append(job._replace(outcome="filtered", reason=f"its trigger is not {source}"))
@@ -131,8 +136,38 @@ class Router:
                     jobs.append(job._replace(outcome=None, reason=None))
             self._spool.update(jobs, was=HELD)
             self._announce(jobs)
-            text = f"Events no longer wait for the file of {name} to be mended."
-            self._report_health(f"held/{name}", text, is_healthy=True)
+            if not member_part(name):
+                self._report_released(name)
+
+    def _share_held_with_members(self, fleet: Fleet) -> None:
+        """Give a matrix's members the jobs that were held for it, as an invalid file shows no members."""
+        for name in self._spool.held_counts():
+            if fleet.former.current(name) not in fleet.matrices:
+                continue
+            for _, job in self._spool.held(name):
+                members = self._members_for(job, fleet)
+                if members:
+                    self._spool.share_held(job, members)
+            self._report_released(name)
+
+    def _members_for(self, job: SpoolJob, fleet: Fleet) -> list[str]:
+        """Return the members that a job of a whole matrix is for. Any other job has none."""
+        name = fleet.former.current(job.routine)
+        if name not in fleet.matrices:
+            return []
+        inputs = self._spool.fire_of(job).inputs if job.kind == "fire" else {}
+        return [member.name for member in matching_members(fleet.select(name), inputs)]
+
+    def _jobs_for_fire(self, event: SpooledEvent, fleet: Fleet) -> list[RoutedJob]:
+        job = SpoolJob(event.id, event.source.removeprefix(FIRE_SOURCE), event.key, kind="fire")
+        if fleet.former.current(job.routine) in fleet.broken:
+            return [(job._replace(outcome=HELD, reason=NOT_VALID), None)]
+        names = self._members_for(job, fleet) or [job.routine]
+        return [(job._replace(routine=name), None) for name in names]
+
+    def _report_released(self, name: str) -> None:
+        text = f"Events no longer wait for the file of {name} to be mended."
+        self._report_health(f"held/{name}", text, is_healthy=True)
 
     def _route(self, branch: _Branch, source: str) -> None:
         """Route one batch of a source's events."""
@@ -145,8 +180,7 @@ class Router:
                 return
         routed: list[RoutedJob] = []
         if source.startswith(FIRE_SOURCE):
-            name = source.removeprefix(FIRE_SOURCE)
-            routed = [(SpoolJob(event.id, name, event.key, kind="fire"), None) for event in events]
+            routed = [job for event in events for job in self._jobs_for_fire(event, branch.definitions.fleet)]
         elif not (listeners and connector):
             routed = [filtered_event(event, f"no routine has {source} as its trigger") for event in events]
         elif connector.get("translator"):

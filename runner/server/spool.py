@@ -264,6 +264,16 @@ class Spool:
         query = f"SELECT {source}, {_JOB_COLUMNS} FROM jobs WHERE outcome = '{HELD}' AND routine = ?"
         return [(row[0], SpoolJob(*row[1:])) for row in self._rows(query, routine)]
 
+    def share_held(self, job: SpoolJob, routines: Sequence[str]) -> None:
+        """Replace a held job with one for each of these routines, which are held too."""
+        copy = """
+            INSERT INTO jobs SELECT NULL, event, ?, occurrence, kind, outcome, status, reason, run_id, payload
+            FROM jobs WHERE id = ?
+        """
+        with self._transaction() as db:
+            db.executemany(copy, [(routine, job.id) for routine in routines])
+            db.execute("DELETE FROM jobs WHERE id = ?", (job.id,))
+
     def rename(self, old_name: str, new_name: str) -> None:
         """Move a routine's pending jobs to its new name."""
         with self._transaction() as db:

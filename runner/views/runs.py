@@ -8,6 +8,7 @@ from itertools import count, islice, takewhile
 
 from runner.errors import RunnerError
 from runner.ledger.entry import Entry, Status, UnreadableData, month_of_run
+from runner.renames import base_name
 from runner.routine.problems import did_you_mean
 from runner.views.fleet_view import FleetView
 from runner.views.run import Run, Unfinished
@@ -24,24 +25,41 @@ def list_runs(
     since: datetime | None = None,
     limit: int = USUAL_COUNT,
 ) -> list[Entry]:
-    """Return the runs of one routine or of all, newest first. Parked runs are included.
+    """Return the runs of a routine, a matrix or the fleet, newest first. Parked runs are included.
 
     Raises RunnerError if no routine has that name.
     """
-    if name is not None:
-        view.check_name(name)
     since = since or _START_OF_TIME
-    names = view.reported if name is None else [name]
+    names = view.reported if name is None else _names_meant(view, name)
     landed = _newest_landed(view, names, status=status, since=since, limit=limit)
     landed_ids = {entry.run_id for entry in landed}
 
     def is_wanted(entry: Entry) -> bool:
-        return name in (None, entry.routine) and status in (None, entry.status) and entry.ts >= since
+        is_named = name is None or entry.routine in names
+        return is_named and status in (None, entry.status) and entry.ts >= since
 
     # A run may have several parked lines. Only the first is listed.
     parked_by_id = {entry.run_id: entry for entry in reversed(view.parked)}
     parked = [entry for entry in parked_by_id.values() if entry.run_id not in landed_ids and is_wanted(entry)]
     return sorted([*parked, *landed], key=lambda entry: entry.ts, reverse=True)[:limit]
+
+
+def _names_meant(view: FleetView, name: str) -> list[str]:
+    """Return the name, and for a matrix those of the members that have run, even if they are gone now."""
+    is_matrix = view.sees(name) and name in view.definitions.fleet.matrices
+    members = _members_with_runs(view, name)
+    if not (is_matrix or members):
+        view.check_name(name)
+    return [name, *members]
+
+
+def _members_with_runs(view: FleetView, name: str) -> list[str]:
+    fleet = view.definitions.fleet
+    # An agent that runs elsewhere may have any name, so a dot alone does not make it a member of `name`.
+    if name in fleet.routines or (not fleet.knows(name) and name in view.reported):
+        return []
+    with_runs = dict.fromkeys([*view.reported, *(entry.routine for entry in view.parked)])
+    return [other for other in with_runs if base_name(other) == name != other]
 
 
 def _newest_landed(
@@ -79,7 +97,8 @@ def find_run(view: FleetView, id_or_name: str) -> Run | Unfinished:
     Raises RunnerError if there is none.
     """
     wanted = id_or_name.strip()
-    if any(entry.routine == wanted for entry in view.parked):
+    is_matrix = not month_of_run(wanted) and _members_with_runs(view, wanted)
+    if is_matrix or any(entry.routine == wanted for entry in view.parked):
         wanted = list_runs(view, wanted, limit=1)[0].run_id or wanted
     if not month_of_run(wanted) and view.sees(wanted):
         newest = next(view.reader.newest_first(wanted), None)
@@ -103,7 +122,7 @@ def find_run(view: FleetView, id_or_name: str) -> Run | Unfinished:
 
 def _not_found_message(view: FleetView, wanted: str) -> str:
     fleet = view.definitions.fleet
-    names = list(filter(view.sees, (*fleet.routines, *fleet.broken)))
+    names = list(filter(view.sees, (*fleet.routines, *fleet.matrices, *fleet.broken)))
     if wanted in names:
         why = f", and its file is not valid: {fleet.broken[wanted][0]}" if wanted in fleet.broken else ""
         return f"there is no run of {wanted} yet{why}"
