@@ -12,6 +12,7 @@ SECTIONS = {
     "Set up": {
         "init": "Set up this repository.",
         "new": "Scaffold a routine.",
+        "import": "Turn other products' workflows and agents into routines.",
         "demo": "Show a whole run in a scratch repository.",
         "sync": "Write the GitHub Actions workflows.",
     },
@@ -68,6 +69,7 @@ _SHARED_MODULES = {
     "resume": "control",
     "remind": "control",
     "ledger": "control",
+    "import": "importing",
     "move": "moving",
     "delete": "moving",
 }

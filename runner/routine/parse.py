@@ -10,6 +10,7 @@ from runner.renames import base_name
 from runner.routine.checks import check_instruction, check_settings
 from runner.routine.config import CONFIG_FILE, Config
 from runner.routine.fields import unique
+from runner.routine.foreign import IMPORT_IT, is_agentic_workflow
 from runner.routine.frontmatter import Document, read_document
 from runner.routine.input_filling import with_fixed_inputs
 from runner.routine.leaks import report_leaks
@@ -76,6 +77,8 @@ def parse_routine(path: str, content: bytes, config: Config) -> Parsed:
 def _parse_text(text: str, config: Config, report: FileReport) -> Parsed:
     report_leaks(text, report)
     document = read_document(text, report)
+    if is_agentic_workflow(document.header):
+        raise UnreadableFile(report.path, report.lines["on",], IMPORT_IT)
     own = check_fields(document.header, _SCHEMA, report)
     written = _with_config_defaults(own.valid, config.defaults)
     for rule in _SCHEMA["allOf"]:

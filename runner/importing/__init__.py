@@ -1,0 +1,1 @@
+"""This package turns other products' files into routines, for `routine import`."""

@@ -1,0 +1,1 @@
+"""This package converts a GitHub Agentic Workflows (gh-aw) file. `convert.py` lists the steps."""
