@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 
 DEFAULT_MINUTES = 20
 # This is what GitHub Agentic Workflows allows a run by default.
@@ -13,7 +13,7 @@ _TURNS_PER_MINUTE = 10
 _TOOL_CALLS_PER_TURN = 3
 
 
-def set_budget(draft: RoutineDraft, minutes: int, turns: int | None, dollars: float | None = None) -> None:
+def set_budget(draft: ImportDraft, minutes: int, turns: int | None, dollars: float | None = None) -> None:
     """Set the limits that the source gives, and fit the others to the time that it allows."""
     turns = turns or min(MAX_TURNS, minutes * _TURNS_PER_MINUTE)
     budget: dict[str, Any] = draft.section("budget")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 
 from runner.importing.budget import DEFAULT_MINUTES, set_budget
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.source import CannotCarry, SourceFile, SourceKey
 from runner.routine.restrictions import is_restriction
 from runner.routine.tool_table import ALIASES, MCP_PREFIX
@@ -25,7 +25,7 @@ NO_EFFECT = {
 _TOOL_NAME = re.compile(r"[^\s,(]++(?:\([^)]*+\))?")
 
 
-def convert_agent(source: SourceFile, draft: RoutineDraft, servers: Container[str]) -> None:
+def convert_agent(source: SourceFile, draft: ImportDraft, servers: Container[str]) -> None:
     """Fill in the draft. `servers` are the MCP servers that the project defines."""
     root = source.root
     draft.instruction = source.body
@@ -56,7 +56,7 @@ def _tool_names(key: SourceKey) -> list[str]:
     return [name for text in key.texts() for name in _TOOL_NAME.findall(text)]
 
 
-def _carry_tools(root: SourceKey, draft: RoutineDraft, servers: Container[str]) -> None:
+def _carry_tools(root: SourceKey, draft: ImportDraft, servers: Container[str]) -> None:
     key = root.get("tools")
     asked = _tool_names(key)
     if key.value is None or asked == ["*"]:
@@ -91,7 +91,7 @@ def _is_available(name: str, servers: Container[str]) -> bool:
     return name in (*_INHERITED_TOOLS, "Task") or name.startswith("Bash(")
 
 
-def _carry_extensions(root: SourceKey, draft: RoutineDraft, servers: Container[str]) -> None:
+def _carry_extensions(root: SourceKey, draft: ImportDraft, servers: Container[str]) -> None:
     skills = root.get("skills")
     with draft.attempt(skills):
         if _tool_names(skills):
@@ -111,7 +111,7 @@ def _carry_extensions(root: SourceKey, draft: RoutineDraft, servers: Container[s
             draft.note(memory, "is now the Memory tool, whose notes are committed and start empty")
 
 
-def _keep_restrictions(root: SourceKey, draft: RoutineDraft) -> None:
+def _keep_restrictions(root: SourceKey, draft: ImportDraft) -> None:
     """Leave the agent only the tools that read, if it was in plan mode or had a limit that would not hold."""
     mode = root.get("permissionMode")
     is_planning = mode.value == "plan"
@@ -125,7 +125,7 @@ def _keep_restrictions(root: SourceKey, draft: RoutineDraft) -> None:
         draft.fields.pop("mcpServers", None)
 
 
-def _note_differences(root: SourceKey, draft: RoutineDraft) -> None:
+def _note_differences(root: SourceKey, draft: ImportDraft) -> None:
     tools = {name.partition("(")[0] for name in draft.fields["tools"]}
     if tools & {"Write", "Edit", "Bash"}:
         draft.note(root, f"only files in reports/{draft.name}/ are kept; for others, add `propose: true`")

@@ -30,7 +30,7 @@ class Remark(NamedTuple):
 
 
 @dataclass
-class RoutineDraft:
+class ImportDraft:
     """The parts of a routine so far."""
 
     name: str

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from runner.importing.draft import FieldPath, RoutineDraft
+from runner.importing.draft import FieldPath, ImportDraft
 
 _WIDTH = 110
 # The fields come in the order of the manual: what it is, when it runs, what does the work, what it produces.
@@ -50,7 +50,7 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 _Dumper.add_representer(list, _Dumper.represent_items)
 
 
-def render_routine(draft: RoutineDraft) -> str:
+def render_routine(draft: ImportDraft) -> str:
     fields = copy.deepcopy(draft.fields)
     withheld = _take_out(fields, draft.withheld)
     parts = ["---\n", _as_yaml(draft.inherited | _without_empty_mappings(fields))]

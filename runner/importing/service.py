@@ -11,7 +11,7 @@ from runner.atomic import write_files
 from runner.errors import RunnerError
 from runner.git.tree import WorkTree
 from runner.importing.claude_agent import convert_agent
-from runner.importing.draft import Remark, RoutineDraft
+from runner.importing.draft import ImportDraft, Remark
 from runner.importing.gh_aw.convert import convert_workflow
 from runner.importing.gh_aw.workflow import Workflow
 from runner.importing.render import render_routine
@@ -86,28 +86,28 @@ class Importer:
             result.error = f"{result.source}: {error}"
         return result
 
-    def _convert(self, source: SourceFile) -> RoutineDraft:
+    def _convert(self, source: SourceFile) -> ImportDraft:
         servers = read_mcp_servers(WorkTree(self._root))
         if is_agentic_workflow(source.header):
-            draft = RoutineDraft(_as_name(source.path.stem))
+            draft = ImportDraft(_as_name(source.path.stem))
             shared_folder = f"{self._config.routines_dir}/_shared"
             convert_workflow(Workflow(source, self._variables, servers, shared_folder), draft)
         else:
             declared = source.header["name"]
-            draft = RoutineDraft(declared if declared == _as_name(declared) else _as_name(source.path.stem))
+            draft = ImportDraft(declared if declared == _as_name(declared) else _as_name(source.path.stem))
             convert_agent(source, draft, servers)
         draft.leave_unread(source.root)
         draft.fields["enabled"] = False
         self._cancel_inherited_grants(draft)
         return draft
 
-    def _cancel_inherited_grants(self, draft: RoutineDraft) -> None:
+    def _cancel_inherited_grants(self, draft: ImportDraft) -> None:
         """Set each grant that the config's defaults have, and the draft lacks, to its built-in value."""
         built_in = defaults_of(routine_schema())
         for name in self._config.defaults.keys() & set(_GRANTS):
             draft.inherited[name] = built_in.get(name)
 
-    def _write(self, draft: RoutineDraft, source: SourceFile, result: ImportResult) -> None:
+    def _write(self, draft: ImportDraft, source: SourceFile, result: ImportResult) -> None:
         path = self._routine_path(draft.name, source.path)
         texts = {path: render_routine(draft)}
         for shared_path, text in draft.shared_files.items():

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.gh_aw.folders import TEMPORARY
 from runner.importing.gh_aw.settings import carry_checkout
 from runner.importing.gh_aw.workflow import Workflow
@@ -33,7 +33,7 @@ def needs_the_machine(step: SourceKey) -> bool:
     return isinstance(script, str) and bool(_MACHINE_COMMAND.search(script))
 
 
-def carry_action_step(key: SourceKey, workflow: Workflow, draft: RoutineDraft) -> None:
+def carry_action_step(key: SourceKey, workflow: Workflow, draft: ImportDraft) -> None:
     """Add the step to `actions.steps` if all that it does is to install something. Raises CannotCarry."""
     uses = key.get("uses")
     action, _, version = uses.text().partition("@")
@@ -63,7 +63,7 @@ def carry_action_step(key: SourceKey, workflow: Workflow, draft: RoutineDraft) -
     draft.note(key, _ONLY_ON_ACTIONS)
 
 
-def carry_runtimes(workflow: Workflow, draft: RoutineDraft) -> None:
+def carry_runtimes(workflow: Workflow, draft: ImportDraft) -> None:
     for key in workflow.root.get("runtimes").children():
         if key.name not in _RUNTIMES:
             continue

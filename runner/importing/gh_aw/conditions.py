@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from runner.events.filters import first_failing
-from runner.importing.draft import FIRING, RoutineDraft
+from runner.importing.draft import FIRING, ImportDraft
 from runner.importing.gh_aw.events import add_filters, literal, one_of
 from runner.importing.gh_aw.expressions import TEXT_LITERAL, event_path, split_on, text_of
 from runner.importing.source import EXPRESSION, CannotCarry, SourceKey
@@ -17,7 +17,7 @@ _STEP_SUCCEEDED = re.compile(r"needs\.pre_activation\.outputs\.([\w-]+)_result *
 _BY_HAND = re.compile(r"github\.event_name *== *'workflow_dispatch'")
 
 
-def carry_condition(key: SourceKey, draft: RoutineDraft) -> list[str]:
+def carry_condition(key: SourceKey, draft: ImportDraft) -> list[str]:
     """Add the condition's filters to the trigger, and return the ids of the steps that must succeed."""
     checks = []
     with draft.attempt(key, *FIRING):

@@ -1,6 +1,6 @@
 """Converts a workflow, one area of its keys after another."""
 
-from runner.importing.draft import FIRING, RoutineDraft
+from runner.importing.draft import FIRING, ImportDraft
 from runner.importing.gh_aw.conditions import carry_condition
 from runner.importing.gh_aw.expressions import fill_variables
 from runner.importing.gh_aw.github_reads import carry_github_reads
@@ -22,7 +22,7 @@ from runner.importing.gh_aw.workflow import Workflow
 from runner.routine.restrictions import is_restriction
 
 
-def convert_workflow(workflow: Workflow, draft: RoutineDraft) -> None:
+def convert_workflow(workflow: Workflow, draft: ImportDraft) -> None:
     """Fill in the draft. The order matters, as each step may look at the fields of those before it."""
     root = workflow.root
     merge_imports(workflow, draft)

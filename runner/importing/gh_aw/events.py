@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from runner.events.github_events import DEFAULT_ACTIONS, EVENTS
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.source import CannotCarry, SourceKey
 
 ONE_TRIGGER = "cannot share the routine's one trigger with the rest; give it a routine of its own"
@@ -39,7 +39,7 @@ def one_of(path: str, values: Sequence[object]) -> str:
     return f"{path} in [{', '.join(map(literal, values))}]"
 
 
-def carry_events(on: SourceKey, draft: RoutineDraft) -> None:
+def carry_events(on: SourceKey, draft: ImportDraft) -> None:
     """Set `trigger` to as many of the events as can share one. Any other is reported, and fires nothing."""
     chosen: list[_SourceEvent] = []
     for key in on.children():
@@ -65,7 +65,7 @@ def carry_events(on: SourceKey, draft: RoutineDraft) -> None:
     add_filters(draft, *chosen[0].filters)
 
 
-def add_filters(draft: RoutineDraft, *filters: str) -> None:
+def add_filters(draft: ImportDraft, *filters: str) -> None:
     if filters:
         draft.section("trigger").setdefault("filter", []).extend(filters)
 

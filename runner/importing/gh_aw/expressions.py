@@ -23,8 +23,8 @@ _FIXED = {
     "github.repository": "{{repository}}",
     "github.server_url": "https://github.com",
     "github.workspace": ".",
-    "github.run_id": "{{run.id}}",
-    "github.run_number": "{{run.id}}",
+    "github.run_id": "{{run_id}}",
+    "github.run_number": "{{run_id}}",
 }
 _EVENT_TEXT = re.compile(r"(?:steps\.sanitized|needs\.activation)\.outputs\.(text|title|body)")
 # An event has at most one of these, and a run that is given inputs has none.

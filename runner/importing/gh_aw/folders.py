@@ -2,7 +2,7 @@
 
 import re
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 
 TEMPORARY = "/tmp/gh-aw"
 # What a script leaves in /tmp never reaches the agent, so a workflow's steps use this part of the checkout.
@@ -11,15 +11,15 @@ _MEMORY = re.compile(rf"{TEMPORARY}/((?:cache|repo)-memory)")
 _TEMPORARY = re.compile(rf"{TEMPORARY}(?![\w-])")
 
 
-def reports_folder(draft: RoutineDraft) -> str:
+def reports_folder(draft: ImportDraft) -> str:
     return f"reports/{draft.name}"
 
 
-def steps_fill_scratch(draft: RoutineDraft) -> bool:
+def steps_fill_scratch(draft: ImportDraft) -> bool:
     return any(f"mkdir -p {SCRATCH}" in str(draft.fields.get(name)) for name in ("gate", "setup"))
 
 
-def move_folders(text: str, draft: RoutineDraft, *, to_scratch: bool = False) -> str:
+def move_folders(text: str, draft: ImportDraft, *, to_scratch: bool = False) -> str:
     """Return the text with the paths of memory, and of what the steps leave, as they are in a run."""
     if draft.fields["outputs"]:
         text = _MEMORY.sub(rf"{reports_folder(draft)}/\1", text)

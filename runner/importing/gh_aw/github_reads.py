@@ -1,6 +1,6 @@
 """Carries over what the agent may read on GitHub: the areas that both its toolsets and its token open."""
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.source import CannotCarry, SourceKey
 
 _READ = ("github", "read")
@@ -31,7 +31,7 @@ _TOOLSETS = {
 _PARTS_OF_AREAS = {"labels": "issues", "dependabot": "security", "security_advisories": "security"}
 
 
-def carry_github_reads(root: SourceKey, draft: RoutineDraft) -> None:
+def carry_github_reads(root: SourceKey, draft: ImportDraft) -> None:
     permissions = root.get("permissions")
     permitted: set[str] = set()
     with draft.attempt(permissions):
@@ -55,13 +55,13 @@ def carry_github_reads(root: SourceKey, draft: RoutineDraft) -> None:
         draft.leave_unread(key, _READ)
 
 
-def carry_token(key: SourceKey, draft: RoutineDraft) -> None:
+def carry_token(key: SourceKey, draft: ImportDraft) -> None:
     name = key.secret()
     if name != "GITHUB_TOKEN" and draft.section("github").setdefault("tokenEnv", name) != name:
         raise CannotCarry(key, "is a second token, and a routine has one for all that it does on GitHub")
 
 
-def _permitted_areas(key: SourceKey, draft: RoutineDraft) -> set[str]:
+def _permitted_areas(key: SourceKey, draft: ImportDraft) -> set[str]:
     if not key.is_mapping:
         level = key.text()
         if level == "write-all":
@@ -80,7 +80,7 @@ def _permitted_areas(key: SourceKey, draft: RoutineDraft) -> set[str]:
     return {area for area, scope in _PERMISSIONS.items() if levels.get(scope, default) in ("read", "write")}
 
 
-def _offered_areas(key: SourceKey, draft: RoutineDraft) -> set[str]:
+def _offered_areas(key: SourceKey, draft: ImportDraft) -> set[str]:
     names = key.texts() or ["default"]
     areas = {area for name in names for area in _TOOLSETS.get(name, ())}
     missing = [name for name in names if name not in _TOOLSETS and _PARTS_OF_AREAS.get(name) not in areas]

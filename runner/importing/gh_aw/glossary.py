@@ -2,7 +2,7 @@
 
 import re
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.gh_aw.folders import SCRATCH, steps_fill_scratch
 from runner.importing.gh_aw.workflow import Workflow
 
@@ -52,7 +52,7 @@ _OTHER_NAMES = {
 }
 
 
-def explain_names(workflow: Workflow, draft: RoutineDraft) -> None:
+def explain_names(workflow: Workflow, draft: ImportDraft) -> None:
     """Put an entry in the glossary for each name that the instruction uses and that differs here."""
     text = workflow.text
     github = draft.fields.get("github", {})

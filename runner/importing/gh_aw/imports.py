@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from runner.importing.draft import FIRING, Remark, RoutineDraft
+from runner.importing.draft import FIRING, ImportDraft, Remark
 from runner.importing.gh_aw.workflow import Passage, Workflow
 from runner.importing.source import CannotCarry, SourceFile, SourceKey, read_source
 from runner.routine.problems import UnreadableFile, line_at
@@ -26,13 +26,13 @@ class _CannotImport(Exception):
     """The text of this error says why a file could not be imported."""
 
 
-def merge_imports(workflow: Workflow, draft: RoutineDraft) -> None:
+def merge_imports(workflow: Workflow, draft: ImportDraft) -> None:
     """Merge the imported keys into `workflow.root`, and set `workflow.passages`."""
     _ImportReader(workflow, draft).read(workflow.source, shared_name=None)
 
 
 class _ImportReader:
-    def __init__(self, workflow: Workflow, draft: RoutineDraft) -> None:
+    def __init__(self, workflow: Workflow, draft: ImportDraft) -> None:
         self._workflow = workflow
         self._draft = draft
         self._seen = {workflow.source.path.resolve()}

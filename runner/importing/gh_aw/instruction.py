@@ -3,7 +3,7 @@
 import re
 
 from runner.events.templates import placeholder_paths
-from runner.importing.draft import Remark, RoutineDraft
+from runner.importing.draft import ImportDraft, Remark
 from runner.importing.gh_aw.expressions import Placeholders
 from runner.importing.gh_aw.folders import move_folders
 from runner.importing.gh_aw.workflow import Passage, Workflow
@@ -21,7 +21,7 @@ _OTHER_BRANCHES = {"{{#else}}": "(Otherwise, follow this part.)", "{{/if}}": "(T
 _UNAVAILABLE_COMMAND = re.compile(r"\bgh aw (?:logs|audit|status)\b|\$\{?GH_AW_\w+")
 
 
-def carry_instruction(workflow: Workflow, draft: RoutineDraft) -> None:
+def carry_instruction(workflow: Workflow, draft: ImportDraft) -> None:
     placeholders = Placeholders(draft.fields, workflow.root.peek("env"), workflow.variables)
     workflow.passages = [
         passage._replace(text=_blank_comments(passage.text)) for passage in workflow.passages
@@ -59,7 +59,7 @@ def _blank_comments(text: str) -> str:
     return _CODE_OR_COMMENT.sub(blank, text)
 
 
-def _convert_line(line: str, place: Passage, placeholders: Placeholders, draft: RoutineDraft) -> str:
+def _convert_line(line: str, place: Passage, placeholders: Placeholders, draft: ImportDraft) -> str:
     def leave(message: str) -> None:
         draft.left_behind.append(Remark(place.file, place.line, "", f"the instruction {message}"))
 
@@ -82,7 +82,7 @@ def _convert_line(line: str, place: Passage, placeholders: Placeholders, draft: 
         # With an event, a routine would fill these braces, which the original left as they were.
         for path in placeholder_paths(EXPRESSION.sub("", line)):
             leave(f"has {{{{{path}}}}}, which a routine takes for a placeholder; reword it")
-    line = _CONDITION.sub(write_condition, _RUN_URL.sub("{{run.url}}", line))
+    line = _CONDITION.sub(write_condition, _RUN_URL.sub("{{run_url}}", line))
     for marker, sentence in _OTHER_BRANCHES.items():
         line = line.replace(marker, sentence)
     line = EXPRESSION.sub(lambda match: write(match[1]), line)

@@ -5,7 +5,7 @@ In a path, * stands for any one name, and list positions are left out.
 
 from fnmatch import fnmatchcase
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.source import SourceKey
 
 _DESCRIBES = "only describes the workflow to people and to its own tooling"
@@ -79,7 +79,7 @@ NO_COUNTERPART = {
 }
 
 
-def settle_listed_keys(key: SourceKey, draft: RoutineDraft) -> None:
+def settle_listed_keys(key: SourceKey, draft: ImportDraft) -> None:
     """Deal with every key, from this one down, that one of the tables lists."""
     for child in key.children():
         no_effect = _reason(child.path, NO_EFFECT)

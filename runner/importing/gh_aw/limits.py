@@ -3,7 +3,7 @@
 import re
 
 from runner.importing.budget import DEFAULT_MINUTES, set_budget
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.gh_aw.workflow import Workflow
 from runner.importing.source import CannotCarry, SourceKey
 
@@ -12,7 +12,7 @@ _CREDITS_PER_DOLLAR = 100
 _CONSTANT = re.compile(r"\$\{\{ *github\.(?:workflow|repository) *\}\}")
 
 
-def carry_limits(workflow: Workflow, draft: RoutineDraft) -> None:
+def carry_limits(workflow: Workflow, draft: ImportDraft) -> None:
     root = workflow.root
     engine = root.get("engine")
     with draft.attempt(engine):
@@ -25,13 +25,13 @@ def carry_limits(workflow: Workflow, draft: RoutineDraft) -> None:
         _carry_concurrency(root.get("concurrency"), draft)
 
 
-def _number(key: SourceKey, draft: RoutineDraft) -> int | None:
+def _number(key: SourceKey, draft: ImportDraft) -> int | None:
     with draft.attempt(key):
         return key.number()
     return None
 
 
-def _carry_engine(workflow: Workflow, draft: RoutineDraft) -> None:
+def _carry_engine(workflow: Workflow, draft: ImportDraft) -> None:
     engine = workflow.root.get("engine")
     name = engine.get("id") if engine.is_mapping else engine
     if name.text() not in ("", "claude", "copilot"):
@@ -46,7 +46,7 @@ def _carry_engine(workflow: Workflow, draft: RoutineDraft) -> None:
         draft.leave(model, f"is {model.text()}, and a routine runs on Claude")
 
 
-def _carry_concurrency(key: SourceKey, draft: RoutineDraft) -> None:
+def _carry_concurrency(key: SourceKey, draft: ImportDraft) -> None:
     group = (key.get("group") if key.is_mapping else key).raw()
     cancels = key.get("cancel-in-progress").flag()
     is_one_group = "${{" not in _CONSTANT.sub("", group)

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.gh_aw.workflow import Workflow
 from runner.importing.source import EXPRESSION, CannotCarry, SourceKey, unknown_value
 from runner.routine.tool_table import MCP_PREFIX
@@ -11,7 +11,7 @@ from runner.routine.tool_table import MCP_PREFIX
 _SECRET = re.compile(r"secrets\.(\w+)")
 
 
-def carry_mcp_servers(workflow: Workflow, draft: RoutineDraft) -> None:
+def carry_mcp_servers(workflow: Workflow, draft: ImportDraft) -> None:
     for key in workflow.root.get("mcp-servers").children():
         key.opened = True
         with draft.attempt(key):

@@ -2,14 +2,14 @@
 
 import re
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.gh_aw.folders import reports_folder
 from runner.importing.source import CannotCarry, SourceKey
 
 _WORD = re.compile(r"[\w-]+")
 
 
-def carry_memory(tools: SourceKey, draft: RoutineDraft) -> None:
+def carry_memory(tools: SourceKey, draft: ImportDraft) -> None:
     # The original commits nothing but its memory.
     draft.fields["outputs"] = []
     for kind in ("cache-memory", "repo-memory"):
@@ -22,7 +22,7 @@ def carry_memory(tools: SourceKey, draft: RoutineDraft) -> None:
                 draft.note(key, f"starts empty, and is now committed in {reports_folder(draft)}/")
 
 
-def _carry_store(kind: str, key: SourceKey, draft: RoutineDraft) -> None:
+def _carry_store(kind: str, key: SourceKey, draft: ImportDraft) -> None:
     name = key.get("id").text() or "default"
     extensions = [text.removeprefix(".") for text in key.get("allowed-extensions").texts()]
     if not all(map(_WORD.fullmatch, [name, *extensions])):

@@ -2,7 +2,7 @@
 
 import re
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.source import CannotCarry, SourceKey
 
 _SLOT = re.compile(r"\{(\w+)\}")
@@ -25,7 +25,7 @@ _REPLIES = {
 _REPORTS = ("noop", "missing-tool", "missing-data", "report-incomplete")
 
 
-def carry_footer(outputs: SourceKey, draft: RoutineDraft) -> None:
+def carry_footer(outputs: SourceKey, draft: ImportDraft) -> None:
     footer = outputs.get("messages").get("footer")
     with draft.attempt(footer):
         text = _template(footer)
@@ -33,7 +33,7 @@ def carry_footer(outputs: SourceKey, draft: RoutineDraft) -> None:
             draft.section("github")["footer"] = text
 
 
-def carry_messages(outputs: SourceKey, draft: RoutineDraft) -> None:
+def carry_messages(outputs: SourceKey, draft: ImportDraft) -> None:
     """Deal with the keys about mentions, references, and the agent's reports on its own run."""
     mentions = outputs.get("mentions")
     if mentions.value == "false":
@@ -57,7 +57,7 @@ def carry_messages(outputs: SourceKey, draft: RoutineDraft) -> None:
             draft.ignore(report, "is how the agent reports on its run, which it does with Finish")
 
 
-def carry_replies(root: SourceKey, draft: RoutineDraft) -> None:
+def carry_replies(root: SourceKey, draft: ImportDraft) -> None:
     trigger = draft.fields.get("trigger", {})
     messages = root.get("safe-outputs").get("messages")
     switch = root.get("on").get("status-comment")

@@ -2,7 +2,7 @@
 
 import re
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.source import CannotCarry, SourceKey
 from runner.network.presets import PRESETS
 
@@ -48,7 +48,7 @@ _PORTS = {None: "", "https": ":443", "http": ":80"}
 _DOMAIN = re.compile(r"(?:(https?)://)?(?:\*\.)?((?:[a-z0-9-]+\.)+[a-z][a-z0-9-]*)/?")
 
 
-def carry_network(key: SourceKey, draft: RoutineDraft) -> None:
+def carry_network(key: SourceKey, draft: ImportDraft) -> None:
     """Set `network`. It is left unset, which means none, if some limit on it cannot be carried over."""
     with draft.attempt(key, ("network",)):
         if key.value == {}:

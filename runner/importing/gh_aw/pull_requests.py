@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.gh_aw.write_options import Grant, carry_common_options, read_duration, set_options
 from runner.importing.source import CannotCarry, SourceKey
 
@@ -29,7 +29,7 @@ _GUARDED_AT_TOP = ("README.md", "CONTRIBUTING.md", "SECURITY.md", "CODE_OF_CONDU
 _NAMES_IN_ONE_GLOB = 5
 _HOW_TO_PROPOSE = (
     "To open a pull request (`create_pull_request`), leave your changes in the checkout, and give `Finish` "
-    "its title in `title` and its body in `response`. Make no branch, commit or push. The checkout already has "
+    "its title in `title` and its body in `response`. Make no branch, commit or push. The checkout has "
     "your open pull requests, and new changes are added to them."
 )
 _HOW_TO_PUSH = (
@@ -38,7 +38,7 @@ _HOW_TO_PUSH = (
 )
 
 
-def carry_proposal(key: SourceKey, draft: RoutineDraft) -> None:
+def carry_proposal(key: SourceKey, draft: ImportDraft) -> None:
     with draft.attempt(key, _PROPOSE):
         if not key.is_on():
             return
@@ -64,7 +64,7 @@ def carry_proposal(key: SourceKey, draft: RoutineDraft) -> None:
         draft.leave_unread(key, _PROPOSE)
 
 
-def carry_push(key: SourceKey, draft: RoutineDraft) -> None:
+def carry_push(key: SourceKey, draft: ImportDraft) -> None:
     with draft.attempt(key, _PUSH):
         if not key.is_on():
             return
@@ -90,7 +90,7 @@ def carry_push(key: SourceKey, draft: RoutineDraft) -> None:
         draft.leave_unread(key, _PUSH)
 
 
-def _add_to_own_proposals(key: SourceKey, push: Grant, draft: RoutineDraft) -> None:
+def _add_to_own_proposals(key: SourceKey, push: Grant, draft: ImportDraft) -> None:
     """Accept a push to any pull request only if it means the workflow's own, which `propose` adds to."""
     prefix = draft.fields.get("propose", {}).get("title_prefix")
     if not prefix or push != {"required_title_prefix": prefix}:
@@ -100,7 +100,7 @@ def _add_to_own_proposals(key: SourceKey, push: Grant, draft: RoutineDraft) -> N
     draft.glossary.append("That is also how you push to one (`push_to_pull_request_branch`).")
 
 
-def _read_if_no_changes(key: SourceKey, draft: RoutineDraft) -> None:
+def _read_if_no_changes(key: SourceKey, draft: ImportDraft) -> None:
     option = key.get("if-no-changes")
     if option.text() == "error":
         draft.leave(
@@ -110,7 +110,7 @@ def _read_if_no_changes(key: SourceKey, draft: RoutineDraft) -> None:
         draft.ignore(option, "says whether an empty change is logged")
 
 
-def _guarded_files(key: SourceKey, default: str, draft: RoutineDraft) -> tuple[str, list[str]]:
+def _guarded_files(key: SourceKey, default: str, draft: ImportDraft) -> tuple[str, list[str]]:
     """Return the policy for the files that the original guards, and the globs of those files."""
     option = key.get("protected-files")
     policy = (option.get("policy") if option.is_mapping else option).text() or default

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from runner.importing.draft import FieldPath, RoutineDraft
+from runner.importing.draft import FieldPath, ImportDraft
 from runner.importing.gh_aw.github_reads import carry_token
 from runner.importing.gh_aw.messages import carry_footer, carry_messages
 from runner.importing.gh_aw.pull_requests import carry_proposal, carry_push
@@ -24,35 +24,35 @@ class _WriteMapping(NamedTuple):
     # The original's option has the same meaning as the routine's, which this gives for each.
     options: Mapping[str, str] = {}
     # This deals with the options that need more than a new name.
-    finish: Callable[[SourceKey, Grant, RoutineDraft], None] | None = None
+    finish: Callable[[SourceKey, Grant, ImportDraft], None] | None = None
 
 
-def _finish_comment(key: SourceKey, grant: Grant, draft: RoutineDraft) -> None:
+def _finish_comment(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
     if key.get("discussions", "discussion").flag(default=True):
         grant["discussions"] = True
     if "outdated" not in (key.get("allowed-reasons").texts() or ["outdated"]):
         grant.pop("hide_older", None)
 
 
-def _finish_issue(key: SourceKey, grant: Grant, draft: RoutineDraft) -> None:
+def _finish_issue(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
     grant |= read_duration(key.get("expires"))
     if "copilot" in grant.get("assignees", ()):
         token = draft.section("github").setdefault("tokenEnv", _AGENT_TOKEN)
         draft.note(key.get("assignees"), f"has Copilot, so {token} must hold a token that can assign it")
 
 
-def _finish_discussion(key: SourceKey, grant: Grant, draft: RoutineDraft) -> None:
+def _finish_discussion(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
     grant |= read_duration(key.get("expires"), default="7d")
     if key.get("fallback-to-issue").flag():
         draft.leave(key.get("fallback-to-issue"), "opens an issue if GitHub refuses; a run is then amber")
 
 
-def _finish_closing(key: SourceKey, grant: Grant, draft: RoutineDraft) -> None:
+def _finish_closing(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
     if key.get("state-reason").text():
         grant["allowed"] = [key.get("state-reason").text()]
 
 
-def _finish_issue_update(key: SourceKey, grant: Grant, draft: RoutineDraft) -> None:
+def _finish_issue_update(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
     limits = dict(grant)
     _allow_fields(key, grant, title_by_default=False)
     if key.get("status").is_on():
@@ -60,7 +60,7 @@ def _finish_issue_update(key: SourceKey, grant: Grant, draft: RoutineDraft) -> N
             draft.section("github", "write").setdefault(name, limits)
 
 
-def _finish_pull_request_update(key: SourceKey, grant: Grant, draft: RoutineDraft) -> None:
+def _finish_pull_request_update(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
     if key.get("operation").text() not in ("", "replace"):
         raise CannotCarry(key.get("operation"), "only adds to the text, and the agent could replace it")
     _allow_fields(key, grant, title_by_default=True)
@@ -71,13 +71,13 @@ def _allow_fields(key: SourceKey, grant: Grant, *, title_by_default: bool) -> No
     grant["allowed"] = [name for name, default in defaults.items() if key.get(name).is_on(default)]
 
 
-def _finish_dispatch(key: SourceKey, grant: Grant, draft: RoutineDraft) -> None:
+def _finish_dispatch(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
     names = (key.get("workflows") if key.is_mapping else key).texts()
     grant["allowed"] = [f"{name}.yml" for name in names]
     draft.note(key, "starts NAME.yml; for a workflow that you import too, write routine-NAME.yml there")
 
 
-def _finish_upload(key: SourceKey, grant: Grant, draft: RoutineDraft) -> None:
+def _finish_upload(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
     extensions = key.get("allowed-exts").texts() or [".png", ".jpg", ".jpeg"]
     grant["allowed"] = [f"*{extension}" for extension in extensions]
 
@@ -127,7 +127,7 @@ WRITES = {
 }
 
 
-def carry_safe_outputs(outputs: SourceKey, draft: RoutineDraft) -> None:
+def carry_safe_outputs(outputs: SourceKey, draft: ImportDraft) -> None:
     carry_footer(outputs, draft)
     with draft.attempt(outputs.get("github-token"), *_ALL_WRITES):
         if outputs.peek("github-token"):
@@ -157,7 +157,7 @@ def carry_safe_outputs(outputs: SourceKey, draft: RoutineDraft) -> None:
             draft.leave_unread(key, *_ALL_WRITES)
 
 
-def _carry_write(key: SourceKey, mapping: _WriteMapping, draft: RoutineDraft) -> None:
+def _carry_write(key: SourceKey, mapping: _WriteMapping, draft: ImportDraft) -> None:
     grant: Grant = {}
     carry_common_options(key, grant, draft, has_target=mapping.has_target)
     if mapping.has_target and "target" not in grant and "trigger" not in draft.fields:
@@ -174,7 +174,7 @@ def _carry_write(key: SourceKey, mapping: _WriteMapping, draft: RoutineDraft) ->
     draft.leave_unread(key, *(("github", "write", name) for name in writes if name not in before))
 
 
-def _carry_review_verdict(key: SourceKey, draft: RoutineDraft) -> None:
+def _carry_review_verdict(key: SourceKey, draft: ImportDraft) -> None:
     """Deal with the write that submits a review, whose comments on lines are another write there."""
     with draft.attempt(key, ("github", "write", "review")):
         if not key.is_on():

@@ -2,13 +2,13 @@
 
 import re
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.gh_aw.expressions import input_name
 from runner.importing.gh_aw.workflow import Workflow
 from runner.importing.source import EXPRESSION, CannotCarry, SourceKey, unknown_value
 
 
-def carry_settings(workflow: Workflow, draft: RoutineDraft) -> None:
+def carry_settings(workflow: Workflow, draft: ImportDraft) -> None:
     root = workflow.root
     for name, field in (("name", "title"), ("description", "description")):
         with draft.attempt(root.get(name)):
@@ -27,7 +27,7 @@ def carry_settings(workflow: Workflow, draft: RoutineDraft) -> None:
             carry_checkout(item, draft)
 
 
-def carry_checkout(key: SourceKey, draft: RoutineDraft) -> None:
+def carry_checkout(key: SourceKey, draft: ImportDraft) -> None:
     """Carry over the settings of a checkout, which the original takes as `checkout` or in a step."""
     if key.value == "false":
         raise CannotCarry(key, "asks for no checkout, and every run has one")
@@ -46,7 +46,7 @@ def carry_checkout(key: SourceKey, draft: RoutineDraft) -> None:
         draft.fields["branches"] = True
 
 
-def _carry_variable(key: SourceKey, draft: RoutineDraft) -> None:
+def _carry_variable(key: SourceKey, draft: ImportDraft) -> None:
     value = key.raw()
     if re.search(r"\bsecrets\.", value):
         if key.secret() != key.name:

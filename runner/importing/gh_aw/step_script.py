@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.gh_aw.expressions import TEXT_LITERAL, event_path, input_name, split_on, text_of
 from runner.importing.gh_aw.folders import TEMPORARY, move_folders
 from runner.importing.source import EXPRESSION, CannotCarry, SourceKey, unknown_value
@@ -59,7 +59,7 @@ class StepScript:
     secrets: list[str] = field(default_factory=list)
 
 
-def convert_step(key: SourceKey, draft: RoutineDraft) -> StepScript:
+def convert_step(key: SourceKey, draft: ImportDraft) -> StepScript:
     """Return the step as lines of bash that stop at the first error. Raises CannotCarry."""
     step = StepScript(key)
     run = key.get("run")
@@ -86,7 +86,7 @@ def convert_step(key: SourceKey, draft: RoutineDraft) -> StepScript:
     return step
 
 
-def _check_commands(code: str, run: SourceKey, step: StepScript, draft: RoutineDraft) -> None:
+def _check_commands(code: str, run: SourceKey, step: StepScript, draft: ImportDraft) -> None:
     if _BACKGROUND.search(code):
         raise CannotCarry(run, "starts a process in the background, which would end with the script")
     if _OTHER_EVENT_NAME.search(code):
@@ -103,7 +103,7 @@ def _check_commands(code: str, run: SourceKey, step: StepScript, draft: RoutineD
         step.uses_github = True
 
 
-def require_reads(key: SourceKey, draft: RoutineDraft, area: str | None) -> None:
+def require_reads(key: SourceKey, draft: ImportDraft, area: str | None) -> None:
     """Raise CannotCarry unless the gate's `gh` can read that area, or with None any area at all."""
     granted = draft.fields.get("github", {}).get("read", [])
     if not granted or (area and area not in granted) or ("github", "read") in draft.withheld:
@@ -124,7 +124,7 @@ def _actions_variables(code: str, own_names: set[str], run: SourceKey, step: Ste
     return lines
 
 
-def _export(variable: SourceKey, step: StepScript, draft: RoutineDraft) -> list[str]:
+def _export(variable: SourceKey, step: StepScript, draft: ImportDraft) -> list[str]:
     value = variable.raw()
     whole = EXPRESSION.fullmatch(value.strip())
     if whole and set(split_on("||", whole[1])) <= set(_TOKENS):
@@ -145,7 +145,7 @@ def _export(variable: SourceKey, step: StepScript, draft: RoutineDraft) -> list[
     return [] if word == f'"${{{variable.name}}}"' else [f"export {variable.name}={word}"]
 
 
-def _inline_value(match: re.Match[str], run: SourceKey, step: StepScript, draft: RoutineDraft) -> str:
+def _inline_value(match: re.Match[str], run: SourceKey, step: StepScript, draft: ImportDraft) -> str:
     """Return what stands for an expression inside a script, where a variable must be able to expand."""
     before = match.string[: match.start()]
     if before.rpartition("\n")[2].count("'") % 2 or re.search(r"<<-? *['\"]", before):
@@ -153,7 +153,7 @@ def _inline_value(match: re.Match[str], run: SourceKey, step: StepScript, draft:
     return _shell_value(match[1].strip(), run, step, draft)
 
 
-def _shell_value(expression: str, key: SourceKey, step: StepScript, draft: RoutineDraft) -> str:
+def _shell_value(expression: str, key: SourceKey, step: StepScript, draft: ImportDraft) -> str:
     """Return what has the expression's value between double quotes."""
     if expression in _VARIABLE_OF_CONTEXT:
         return f"${{{_VARIABLE_OF_CONTEXT[expression]}}}"

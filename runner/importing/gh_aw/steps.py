@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from runner.importing.draft import FIRING, RoutineDraft
+from runner.importing.draft import FIRING, ImportDraft
 from runner.importing.gh_aw.action_steps import carry_action_step, carry_runtimes, needs_the_machine
 from runner.importing.gh_aw.folders import SCRATCH
 from runner.importing.gh_aw.step_script import StepScript, convert_step, require_reads
@@ -20,7 +20,7 @@ _DOWNLOAD = re.compile(r"\b(?:curl|wget|git (?:clone|fetch))\b|https?://")
 _GO_ON = 'echo "Nothing holds this run back."'
 
 
-def carry_steps(workflow: Workflow, checks: Sequence[str], draft: RoutineDraft) -> None:
+def carry_steps(workflow: Workflow, checks: Sequence[str], draft: ImportDraft) -> None:
     """Set the scripts. `checks` are the ids of the steps under `on` whose success `if` asks for."""
     on = workflow.root.get("on")
     gate = [*_search_checks(on, draft), *_step_checks(on.get("steps"), checks, draft)]
@@ -47,14 +47,14 @@ def carry_steps(workflow: Workflow, checks: Sequence[str], draft: RoutineDraft) 
         _add_setup(steps[split:], draft)
 
 
-def _whole_step(key: SourceKey, draft: RoutineDraft) -> StepScript:
+def _whole_step(key: SourceKey, draft: ImportDraft) -> StepScript:
     step = convert_step(key, draft)
     for stray in key.unread():
         raise CannotCarry(stray, "has no counterpart in a script, so the step is left out")
     return step
 
 
-def _admit_to_gate(step: StepScript, draft: RoutineDraft) -> None:
+def _admit_to_gate(step: StepScript, draft: ImportDraft) -> None:
     if step.secrets:
         raise CannotCarry(step.key, f"needs {step.secrets[0]} in the gate, whose secrets Bash would get too")
     if step.uses_github:
@@ -62,7 +62,7 @@ def _admit_to_gate(step: StepScript, draft: RoutineDraft) -> None:
         draft.section("github")["gate"] = True
 
 
-def _search_checks(on: SourceKey, draft: RoutineDraft) -> list[str]:
+def _search_checks(on: SourceKey, draft: ImportDraft) -> list[str]:
     lines = []
     for name, limit, comparison in (("skip-if-match", "max", "-lt"), ("skip-if-no-match", "min", "-ge")):
         key = on.get(name)
@@ -78,7 +78,7 @@ def _search_checks(on: SourceKey, draft: RoutineDraft) -> list[str]:
     return lines
 
 
-def _step_checks(steps: SourceKey, checks: Sequence[str], draft: RoutineDraft) -> list[str]:
+def _step_checks(steps: SourceKey, checks: Sequence[str], draft: ImportDraft) -> list[str]:
     """Return lines that end the run as idle if one of the steps fails, as the original skips its agent."""
     lines = []
     for key in steps.items():
@@ -109,7 +109,7 @@ def _script(steps: Sequence[StepScript], redirect: str = "") -> str:
     return "\n".join(["set -e", *folders, *(_in_subshell(step, redirect) for step in steps)])
 
 
-def _add_setup(steps: Sequence[StepScript], draft: RoutineDraft) -> None:
+def _add_setup(steps: Sequence[StepScript], draft: ImportDraft) -> None:
     setup = draft.section("setup")
     script = _script(steps)
     setup["run"] = f"{script}\n{setup.get('run', '')}"

@@ -1,6 +1,6 @@
 """Carries over the tools for files, the shell, the web and the browser."""
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.gh_aw.network import ECOSYSTEMS
 from runner.importing.gh_aw.workflow import Workflow
 from runner.importing.source import CannotCarry, SourceKey
@@ -22,7 +22,7 @@ _USING_PLAYWRIGHT = (
 )
 
 
-def carry_tools(workflow: Workflow, draft: RoutineDraft) -> None:
+def carry_tools(workflow: Workflow, draft: ImportDraft) -> None:
     tools = workflow.root.get("tools")
     draft.extend("tools", "Read", "Glob", "Grep")
     # The original gives the agent these two by default, but only inside its sandbox.
@@ -52,11 +52,11 @@ def carry_tools(workflow: Workflow, draft: RoutineDraft) -> None:
         draft.fields["tools"] = [tool for tool in draft.fields["tools"] if tool in ("Read", "Glob", "Grep")]
 
 
-def _changes_code(draft: RoutineDraft) -> bool:
+def _changes_code(draft: ImportDraft) -> bool:
     return "propose" in draft.fields or "push" in draft.fields.get("github", {}).get("write", {})
 
 
-def _is_sandboxed(key: SourceKey, draft: RoutineDraft) -> bool:
+def _is_sandboxed(key: SourceKey, draft: ImportDraft) -> bool:
     agent = key.get("agent") if key.is_mapping else key
     kind = agent.get("id", "type") if agent.is_mapping else agent
     if kind.value == "false":
@@ -67,7 +67,7 @@ def _is_sandboxed(key: SourceKey, draft: RoutineDraft) -> bool:
     return True
 
 
-def _bash_tools(key: SourceKey, engine: str, draft: RoutineDraft) -> list[str]:
+def _bash_tools(key: SourceKey, engine: str, draft: ImportDraft) -> list[str]:
     if not key or key.value == "true":
         key.settled = True
         return ["Bash"]
@@ -88,7 +88,7 @@ def _bash_tools(key: SourceKey, engine: str, draft: RoutineDraft) -> list[str]:
     return [f"Bash({pattern})" for pattern in patterns]
 
 
-def _carry_playwright(key: SourceKey, draft: RoutineDraft) -> None:
+def _carry_playwright(key: SourceKey, draft: ImportDraft) -> None:
     if not key.is_on():
         return
     draft.ignore(

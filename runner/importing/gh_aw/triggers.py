@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from runner.events.github_events import EVENTS
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.gh_aw.events import ONE_TRIGGER, add_filters, carry_events, literal
 from runner.importing.gh_aw.schedule import to_cron
 from runner.importing.source import CannotCarry, SourceKey, key_tree
@@ -27,7 +27,7 @@ _LABELLED = re.compile(r"(issue|pull_request|pull-request|discussion) labeled (.
 _EVENT_AND_ACTION = re.compile(r"(issue|pull_request|discussion|release) ([a-z_]+)")
 
 
-def carry_triggers(root: SourceKey, draft: RoutineDraft) -> None:
+def carry_triggers(root: SourceKey, draft: ImportDraft) -> None:
     on = root.get("on")
     with draft.attempt(on):
         _expand_shorthand(on, draft.name)
@@ -92,7 +92,7 @@ def _event_name(word: str) -> str:
     return "issues" if word == "issue" else word.replace("-", "_")
 
 
-def _carry_schedule(key: SourceKey, draft: RoutineDraft) -> None:
+def _carry_schedule(key: SourceKey, draft: ImportDraft) -> None:
     for item in key.items():
         text = (item.get("cron") if item.is_mapping else item).text()
         zone = item.get("timezone").text() if item.is_mapping else ""
@@ -106,7 +106,7 @@ def _carry_schedule(key: SourceKey, draft: RoutineDraft) -> None:
             draft.fields["timezone"] = zone or "UTC"
 
 
-def _carry_input(key: SourceKey, draft: RoutineDraft, fires_itself: bool) -> None:
+def _carry_input(key: SourceKey, draft: ImportDraft, fires_itself: bool) -> None:
     key.opened = True
     settings: dict[str, Any] = {}
     if key.get("description").text():
@@ -128,7 +128,7 @@ def _names(key: SourceKey, default: str) -> Sequence[str]:
     return (key.get("name", "names") if key.is_mapping else key).texts() or [default]
 
 
-def _carry_command(key: SourceKey, draft: RoutineDraft) -> None:
+def _carry_command(key: SourceKey, draft: ImportDraft) -> None:
     if not key:
         return
     names = _names(key, draft.name)
@@ -145,7 +145,7 @@ def _carry_command(key: SourceKey, draft: RoutineDraft) -> None:
     draft.leave_unread(key, _TRIGGER)
 
 
-def _carry_label(key: SourceKey, draft: RoutineDraft) -> None:
+def _carry_label(key: SourceKey, draft: ImportDraft) -> None:
     if not key:
         return
     if "trigger" in draft.fields:
@@ -177,7 +177,7 @@ def _roles(key: SourceKey) -> set[str]:
     return roles
 
 
-def _carry_roles(key: SourceKey, draft: RoutineDraft) -> None:
+def _carry_roles(key: SourceKey, draft: ImportDraft) -> None:
     roles = _roles(key)
     if "all" in roles:
         draft.section("trigger")["from"] = "anyone"
@@ -187,18 +187,18 @@ def _carry_roles(key: SourceKey, draft: RoutineDraft) -> None:
         )
 
 
-def _carry_bots(key: SourceKey, draft: RoutineDraft) -> None:
+def _carry_bots(key: SourceKey, draft: ImportDraft) -> None:
     if key.texts():
         draft.section("trigger")["bots"] = [name.removesuffix("[bot]") for name in key.texts()]
 
 
-def _carry_skipped_bots(key: SourceKey, draft: RoutineDraft) -> None:
+def _carry_skipped_bots(key: SourceKey, draft: ImportDraft) -> None:
     for name in key.texts():
         login = name.removesuffix("[bot]")
         add_filters(draft, *(f"sender.login != {literal(each)}" for each in (login, f"{login}[bot]")))
 
 
-def _carry_reaction(key: SourceKey, draft: RoutineDraft) -> None:
+def _carry_reaction(key: SourceKey, draft: ImportDraft) -> None:
     trigger = draft.fields.get("trigger")
     if not trigger:
         draft.ignore(key, "goes on the item that fired the run, and no event fires the routine")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from runner.importing.draft import RoutineDraft
+from runner.importing.draft import ImportDraft
 from runner.importing.gh_aw.github_reads import carry_token
 from runner.importing.source import CannotCarry, SourceKey
 
@@ -27,7 +27,7 @@ def set_options(key: SourceKey, names: Mapping[str, str], grant: Grant) -> None:
             grant[ours] = value
 
 
-def carry_common_options(key: SourceKey, grant: Grant, draft: RoutineDraft, *, has_target: bool) -> None:
+def carry_common_options(key: SourceKey, grant: Grant, draft: ImportDraft, *, has_target: bool) -> None:
     """Deal with a write's repository, token and footer, and with the items that it may go to."""
     repository = key.get("target-repo")
     if not _THIS_REPOSITORY.fullmatch(repository.raw()):
