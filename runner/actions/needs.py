@@ -9,11 +9,12 @@ from runner.actions.errors import UnsupportedSetting
 from runner.channels.registry import find_channel
 from runner.channels.spec import ChannelSpec
 from runner.routine import tool_table
+from runner.routine.channel_lists import for_operators, without_lists
 from runner.routine.config import Config
 from runner.routine.fields import unique
 from runner.routine.grants import servers_used
 from runner.routine.mcp_entry import variables_in
-from runner.routine.model import Routine
+from runner.routine.model import Destination, Routine
 from runner.routine.problems import Where
 
 JOB_TOKEN = "GITHUB_TOKEN"
@@ -144,14 +145,17 @@ def server_variables(routine: Routine, servers: Mapping[str, Mapping[str, Any]])
 
 def channels_of(routine: Routine, config: Config) -> list[ChannelSpec]:
     """Return the channels that the routine delivers or escalates to."""
-    channels = [
-        find_channel(config.channels, delivery.channel, delivery.options) for delivery in routine.delivery
-    ]
-    return list(filter(None, [*channels, find_channel(config.channels, routine.escalates_to or "")]))
+    escalation = for_operators(config, [Destination(routine.escalates_to or "")])
+    return _specs(config, [*without_lists(config, routine.delivery), *escalation])
 
 
 def _alert_channels(config: Config) -> list[ChannelSpec]:
-    return list(filter(None, [find_channel(config.channels, config.alerts or "")]))
+    return _specs(config, for_operators(config, [Destination(config.alerts or "")]))
+
+
+def _specs(config: Config, destinations: Iterable[Destination]) -> list[ChannelSpec]:
+    specs = (find_channel(config.channels, each.channel, each.options) for each in destinations)
+    return list(filter(None, specs))
 
 
 def _needs(

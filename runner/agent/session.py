@@ -52,7 +52,9 @@ def run_session(inputs: SessionInput) -> Session:
     if inputs.compliance is not None and inputs.model.reviews:
         classifier = Classifier(model, inputs.compliance, inputs.prompt_context, inputs.routine.done_when)
     finishing = Finishing(inputs, log, classifier)
-    finish = FinishTool(inputs.redactor, finishing.check, inputs.routine.propose)
+    finish = FinishTool(
+        inputs.redactor, finishing.check, inputs.routine.propose, posts=bool(inputs.routine.delivery)
+    )
 
     try:
         with finishing.holding_back():

@@ -59,7 +59,7 @@ class ClaimedDigest(NamedTuple):
     status: Status
     bullets: tuple[str, ...]
     response: str | None = None
-    title: str | None = None  # A new pull request gets this title.
+    title: str | None = None  # The run's posts and a new pull request get this title.
     proposals: tuple[ClaimedProposal, ...] = ()
 
 

@@ -6,17 +6,20 @@ A channel only shapes a message and sends one part of it. Retries and records ar
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
+from runner.channels.linked_file import LinkedFile
 from runner.channels.message import Message
 from runner.channels.spec import ChannelSpec
 from runner.clock import Deadline
+from runner.markup.file_links import FileLink, FileLinks
 from runner.network.failure import ServiceError
 
+MAX_UPLOADS = 10  # A post links to any further files.
 _MIN_SECRET_LENGTH = 16  # A shorter piece of a URL is taken for an ordinary word.
 
 
@@ -27,8 +30,10 @@ class PostPart:
     message: Message
     index: int
     text: str
-    thread: str | None  # This is what `send` returned for the part or post that this one follows.
+    thread: str | None = None  # This is what `send` returned for the part or post that this one follows.
     tried_since: datetime | None = None  # If this is set, an attempt since then may have stored the part.
+    # A part with files goes to `upload`. Its text links to them, and is sent if the service refuses them.
+    files: Sequence[LinkedFile] = ()
 
 
 class Channel(ABC):
@@ -50,6 +55,10 @@ class Channel(ABC):
     reuses_thread = False
     # If this is true, a post that is refused in an old thread is tried in a new one, as the old may be gone.
     threads_can_vanish = True
+    # If this is true, the service shows a post's title apart from its text, so the text does not repeat it.
+    shows_title = False
+    # The service takes files up to this size. A channel that sets it implements `upload`.
+    max_upload_bytes = 0
 
     def __init__(self, spec: ChannelSpec, env: Mapping[str, str], remote_url: str) -> None:
         self.spec = spec
@@ -64,6 +73,10 @@ class Channel(ABC):
         On failure, raise ServiceError. Its kind decides whether the part is sent again, so it must be
         "unknown" whenever the service may have stored the part. `network/failure.py` explains the kinds.
         """
+
+    def upload(self, part: PostPart, deadline: Deadline) -> str | None:
+        """Send the part's files once. In all else this is like `send`."""
+        raise NotImplementedError
 
     @property
     def destination_key(self) -> str:
@@ -105,21 +118,45 @@ class Channel(ABC):
         items = value.split(",") if isinstance(value, str) else value
         return [item.strip() for item in items if item.strip()]
 
-    def renderer(self) -> Callable[[str], str]:
+    def renderer(self, files: FileLinks | None = None) -> Callable[[str], str]:
         """Return the function that rewrites Markdown in the service's markup."""
         from runner.markup import services  # The Markdown parser is slow to load.
 
-        render: Callable[[str], str] = getattr(services, self.markup)().render
+        render: Callable[[str], str] = getattr(services, self.markup)(files).render
         return render
 
     def parts(self, message: Message) -> list[str]:
         """Return the texts to send, in order. The same message must always give the same texts."""
         from runner.markup.split import split  # The Markdown parser is slow to load.
 
-        render = self.renderer()
+        render = self.renderer(file_links(message, uploaded=self.files_to_upload(message)))
+        markdown = message.markdown(with_title=not self.shows_title)
         if self.max_part_size is None:
-            return [render(message.markdown)]
-        return split(message.markdown, render, self.max_part_size)
+            return [render(markdown)]
+        return split(markdown, render, self.max_part_size, message.cut_notice)
+
+    def files_to_upload(self, message: Message) -> list[LinkedFile]:
+        """Return the files that the service is expected to take. The others are linked."""
+        fitting = [file for file in message.files if file.read and 0 < file.size <= self.max_upload_bytes]
+        return fitting[:MAX_UPLOADS]
+
+    def post_parts(self, message: Message) -> list[PostPart]:
+        """Return all that is sent, in order: the texts, and then a part for each upload."""
+        parts = [PostPart(message, index, text) for index, text in enumerate(self.parts(message))]
+        render = self.renderer(file_links(message))
+        for file in self.files_to_upload(message):
+            link = render(f"[](<{quote(file.targets[0])}>)")
+            parts.append(PostPart(message, len(parts), link, files=[file]))
+        return parts
+
+
+def file_links(message: Message, uploaded: Sequence[LinkedFile] = ()) -> dict[str, FileLink]:
+    """Return how to show each link to a file. One that is uploaded needs only its label."""
+    links = {}
+    for file in message.files:
+        link = FileLink(file.name) if file in uploaded else file.as_link(plain=message.plain)
+        links.update(dict.fromkeys(file.targets, link))
+    return links
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import hashlib
 import smtplib
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from email.message import EmailMessage
 from email.policy import SMTP
@@ -12,12 +12,15 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from runner.channels.base import Channel, PostPart
+from runner.channels.base import Channel, PostPart, file_links
+from runner.channels.linked_file import LinkedFile
+from runner.channels.message import Message
 from runner.clock import Deadline
-from runner.network.failure import RecipientsDeferred, ServiceError, TimedCall
+from runner.network.failure import RecipientsDeferred, RecipientsRejected, ServiceError, TimedCall
 
 _IMPLICIT_TLS_PORT = 465
 _STARTTLS_PORT = 587
+_TOO_LARGE = 552
 
 
 class SmtpServer(NamedTuple):
@@ -45,6 +48,9 @@ class _TlsSession(_SmtpSession, smtplib.SMTP_SSL):
 class Email(Channel):
     markup = "EmailText"
     threads_can_vanish = False
+    shows_title = True
+    # This limits all of a mail's files together. Encoded, they stay under the 20 MB that most servers take.
+    max_upload_bytes = 14 * 10**6
 
     @cached_property
     def server(self) -> SmtpServer:
@@ -90,8 +96,25 @@ class Email(Channel):
     def secrets(self) -> list[str]:
         return [*super().secrets(), self.server.password]
 
+    def files_to_upload(self, message: Message) -> list[LinkedFile]:
+        files = []
+        room = self.max_upload_bytes
+        for file in super().files_to_upload(message):
+            if file.size <= room:
+                files.append(file)
+                room -= file.size
+        return files
+
+    def post_parts(self, message: Message) -> list[PostPart]:
+        """Return a single part, since a mail holds its files. Its text is written as it is sent."""
+        return [PostPart(message, 0, "", files=self.files_to_upload(message))]
+
+    def upload(self, part: PostPart, deadline: Deadline) -> str | None:
+        return self.send(part, deadline)
+
     def send(self, part: PostPart, deadline: Deadline) -> str | None:
-        mail = self._compose(part)
+        mail = self._with_headers(part)
+        self._add_body(mail, part.message, part.files, deadline)
         call = TimedCall(self.server.host, deadline)
         try:
             call.run(lambda: self._submit(mail, call, deadline))
@@ -104,9 +127,7 @@ class Email(Channel):
             raise call.failure(error) from None
         return part.thread or str(mail["Message-ID"])
 
-    def _compose(self, part: PostPart) -> EmailMessage:
-        from runner.markup.services import to_html  # The Markdown parser is slow to load.
-
+    def _with_headers(self, part: PostPart) -> EmailMessage:
         message = part.message
         mail = EmailMessage(SMTP.clone(cte_type="7bit"))
         mail["From"] = self.settings["from"]
@@ -114,13 +135,45 @@ class Email(Channel):
         # The library would decode a MIME "=?...?=" sequence in the title, and that could hide a line break.
         mail["Subject"] = message.title().replace("=?", "= ?")
         mail["Date"] = formatdate(usegmt=True)
-        mail["Message-ID"] = f"<{hashlib.sha256(message.id.encode()).hexdigest()[:32]}@routine-runner>"
+        mail["Message-ID"] = f"<{_stable_id(message.id)}>"
         mail["Auto-Submitted"] = "auto-generated"
         if part.thread:
             mail["In-Reply-To"] = mail["References"] = part.thread
-        mail.set_content(part.text)
-        mail.add_alternative(to_html(message.markdown), subtype="html")
         return mail
+
+    def _add_body(
+        self, mail: EmailMessage, message: Message, files: Sequence[LinkedFile], deadline: Deadline
+    ) -> None:
+        """Add the text, the HTML with the images that it shows in place, and the other files."""
+        from runner.markup.services import to_html  # The Markdown parser is slow to load.
+
+        content_ids = {file.path: _stable_id(f"{message.id}/{file.path}") for file in files}
+        links = file_links(message, uploaded=files)
+        for file in files:
+            if file.is_picture:
+                for target in file.targets:
+                    links[target] = links[target]._replace(embed_url=f"cid:{content_ids[file.path]}")
+        markdown = message.markdown(with_title=False)
+        html = to_html(markdown, links)
+        mail.set_content(self.renderer(links)(markdown))
+        mail.add_alternative(html, subtype="html")
+        html_part = mail.get_body(["html"])
+        assert isinstance(html_part, EmailMessage)
+        for file in files:
+            content = file.content(deadline)
+            maintype, subtype = file.media_type.split("/")
+            content_id = content_ids[file.path]
+            if f'src="cid:{content_id}"' in html:
+                html_part.add_related(
+                    content,
+                    maintype,
+                    subtype,
+                    filename=file.name,
+                    cid=f"<{content_id}>",
+                    disposition="inline",
+                )
+            else:
+                mail.add_attachment(content, maintype, subtype, filename=file.name)
 
     def _submit(self, mail: EmailMessage, call: TimedCall, deadline: Deadline) -> None:
         host, port, implicit_tls, username, password = self.server
@@ -140,8 +193,8 @@ class Email(Channel):
             refused = session.send_message(mail, to_addrs=self.recipients)
         if refused and all(code < 500 for code, _ in refused.values()):
             raise RecipientsDeferred(f"{host} cannot take mail for {', '.join(refused)} yet", list(refused))
-        if refused:  # The other recipients have the mail, so it must not be sent again.
-            raise ServiceError(f"Mend `to`: {host} refused {', '.join(refused)}", "permanent")
+        if refused:
+            raise RecipientsRejected(f"Mend `to`: {host} refused {', '.join(refused)}")
 
     def _refusal(
         self, error: smtplib.SMTPResponseException | smtplib.SMTPRecipientsRefused, call: TimedCall
@@ -154,9 +207,16 @@ class Email(Channel):
             reason = error.smtp_error.encode() if isinstance(error.smtp_error, str) else error.smtp_error
             is_login = isinstance(error, smtplib.SMTPAuthenticationError)
             remedy = "Check the SMTP user name and password" if is_login else "Check `from`"
+            if code == _TOO_LARGE:
+                remedy = "Check the server's limits on a mail's size and files"
         answer = f"{self.server.host} answered {code}: {reason.decode(errors='replace')}"
         if not 400 <= code < 600:  # It is not an SMTP refusal.
             return call.failure(answer)
         if code < 500:
             return ServiceError(answer, "temporary")
         return ServiceError(f"{remedy} ({answer})", "permanent")
+
+
+def _stable_id(seed: str) -> str:
+    """Return an id for a mail or one of its images, which is the same on every attempt."""
+    return f"{hashlib.sha256(seed.encode()).hexdigest()[:32]}@routine-runner"

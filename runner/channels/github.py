@@ -18,6 +18,7 @@ class GitHubIssue(Channel):
 
     max_part_size = 65536 - MARK_LENGTH
     drops_duplicates = True
+    shows_title = True
 
     def check_settings(self) -> Iterator[str]:
         if not self.repository:
@@ -44,6 +45,7 @@ class GitHubComment(GitHubIssue):
     """Comments on the issue that the settings name, or else on the routine's standing issue."""
 
     reuses_thread = True
+    shows_title = False
 
     @property
     def issue(self) -> str:

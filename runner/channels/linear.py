@@ -5,12 +5,14 @@ The runner chooses the id of everything that it creates, so Linear refuses a sec
 
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from runner import clock
 from runner.channels.base import Channel, PostPart, before_posting
 from runner.channels.message import STANDING_BODY
 from runner.clock import Deadline
+from runner.markup.file_links import FileLink
 from runner.network import http
 from runner.network.failure import ServiceError
 from runner.own_post_marks import marked_id
@@ -21,6 +23,11 @@ CREATE_ISSUE = "mutation CreateIssue($input: IssueCreateInput!) { issueCreate(in
 CREATE_COMMENT = (
     "mutation CreateComment($input: CommentCreateInput!) { commentCreate(input: $input) { success } }"
 )
+UPLOAD_FILE = """mutation UploadFile($contentType: String!, $filename: String!, $size: Int!) {
+  fileUpload(contentType: $contentType, filename: $filename, size: $size) {
+    success uploadFile { uploadUrl assetUrl headers { key value } }
+  }
+}"""
 FIND_ISSUE = "query FindIssue($filter: IssueFilter) { issues(filter: $filter, first: 1) { nodes { id } } }"
 FIND_TEAMS = (
     "query FindTeams($filter: TeamFilter) { teams(filter: $filter, first: 250) { nodes { id key } } }"
@@ -36,12 +43,32 @@ class LinearTicket(Channel):
     max_part_size = 50_000  # Linear publishes no limit.
     markup = "LinearMarkdown"
     drops_duplicates = True
+    shows_title = True
+    max_upload_bytes = 10 * 2**20
 
     def send(self, part: PostPart, deadline: Deadline) -> str | None:
         if part.thread:
             return self.comment(part.thread, part, deadline)
         title = part.message.title(self.settings.get("ticketPrefix"))
         return self.create_issue(part, title, part.text, self.team_and_project(deadline), deadline)
+
+    def upload(self, part: PostPart, deadline: Deadline) -> str | None:
+        """Put the file in the workspace's private storage, and add a comment that shows it."""
+        [file] = part.files
+        content = file.content(deadline)
+        with before_posting():
+            description = {"contentType": file.media_type, "filename": file.name, "size": len(content)}
+            ticket = self.call(UPLOAD_FILE, description, deadline)["uploadFile"]
+            headers = {"content-type": file.media_type, "cache-control": "public, max-age=31536000"}
+            headers.update({header["key"].lower(): header["value"] for header in ticket["headers"]})
+            reply = http.request(
+                "PUT", ticket["uploadUrl"], content=content, headers=headers, deadline=deadline
+            )
+            if not reply.ok:
+                raise reply.error()
+        url = ticket["assetUrl"]
+        link = FileLink(file.name, url, embed_url=url if file.is_picture else None)
+        return self.send(replace(part, text=self.renderer({"file": link})("![](file)")), deadline)
 
     def create_issue(
         self, part: PostPart, title: str, body: str, owner_ids: Mapping[str, str], deadline: Deadline
@@ -123,6 +150,7 @@ class LinearComment(LinearTicket):
     """Comments on the issue that the settings name, or else on the routine's standing issue."""
 
     reuses_thread = True
+    shows_title = False
 
     def send(self, part: PostPart, deadline: Deadline) -> str | None:
         issue = self.settings.get("issue")

@@ -77,6 +77,7 @@ CHANNEL_TYPES: Mapping[str, ChannelType] = {
         "webhook.Webhook",
         reads=("url", "secret", "idempotent"),
         defaults={"urlEnv": "ROUTINE_WEBHOOK_URL", "secretEnv": "ROUTINE_WEBHOOK_SECRET"},
+        has_styles=False,
     ),
     "apprise": ChannelType(
         "apprise.Apprise",
@@ -92,6 +93,8 @@ _TEXT = {"$ref": "#/definitions/text"}
 _URL = {"$ref": "#/definitions/url"}
 _ID = {"type": ["string", "integer"]}
 _NUMBER_OR_ID = {"type": ["integer", "string"]}
+_STYLE = {"type": "string", "enum": ["full", "plain"]}
+_STYLE_TEXT = "With plain, a post is for customers: it has no status line, and a red run sends nothing."
 _LIST = {"type": ["array", "string"], "items": {"type": "string"}, "maxItems": 1000, "x-commas": True}
 
 
@@ -136,6 +139,7 @@ SETTINGS: Mapping[str, Mapping[str, Any]] = {
         "webhook: the receiver drops a repeated webhook-id, so a post of unknown fate may be sent again.",
         {"type": "boolean"},
     ),
+    "style": _schema(_STYLE_TEXT, _STYLE),
 }
 
 # The values of these settings, which are named without "Env", are redacted everywhere.
@@ -157,6 +161,7 @@ DESTINATION_OPTIONS: Mapping[str, DeliveryOption] = {
     "chat_id": DeliveryOption("chatId", _schema("The Telegram chat.", _NUMBER_OR_ID)),
     "thread_id": DeliveryOption("threadId", _schema("The Discord thread or Telegram topic.", _NUMBER_OR_ID)),
     "to": DeliveryOption("to", _schema("Email recipients.", _LIST)),
+    "style": DeliveryOption("style", _schema(_STYLE_TEXT, _STYLE)),
 }
 
 
@@ -209,8 +214,12 @@ def channel_schema() -> dict[str, Any]:
     """Return the JSON Schema of one entry under `channels` in the config."""
     type_schema = _schema("The service.", {"type": "string", "enum": list(CHANNEL_TYPES)})
     return {
-        "description": "One channel. A secret is given by the name of its variable.",
-        "type": "object",
+        "description": "One channel, or a list of channels. A secret is given by the name of its variable.",
+        "type": ["object", "array"],
+        "x-as-written": True,
+        "items": _schema("A name under `channels`, or a channel type.", _TEXT),
+        "minItems": 1,
+        "maxItems": 100,
         "properties": {"type": type_schema, **SETTINGS},
         "additionalProperties": False,
         "required": ["type"],

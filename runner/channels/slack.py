@@ -1,14 +1,18 @@
-"""Posts to Slack, through an incoming webhook or as a bot. Only a bot can keep a thread."""
+"""Posts to Slack, through an incoming webhook or as a bot. Only a bot can keep a thread or upload a file."""
 
+import json
+from collections.abc import Mapping
 from typing import Any
 
-from runner.channels.base import Channel, PostPart
+from runner.channels.base import Channel, PostPart, before_posting
+from runner.channels.spec import ChannelSpec
 from runner.clock import Deadline
 from runner.markup.slack_rich_text import message_fields
 from runner.network import http
 from runner.network.failure import FailureClass, ServiceError
 
 API_URL = "https://slack.com/api"
+_MAX_FILE_BYTES = 10**9
 _FAILURE_CLASSES: dict[str, FailureClass] = {
     "ratelimited": "temporary",
     "rate_limited": "temporary",
@@ -22,13 +26,18 @@ _REMEDIES = {
     "channel_not_found": "Check the channel's id, and invite the bot if it is private",
     "not_in_channel": "Invite the bot to the channel",
     "is_archived": "Unarchive the channel or choose another",
-    "missing_scope": "Give the bot the chat:write scope",
+    "missing_scope": "Give the bot the chat:write scope, and files:write for uploads",
 }
 
 
 class Slack(Channel):
     max_part_size = 4000
     markup = "ExactSlackMarkup"
+
+    def __init__(self, spec: ChannelSpec, env: Mapping[str, str], remote_url: str) -> None:
+        super().__init__(spec, env, remote_url)
+        self.max_upload_bytes = _MAX_FILE_BYTES if "token" in self.settings else 0
+        self._channel = str(self.settings.get("chatId") or self.settings.get("channel"))
 
     def send(self, part: PostPart, deadline: Deadline) -> str | None:
         body = {
@@ -47,6 +56,22 @@ class Slack(Channel):
         del body["blocks"]
         return self._send(body, part.thread, deadline)
 
+    def upload(self, part: PostPart, deadline: Deadline) -> str | None:
+        [file] = part.files
+        content = file.content(deadline)
+        with before_posting():  # Slack shows nobody a file until the last call has shared it.
+            description = {"filename": file.name, "length": str(len(content))}
+            ticket = self._call("files.getUploadURLExternal", deadline, form=description)
+            reply = http.request("POST", ticket.field("upload_url"), content=content, deadline=deadline)
+            if not reply.ok:
+                raise reply.error()
+        sharing = {"files": json.dumps([{"id": ticket.field("file_id")}]), "channel_id": self._channel}
+        parent = part.thread or self.settings.get("threadId")
+        if parent:
+            sharing["thread_ts"] = str(parent)
+        self._call("files.completeUploadExternal", deadline, form=sharing)
+        return part.thread
+
     def _send(self, body: dict[str, Any], thread: str | None, deadline: Deadline) -> str | None:
         if "token" in self.settings:
             return self._send_as_bot(body, thread, deadline)
@@ -56,20 +81,30 @@ class Slack(Channel):
         return None
 
     def _send_as_bot(self, body: dict[str, Any], thread: str | None, deadline: Deadline) -> str | None:
-        body["channel"] = str(self.settings.get("chatId") or self.settings["channel"])
+        body["channel"] = self._channel
         parent = thread or self.settings.get("threadId")
         if parent:
             body["thread_ts"] = str(parent)
+        reply = self._call("chat.postMessage", deadline, body=body)
+        # A message may go to a channel's name, but a file needs its id.
+        self._channel = reply.field("channel") or self._channel
+        thread_ts = body.get("thread_ts") or reply.field("ts")
+        return str(thread_ts) if thread_ts else None
+
+    def _call(
+        self, method: str, deadline: Deadline, *, body: Any = None, form: Mapping[str, str] | None = None
+    ) -> http.HttpResponse:
+        """Call the Web API as the bot. Raises ServiceError unless Slack says that it worked."""
         reply = http.request(
             "POST",
-            f"{self.settings.get('apiUrl', API_URL).rstrip('/')}/chat.postMessage",
+            f"{self.settings.get('apiUrl', API_URL).rstrip('/')}/{method}",
             json=body,
+            form=form,
             headers={"Authorization": f"Bearer {self.settings['token']}"},
             deadline=deadline,
         )
         if reply.field("ok"):
-            thread_ts = body.get("thread_ts") or reply.field("ts")
-            return str(thread_ts) if thread_ts else None
+            return reply
         code = reply.field("error")
         remedy = _REMEDIES.get(code, f"Check the bot token in {self.source_of('token')}")
         if code and reply.ok:  # Slack reports most failures with status 200, so the code must decide.

@@ -33,6 +33,7 @@ class ChannelType(NamedTuple):
     alternative: UrlAlternative | None = None
     extra: str | None = None  # A workflow must install this pip extra of routine-runner for the channel.
     writes_github_issues: bool = False  # If this is true, a workflow lets its token write issues.
+    has_styles: bool = True  # This is false if programs read the posts, so that `style` has no effect.
 
 
 class ChannelSpec(NamedTuple):
@@ -51,6 +52,8 @@ class ChannelSpec(NamedTuple):
 
     def reads(self, key: str) -> bool:
         """Return whether that key of the config has any effect on this channel."""
+        if key == "style":
+            return self.declaration.has_styles
         setting = key.removesuffix("Env")
         alternative = self.declaration.alternative
         if alternative is None or alternative.key not in self.settings:

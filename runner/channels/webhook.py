@@ -38,7 +38,7 @@ class Webhook(Channel):
             yield f"{self.source_of('secret')} must hold base64 after {_BASE64_PREFIX}"
 
     def parts(self, message: Message) -> list[str]:
-        data = {
+        data: dict[str, object] = {
             "routine": message.subject,
             "run_id": message.run_id,
             "status": message.status,
@@ -46,6 +46,13 @@ class Webhook(Channel):
             "response": message.response,
             "link": message.link,
         }
+        if message.given_title:
+            data["title"] = message.given_title
+        if message.files:
+            data["files"] = [
+                {"path": file.path, "size": file.size, "commit": file.commit, "url": file.url}
+                for file in message.files
+            ]
         return [json.dumps({"v": 1, "type": f"routine.{message.kind}", **data})]
 
     def send(self, part: PostPart, deadline: Deadline) -> str | None:

@@ -28,6 +28,8 @@ def command(context: click.Context, as_json: bool) -> int:
     width = max(len(channel.name) for channel in channels)
     for channel in channels:
         state = "; ".join(channel.lacks) or "ready"
+        if channel.members:
+            state = f"{', '.join(channel.members)}: {state}"
         used = f" (used by {', '.join(channel.used_by)})" if channel.used_by else ""
         note = "" if channel.wanted else " (unused)"
         say(f"{channel.name:{width}}  {channel.type or '-':14}  {state}{used}{note}")
@@ -42,7 +44,7 @@ def command(context: click.Context, as_json: bool) -> int:
 @json_option
 @click.pass_context
 def test(context: click.Context, name: str, routine: str | None, as_json: bool) -> int:
-    """Send a sample post to a channel. Nothing is saved or retried later."""
+    """Send a sample post to a channel, or to each of a list. Nothing is saved or retried later."""
     problem = open_channel_checker().send_sample(name, routine, open_redactor(), now())
     # --json may come before the subcommand or after it.
     if as_json or (context.parent and context.parent.params["as_json"]):

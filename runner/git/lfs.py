@@ -3,11 +3,13 @@
 The runner runs no hook, so it must upload them itself, before it pushes a ref that points to them.
 """
 
+import hashlib
 import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.git.remote import Remote
 from runner.git.repository import Repository
@@ -25,7 +27,7 @@ FILTER_SETTINGS = {
 }
 
 _POINTER = re.compile(
-    rb"version https://git-lfs\.github\.com/spec/v1\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize \d+\n"
+    rb"version https://git-lfs\.github\.com/spec/v1\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize (\d+)\n"
 )
 # Git LFS gives up by itself on a transfer that stalls, so this only ends one that will never finish.
 _MAX_TRANSFER_SECONDS = 3600.0
@@ -43,6 +45,31 @@ def is_installed(repository: Repository) -> bool:
 
 def is_pointer(content: bytes) -> bool:
     return _POINTER.fullmatch(content) is not None
+
+
+def content_size(stored: bytes) -> int:
+    """Return the size of a stored file's content, which a pointer only states."""
+    pointer = _POINTER.fullmatch(stored)
+    return int(pointer[2]) if pointer else len(stored)
+
+
+def read(remote: Remote, pointer: bytes, deadline: Deadline) -> bytes:
+    """Return what a pointer stands for, downloading it if this clone lacks it. Raises RunnerError."""
+    repository = remote.repository
+    name = local_object(repository, pointer)
+    if name:
+        return object_file(repository, name).read_bytes()
+    if not is_installed(repository):
+        raise RunnerError("it is in Git LFS, which this machine lacks; install Git LFS")
+    settings = {**FILTER_SETTINGS, "remote.lfsdefault": remote.name}
+    options = [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
+    env = {"GIT_LFS_SKIP_SMUDGE": "0"}
+    result = repository.attempt(
+        *options, "lfs", "smudge", stdin=pointer, env=env, seconds=deadline.remaining()
+    )
+    if result.returncode or hashlib.sha256(result.stdout).hexdigest().encode() not in pointer:
+        raise RunnerError(f"the Git LFS download failed: {_failure(result, Redactor(remote.secrets()))}")
+    return result.stdout
 
 
 def local_object(repository: Repository, content: bytes | None) -> str | None:

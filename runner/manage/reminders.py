@@ -10,6 +10,7 @@ from runner.occurrences.fire import MAX_CHAIN, TOO_DEEP
 from runner.occurrences.service import open_queue
 from runner.outbox import destinations
 from runner.project import Project
+from runner.routine.channel_lists import members_of
 from runner.routine.input_filling import accept_inputs
 from runner.routine.problems import did_you_mean
 from runner.schedule.when import parse_when
@@ -127,7 +128,8 @@ def cautions(project: Project, reminder: Reminder) -> list[str]:
         return [f"{reason.why}; if it still is when the reminder is due, that is skipped"] if reason else []
     if not reminder.channel:
         return ["It will be in the ledger and posted nowhere; name a channel, or set `alerts` in the config"]
-    if config.install and reminder.channel != config.alerts:
+    reachable = members_of(config, config.alerts or "")
+    if config.install and not set(members_of(config, reminder.channel)).issubset(reachable):
         return [f"The Actions watchdog can post only to `alerts`; {reminder.channel} needs a tick elsewhere"]
     return []
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
+from runner.markup.file_links import FileLink, FileLinks, link_target
 from runner.markup.mentions import without_mentions
 from runner.markup.parser import PARSER
 
@@ -24,6 +25,10 @@ class PlainText:
     spans: ClassVar = {"strong": "{}", "em": "{}", "s": "{}"}
     bullet = "-"
     indents_code = True  # If this is true, a code block in a list or a quote is indented with it.
+
+    def __init__(self, files: FileLinks | None = None) -> None:
+        """`files` says how to show the links to files. Any other link to a path keeps only its label."""
+        self._files = files or {}
 
     def render(self, markdown: str) -> str:
         tokens = PARSER.parse(markdown)
@@ -80,13 +85,29 @@ class PlainText:
     def _link_or_label(self, node: Node) -> str:
         """Render a link or an image as a link.
 
-        An image is never embedded, because the service would fetch it and so leak whatever its URL holds.
+        An image on the web is never embedded, as the service would fetch it and leak what its URL holds.
         """
         url = str(node.attrs.get("href") or node.attrs.get("src") or "")
         label = _words(node)
+        file = self._files.get(link_target(url) or "")
+        if file and file.embed_url and node.type == "image":
+            return self.image(label or file.name, file.embed_url)
+        if file:
+            return self._file_link(label or file.name, file)
         if not _LINKABLE.match(url):
             return self.other_link(label, url)
         return self.link("" if label == url else label, url)
+
+    def _file_link(self, label: str, file: FileLink) -> str:
+        if file.url:
+            return self.link(label, file.url)
+        if file.command:
+            return f"{self.text(label)} ({self.code(file.command)})"
+        return self.text(label)
+
+    def image(self, label: str, url: str) -> str:
+        """Render an image that was uploaded with the post."""
+        return self.text(label)
 
     def other_link(self, label: str, url: str) -> str:
         """Render a link whose URL is relative, or has a scheme that is not for the web or mail."""

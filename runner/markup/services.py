@@ -11,6 +11,7 @@ from typing import ClassVar
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from runner.markup import slack_rich_text
+from runner.markup.file_links import FileLinks
 from runner.markup.mentions import CODE_SPAN, ZERO_WIDTH, inert, without_closing, without_mentions
 from runner.markup.parser import PARSER
 from runner.markup.plain_text import PlainText
@@ -144,6 +145,9 @@ class Markdown(PlainText):
     def link(self, label: str, url: str) -> str:
         return f"[{self.text(label)}](<{url}>)" if label else f"<{url}>"
 
+    def image(self, label: str, url: str) -> str:
+        return f"!{self.link(label, url)}"
+
     def heading(self, node: Node) -> str:
         return "#" * int(node.tag[1]) + " " + self.inline(node).replace("\n", " ")
 
@@ -202,9 +206,10 @@ class DiscordMarkdown(Markdown):
         return super().heading(node) if node.tag <= "h3" else PlainText.heading(self, node)
 
 
-def to_html(markdown: str) -> str:
-    """Return HTML for an email. The Markdown is rewritten first, which removes images and unsafe links."""
-    return str(PARSER.render(_UndefusedMarkdown().render(markdown)))
+def to_html(markdown: str, files: FileLinks | None = None) -> str:
+    """Return HTML for an email. The Markdown is rewritten first, which drops web images and unsafe links."""
+    page = str(PARSER.render(_UndefusedMarkdown(files).render(markdown)))
+    return page.replace("<img ", '<img style="max-width: 100%" ')
 
 
 class AppriseText(PlainText):

@@ -18,8 +18,8 @@ def size(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
-def split(markdown: str, render: Callable[[str], str], limit: int) -> list[str]:
-    """Return the rendered parts, each no larger than `limit`. Text beyond MAX_PARTS is replaced by a notice.
+def split(markdown: str, render: Callable[[str], str], limit: int, notice: str = CUT_SHORT) -> list[str]:
+    """Return the rendered parts, each no larger than `limit`. `notice` replaces the text beyond MAX_PARTS.
 
     The same input always gives the same parts, so a retry can resume at any of them.
     """
@@ -28,7 +28,7 @@ def split(markdown: str, render: Callable[[str], str], limit: int) -> list[str]:
     room = limit  # This is a guess at how much Markdown will fit once it is rendered.
     while rest.strip():
         if len(parts) == MAX_PARTS:
-            return [*parts, render(CUT_SHORT)]
+            return [*parts, render(notice)]
         head, rendered = _longest_fit(rest, render, limit, room)
         if rendered.strip():
             parts.append(rendered)

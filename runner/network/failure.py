@@ -42,6 +42,13 @@ class RecipientsDeferred(ServiceError):
         self.recipients = recipients
 
 
+class RecipientsRejected(ServiceError):
+    """A server will never take a mail for some recipients. The others have it, so it is not sent again."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "permanent")
+
+
 class TimedCall:
     """Runs one exchange with a service, and stops waiting for it when the deadline ends.
 

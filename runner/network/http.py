@@ -110,12 +110,15 @@ def request(
     *,
     json: Any = None,
     content: bytes | None = None,
+    form: Mapping[str, str] | None = None,
+    files: Mapping[str, tuple[str, bytes, str]] | None = None,
     params: Mapping[str, str] | None = None,
     headers: Mapping[str, str] | None = None,
     deadline: Deadline | None = None,
 ) -> HttpResponse:
     """Send a request once, and return the answer whatever its status. Redirects are not followed.
 
+    `files` are sent with `form` as multipart, each as its name, its content and its media type.
     Raises ServiceError if no answer comes. Errors name only the host, since a URL's path is often a secret.
     """
     import httpx2
@@ -134,6 +137,8 @@ def request(
             target,
             json=json,
             content=content,
+            data=form,
+            files=files,
             headers=headers,
             timeout=min(deadline.remaining(), 3600) + 1,
             extensions={"trace": trace},

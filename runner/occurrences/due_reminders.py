@@ -85,6 +85,7 @@ def _post_without_a_run(tx: Transaction, reminder: Reminder, occurrence_id: str,
             final=False,
             response=reminder.text,
             thread_of=UNATTACHED,
+            routine_title="Reminder",
         )
         save_item(tx, item)
 

@@ -305,8 +305,7 @@ def finish(
         outbox.stage_run_writes(tx, submission, project.clock())
         is_repeat = rejections.note_if_repeated_spec(tx, entry)
         if routine and not is_repeat:
-            response = (submission.record or {}).get("response")
-            _stage_posts(project, tx, routine, occurrence, entry, response)
+            _stage_posts(project, tx, routine, occurrence, replace(submission, entry=entry))
         outbox.hold_for_approval(project, tx, routine, submission)
         can_wait = is_repeat and not rejections.lines_to_land_now(tx)
         project.transcripts.add_to_push(tx, attempt.transcripts)
@@ -446,7 +445,7 @@ def _editing(
     queue.save()
     for skipped in queue.skips_to_post():
         if queue.routine:
-            _stage_posts(project, tx, queue.routine, skipped.occurrence, skipped.entry, response=None)
+            _stage_posts(project, tx, queue.routine, skipped.occurrence, Submission(skipped.entry))
 
 
 def _spending(project: Project, tx: Transaction) -> Spending:
@@ -490,16 +489,16 @@ def _stage_posts(
     tx: Transaction,
     routine: Routine,
     occurrence: Occurrence,
-    entry: Entry,
-    response: str | None,
+    submission: Submission,
 ) -> None:
     """Put an ended occurrence's posts in the outbox, and queue the routine that it escalates to."""
+    entry = submission.entry
 
     def escalate(target: str, text: str) -> str | None:
         fire = Fire(target, f"escalation-{entry.run_id}", "escalation", text, depth=occurrence.depth + 1)
         return enqueue(tx, project, fire)
 
-    outbox.stage_run_posts(project, tx, routine, entry, response, places=occurrence.places, escalate=escalate)
+    outbox.stage_run_posts(project, tx, routine, submission, places=occurrence.places, escalate=escalate)
 
 
 def _stage_breaker_alert(project: Project, queue: RoutineQueue, change: BreakerChange | None) -> None:

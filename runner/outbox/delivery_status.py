@@ -14,6 +14,7 @@ from runner.git.remote import Remote
 from runner.github.api import repository_slug, web_url
 from runner.ledger.entry import Entry
 from runner.ledger.ledger import Ledger
+from runner.outbox.attachments import landed_attachments, landing_commit
 from runner.outbox.items import OutboxItem
 from runner.outbox.landed_runs import MAX_REASON_LENGTH, MAX_WAIT_FOR_LINE, TROUBLE_PHRASES, LandedRuns
 from runner.state.store import Transaction
@@ -33,6 +34,7 @@ class DeliveryRecorder:
     ) -> None:
         self._tx = tx
         self._runs = LandedRuns(tx, ledger)
+        self._ledger = ledger
         self._ledger_branch = ledger_branch
         self._remote = remote
         self._env = env
@@ -52,6 +54,26 @@ class DeliveryRecorder:
         item.final = entry is not None or item.age(now) > MAX_WAIT_FOR_LINE
         return item.final
 
+    def locate_attachments(self, item: OutboxItem) -> None:
+        """Bring the commit that landed the item's files into this clone, and note it in the item.
+
+        Files that did not land are dropped. That happens only once, since a retry must send the same parts.
+        """
+        entry = self._runs.entry_of(item)
+        tip = self._ledger.tip(self._tx.snapshot)
+        commit = None
+        if entry and tip:
+            commit = landing_commit(self._remote, tip, self._runs.reader.layout.record_path(entry))
+        if item.commit:
+            return
+        if commit is None or item.status == "red":
+            item.attachments = []
+            return
+        item.commit = commit
+        item.attachments = landed_attachments(item.attachments, self._remote.repository, commit)
+        for attachment in item.attachments:
+            attachment.url = self._file_url(commit, attachment.path)
+
     def amend(self, item: OutboxItem, now: datetime) -> Entry | None:
         """Add a ledger line if a post has begun or ceased to be in trouble, and return the amended run.
 
@@ -69,14 +91,17 @@ class DeliveryRecorder:
 
     def _link(self, entry: Entry) -> str | None:
         """Return the address of the run's record on GitHub, or None if the remote is elsewhere."""
-        slug = repository_slug(self._env, self._remote.url)
-        if not slug:
+        if not repository_slug(self._env, self._remote.url):
             return None
         ref = self._ledger_branch or self._tx.snapshot.default_branch
         branch = ref.removeprefix("refs/heads/")
         layout = self._runs.reader.layout
         path = layout.record_path(entry) if self._runs.reader.record(entry) else layout.lines_path(entry)
-        return f"{web_url(self._env)}/{quote(f'{slug}/blob/{branch}/{path}')}"
+        return self._file_url(branch, path)
+
+    def _file_url(self, revision: str, path: str) -> str | None:
+        slug = repository_slug(self._env, self._remote.url)
+        return f"{web_url(self._env)}/{quote(f'{slug}/blob/{revision}/{path}')}" if slug else None
 
 
 def _with_delivery_status(entry: Entry, item: OutboxItem) -> Entry:

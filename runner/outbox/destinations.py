@@ -7,6 +7,7 @@ from typing import Any
 
 from runner.channels.registry import find_channel
 from runner.events.paths import PATH, look_up
+from runner.routine.channel_lists import for_operators, members_of, without_lists
 from runner.routine.config import Config
 from runner.routine.definitions import Definitions
 from runner.routine.escalation import escalation_target
@@ -52,12 +53,21 @@ def fill_issue(options: Mapping[str, Any], payload: Any) -> Mapping[str, Any]:
 
 
 def delivery_destinations(config: Config, routine: Routine) -> list[Destination]:
-    """Return the routine's `delivery`, without repeats and without the channels that it may not use."""
-    destinations: list[Destination] = []
-    for destination in with_issues_from_event(routine, payload=None).delivery:
-        if destination not in destinations and _may_use(config, routine, destination.channel):
-            destinations.append(destination)
-    return destinations
+    """Return each channel that the routine's `delivery` reaches, apart from those that it may not use."""
+    delivery = with_issues_from_event(routine, payload=None).delivery
+    allowed = [destination for destination in delivery if _may_use(config, routine, destination.channel)]
+    return [
+        member for member in without_lists(config, allowed) if find_channel(config.channels, member.channel)
+    ]
+
+
+def delivery_to_operators(config: Config, routine: Routine) -> list[Destination]:
+    """Return the channels of `delivery` that may be told of a failure."""
+    return for_operators(config, delivery_destinations(config, routine))
+
+
+def alert_destinations(config: Config) -> list[Destination]:
+    return for_operators(config, [Destination(config.alerts)]) if config.alerts else []
 
 
 def redirected(destinations: list[Destination], places: Places) -> list[Destination]:
@@ -70,22 +80,23 @@ def redirected(destinations: list[Destination], places: Places) -> list[Destinat
 
 
 def escalation_destinations(definitions: Definitions, routine: Routine) -> list[Destination]:
-    """Return the channel that `escalates_to` names, or nothing if it names a routine.
+    """Return the channels that `escalates_to` names, or nothing if it names a routine.
 
     If it names neither a routine nor a channel that this routine may use, return the routine's `delivery`.
     """
     name = routine.escalates_to
     if not name or escalation_routine(definitions, routine):
         return []
-    delivery = delivery_destinations(definitions.config, routine)
-    if not _may_use(definitions.config, routine, name):
-        return delivery
-    return [destination for destination in delivery if destination.channel == name] or [Destination(name)]
+    config = definitions.config
+    delivery = delivery_to_operators(config, routine)
+    named = for_operators(config, [Destination(name)]) if _may_use(config, routine, name) else []
+    by_channel = {destination.channel: destination for destination in delivery}
+    return [by_channel.get(destination.channel, destination) for destination in named] or delivery
 
 
-def only_named_by_escalation(routine: Routine, destinations: list[Destination]) -> list[Destination]:
-    """Leave out the channels that merely stand in for `escalates_to`. Their posts need approval."""
-    return [destination for destination in destinations if destination.channel == routine.escalates_to]
+def is_named_by_escalation(config: Config, routine: Routine, channel: str) -> bool:
+    """Return false for a channel that merely stands in for `escalates_to`. Its posts need approval."""
+    return channel in members_of(config, routine.escalates_to or "")
 
 
 def escalation_routine(definitions: Definitions, routine: Routine) -> str | None:
@@ -94,4 +105,4 @@ def escalation_routine(definitions: Definitions, routine: Routine) -> str | None
 
 
 def _may_use(config: Config, routine: Routine, name: str) -> bool:
-    return find_channel(config.channels, name) is not None and may_use_channel(routine, config, name)
+    return name in config.channel_names() and may_use_channel(routine, config, name)

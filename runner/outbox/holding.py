@@ -1,7 +1,7 @@
 """Takes what needs approval out of the outbox, in the very transaction that saves its run."""
 
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -21,11 +21,11 @@ from runner.state.store import Transaction
 
 
 def hold(
-    tx: Transaction, submission: Submission, approval: Collection[str], alerts: str | None, now: datetime
+    tx: Transaction, submission: Submission, approval: Collection[str], alerts: Sequence[str], now: datetime
 ) -> None:
     """Hold back the run's calls, and those of its staged writes and posts that `approval` lists.
 
-    The run's line in `tx` turns amber, and the channel `alerts` is told.
+    The run's line in `tx` turns amber, and the channels in `alerts` are told.
     """
     entry = submission.entry
     assert entry.run_id
@@ -81,7 +81,7 @@ def _as_awaiting(entry: Entry, held: HeldRun) -> Entry:
     )
 
 
-def _alert(held: HeldRun, channel: str) -> OutboxItem:
+def _alert(held: HeldRun, channels: Sequence[str]) -> OutboxItem:
     """Return the alert. It holds none of the agent's text, which nobody has approved yet."""
     text = (
         f"A run awaits approval for {held.summary}. `routine show {held.id}` prints what would be sent. "
@@ -95,6 +95,6 @@ def _alert(held: HeldRun, channel: str) -> OutboxItem:
         created=iso(held.created, "milliseconds"),
         status="amber",
         bullets=[],
-        posts=[Post(channel, kind="alert")],
+        posts=[Post(channel, kind="alert") for channel in channels],
         response=text,
     )

@@ -13,9 +13,10 @@ from runner.clock import Clock, Deadline, iso
 from runner.errors import RunnerError
 from runner.outbox.channel_access import ChannelAccess, redacted_error
 from runner.outbox.destinations import (
-    delivery_destinations,
+    alert_destinations,
+    delivery_to_operators,
     escalation_destinations,
-    only_named_by_escalation,
+    is_named_by_escalation,
 )
 from runner.outbox.items import OutboxItem, Post, PostKind, save_item
 from runner.outbox.post_handler import message_for
@@ -116,12 +117,13 @@ class IncidentAlerts:
     def _destinations(self, routine: Routine | None) -> list[Destination]:
         config = self._definitions.config
         if config.alerts:
-            return [Destination(config.alerts)]
+            return alert_destinations(config)
         if routine is None:
             return []
+        escalation = escalation_destinations(self._definitions, routine)
         if "delivery" in routine.approval:
-            return only_named_by_escalation(routine, escalation_destinations(self._definitions, routine))
-        return escalation_destinations(self._definitions, routine) or delivery_destinations(config, routine)
+            return [each for each in escalation if is_named_by_escalation(config, routine, each.channel)]
+        return escalation or delivery_to_operators(config, routine)
 
     def _send_without_git(self, item: OutboxItem, marker: Path, *, starts: bool) -> list[str]:
         messages = []

@@ -6,11 +6,24 @@ from datetime import datetime
 from typing import Any, ClassVar, Literal
 
 from runner.outbox.tasks import Task, TaskGroup, read_groups, save_group
+from runner.state.records import StateRecord
 from runner.state.store import Transaction
 
 PREFIX = "outbox/"
 
 PostKind = Literal["run", "escalation", "alert", "recovery"]
+
+
+@dataclass
+class Attachment(StateRecord):
+    """An output that a run's response links to. Its bytes stay in Git."""
+
+    path: str
+    blob: str
+    size: int  # For a file in Git LFS, this is the size of its content and not of its pointer.
+    targets: list[str]  # The response's links name the file by these paths.
+    url: str | None = None
+    link_only: bool = False
 
 
 @dataclass
@@ -23,6 +36,8 @@ class Post(Task):
     brief: bool = False  # A brief post leaves out the response.
     part: int = 0  # This is the first part that has not been sent.
     thread: str | None = None
+    plain: bool = False  # A plain post is for customers.
+    refused_upload: str | None = None  # This says why a link was sent in place of a file.
 
     @property
     def target(self) -> str:
@@ -48,6 +63,20 @@ class OutboxItem(TaskGroup):
     recorded: Mapping[str, str] = field(default_factory=dict)  # This is `troubled_posts` as last recorded.
     recorded_at: str | None = None
     about: str | None = None  # An alert is shown under this name, since its subject is only a key.
+    title: str | None = None  # The run chose this title.
+    routine_title: str | None = None  # A plain post is shown under this name.
+    attachments: list[Attachment] = field(default_factory=list)
+    commit: str | None = None  # This commit landed the attachments. It is looked up before the first post.
+
+    def is_fit_for(self, post: Post) -> bool:
+        """Return whether the post may go out. A plain one is sent only for a run that did its job.
+
+        An amber run's bullets say what went wrong, so such a run must have a response to send instead.
+        """
+        if not post.plain:
+            return True
+        has_result = self.status == "green" or (self.status == "amber" and bool(self.response))
+        return has_result and post.kind == "run"
 
     @property
     def tasks(self) -> list[Post]:

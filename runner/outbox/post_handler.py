@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import ClassVar
 
+from runner.channels.linked_file import LinkedFile
 from runner.channels.message import Message
 from runner.clock import Deadline, parse_instant
 from runner.network.failure import RecipientsDeferred
+from runner.outbox.attachments import AttachmentReader
 from runner.outbox.attempts import TaskAttempt
 from runner.outbox.channel_access import ChannelAccess, redacted_error
 from runner.outbox.delivery_status import DeliveryRecorder
-from runner.outbox.handler import OutboxStep, TaskHandler
+from runner.outbox.handler import OutboxStep, SendReport, TaskHandler
 from runner.outbox.items import OutboxItem, read_items
-from runner.outbox.sender import SEND_SECONDS, OutgoingPost, SendResult, load_libraries, send_all
+from runner.outbox.sender import OutgoingPost, SendResult, load_libraries, seconds_to_send, send_all
 from runner.outbox.threads import read_thread, save_thread
 from runner.redact import Redactor
 from runner.routine import quiet
@@ -32,6 +34,7 @@ class PostAttempt(TaskAttempt):
     part: int  # This is the first part that has not been sent.
     thread: str | None
     recipients: Sequence[str] = ()  # If an email reached only some recipients, this lists the others.
+    refused_upload: str | None = None
 
 
 class PostHandler(TaskHandler[OutboxItem, OutgoingPost, PostAttempt]):
@@ -51,10 +54,12 @@ class PostHandler(TaskHandler[OutboxItem, OutgoingPost, PostAttempt]):
     def __init__(
         self,
         channels: ChannelAccess,
+        attachments: AttachmentReader,
         redactor: Redactor,
         make_recorder: Callable[[Transaction], DeliveryRecorder],
     ) -> None:
         self._channels = channels
+        self._attachments = attachments
         self._redactor = redactor
         # All items in a transaction share one recorder, so the ledger is read once.
         self._recorder = lru_cache(maxsize=1)(make_recorder)
@@ -66,7 +71,14 @@ class PostHandler(TaskHandler[OutboxItem, OutgoingPost, PostAttempt]):
         if not item.final and not self._recorder(step.tx).finalise(item, step.now):
             step.report.warn(f"{item.subject}: its posts wait until its line has landed")
             return False
+        self._channels.follow_config(item)
         self._apply_quiet_regex(step, item)
+        for post in item.posts:
+            if post.is_open and not item.is_fit_for(post):  # The run has landed worse than it was staged.
+                post.close("quiet")
+                step.report.append(f"{item.subject}: {post.channel}: not posted: the run is {item.status}")
+        if item.attachments and item.has_due_task(step.now):
+            self._recorder(step.tx).locate_attachments(item)
         return True
 
     def problems(self, item: OutboxItem, index: int) -> list[str]:
@@ -85,7 +97,8 @@ class PostHandler(TaskHandler[OutboxItem, OutgoingPost, PostAttempt]):
         post = item.posts[index]
         channel = self._channels.open(post.channel, post.options)
         assert channel, "a post is taken only if its channel has no problems"
-        job = OutgoingPost(channel, message_for(item, index), part=post.part, thread=post.thread)
+        message = message_for(item, index, self._attachments.linked_files(item))
+        job = OutgoingPost(channel, message, part=post.part, thread=post.thread)
         if item.thread_of and (item.same_thread or channel.reuses_thread):
             thread = post.thread or read_thread(tx, item.thread_of, channel.destination_key)
             job = replace(job, thread=thread, thread_of=item.thread_of)
@@ -94,18 +107,28 @@ class PostHandler(TaskHandler[OutboxItem, OutgoingPost, PostAttempt]):
         return job
 
     def send(self, jobs: Mapping[tuple[str, int], OutgoingPost]) -> list[PostAttempt]:
-        results = send_all(list(jobs.values()), Deadline(SEND_SECONDS))
+        posts = list(jobs.values())
+        results = send_all(posts, Deadline(seconds_to_send(posts)))
         return [self._as_attempt(key, jobs[key], result) for key, result in zip(jobs, results, strict=True)]
 
     def save_progress(self, tx: Transaction, item: OutboxItem, attempt: PostAttempt) -> None:
         post = item.posts[attempt.index]
         post.part = attempt.part
         post.thread = attempt.thread
+        post.refused_upload = attempt.refused_upload
         if attempt.recipients:
             post.options = {**post.options, "to": list(attempt.recipients)}
         if item.thread_of and attempt.thread:
             save_thread(tx, item.thread_of, attempt.place, attempt.thread)
             pin_thread(tx, item.id, post.channel, attempt.thread)
+
+    def report_task(self, report: SendReport, item: OutboxItem, index: int) -> None:
+        super().report_task(report, item, index)
+        post = item.posts[index]
+        if post.refused_upload:
+            report.warn(
+                f"{item.subject}: {post.channel}: a file was linked, not uploaded: {post.refused_upload}"
+            )
 
     def update_ledger(self, step: OutboxStep, item: OutboxItem) -> None:
         amended = self._recorder(step.tx).amend(item, step.now)
@@ -135,6 +158,9 @@ class PostHandler(TaskHandler[OutboxItem, OutgoingPost, PostAttempt]):
             part=result.part,
             thread=result.thread,
         )
+        if result.refused_upload:
+            why = redacted_error(self._redactor, job.channel, result.refused_upload)
+            attempt = replace(attempt, refused_upload=why)
         error = result.error
         if error is None:
             return attempt
@@ -147,17 +173,21 @@ class PostHandler(TaskHandler[OutboxItem, OutgoingPost, PostAttempt]):
         )
 
 
-def message_for(item: OutboxItem, index: int) -> Message:
+def message_for(item: OutboxItem, index: int, files: Sequence[LinkedFile] = ()) -> Message:
     """Return what one of an item's posts says."""
     post = item.posts[index]
+    shown_name = item.routine_title if post.plain else item.about
     return Message(
         id=f"{item.id}/{index}",
         kind=post.kind,
-        subject=item.about or item.subject,
+        subject=shown_name or item.subject,
         status=item.status,
         day=item.created[:10],
         bullets=item.bullets,
         response=None if post.brief else item.response,
         run_id=item.id if item.is_run else None,
         link=item.link,
+        given_title=None if post.brief else item.title,
+        files=() if post.brief else files,
+        plain=post.plain,
     )

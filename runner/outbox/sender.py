@@ -15,9 +15,13 @@ from runner.channels.base import Channel, PostPart
 from runner.channels.message import Message
 from runner.clock import Deadline
 from runner.network import http
-from runner.network.failure import RecipientsDeferred, ServiceError
+from runner.network.failure import RecipientsDeferred, RecipientsRejected, ServiceError
 
 SEND_SECONDS = 7.0  # With the pushes on either side, posting delays a run by ten seconds at most.
+# Uploads add to that time. The most that they add is well within the life of a sender's token.
+_SECONDS_PER_UPLOAD = 2.0
+_SLOW_UPLOAD_BYTES_PER_SECOND = 250_000
+_MAX_UPLOAD_SECONDS = 120.0
 # A request that started with less time than this would too often end without an answer.
 _MIN_REQUEST_SECONDS = 2.0
 _PAUSE_SECONDS = 0.5
@@ -50,6 +54,7 @@ class SendResult:
     error: ServiceError | None = None  # This is what stopped the post.
     # This says why a part that will not be sent again may not have arrived.
     doubt: ServiceError | None = None
+    refused_upload: ServiceError | None = None  # This says why a link was sent in place of a file.
 
     @property
     def problem(self) -> str | None:
@@ -69,6 +74,13 @@ def load_libraries() -> None:
     import_module("runner.markup.services")
     with suppress(*http.CLIENT_SETUP_ERRORS):  # Each request will report it.
         http.client()
+
+
+def seconds_to_send(posts: Sequence[OutgoingPost]) -> float:
+    """Return how long these posts may take together."""
+    sizes = [file.size for post in posts for file in post.channel.files_to_upload(post.message)]
+    upload_seconds = len(sizes) * _SECONDS_PER_UPLOAD + sum(sizes) / _SLOW_UPLOAD_BYTES_PER_SECOND
+    return SEND_SECONDS + min(upload_seconds, _MAX_UPLOAD_SECONDS)
 
 
 def send_all(posts: Sequence[OutgoingPost], deadline: Deadline) -> list[SendResult]:
@@ -97,8 +109,9 @@ def _send_in_order(posts: Sequence[OutgoingPost], deadline: Deadline) -> list[Se
             continue
         if post.thread_of in threads and not post.part:
             post = replace(post, thread=threads[post.thread_of])
-        result = _send(post, deadline)
-        results.append(result)
+        refused_uploads: list[ServiceError] = []
+        result = _send(post, deadline, refused_uploads)
+        results.append(replace(result, refused_upload=next(iter(refused_uploads), None)))
         if post.thread_of and result.thread:
             threads[post.thread_of] = result.thread
         blocked = _reason_to_hold_back(result)
@@ -120,32 +133,54 @@ def _reason_to_hold_back(result: SendResult) -> ServiceError | None:
     return None
 
 
-def _send(post: OutgoingPost, deadline: Deadline) -> SendResult:
-    """Send the post's remaining parts. A part that may have arrived is noted in `doubt` and not repeated."""
+def _send(post: OutgoingPost, deadline: Deadline, refused_uploads: list[ServiceError]) -> SendResult:
+    """Send the post's remaining parts. A part that may have arrived is noted in `doubt` and not repeated.
+
+    If a link is sent in place of a file, the service's refusal is added to `refused_uploads`.
+    """
     index = post.part
     thread = post.thread
     doubt = None
     try:
-        texts = post.channel.parts(post.message)
-        while index < len(texts) and deadline.remaining() >= _MIN_REQUEST_SECONDS:
-            part = PostPart(post.message, index, texts[index], thread, post.tried_since)
+        parts = post.channel.post_parts(post.message)
+        while index < len(parts) and _has_time_for(parts[index], deadline):
+            part = replace(parts[index], thread=thread, tried_since=post.tried_since)
             try:
-                thread = _send_part(post.channel, part, deadline)
+                thread = _send_part_or_link(post.channel, part, deadline, refused_uploads)
             except ServiceError as error:
                 if error.kind != "unknown" or post.channel.drops_duplicates:
                     raise
-                if doubt and index + 1 < len(texts):  # After a second doubt, the service is taken to be down.
+                if doubt and index + 1 < len(parts):  # After a second doubt, the service is taken to be down.
                     held = ServiceError(f"the rest is held back, because {error}", "temporary")
                     return SendResult(done=False, part=index + 1, thread=thread, error=held, doubt=doubt)
                 doubt = error
             index += 1
-        return SendResult(done=index >= len(texts), part=index, thread=thread, doubt=doubt)
+        return SendResult(done=index >= len(parts), part=index, thread=thread, doubt=doubt)
     except ServiceError as error:
         return SendResult(done=False, part=index, thread=thread, error=error, doubt=doubt)
     except Exception as error:  # An answer of an unexpected shape must not stop the other posts.
         doubt = ServiceError(f"unexpected answer: {error!r}", "unknown")
         # `done` with a doubt closes the post as "unknown", so that none of it is sent again.
         return SendResult(done=True, part=index, thread=thread, doubt=doubt)
+
+
+def _has_time_for(part: PostPart, deadline: Deadline) -> bool:
+    """Return whether to start on the part. One that the deadline cut off would never be sent again."""
+    upload_seconds = sum(file.size for file in part.files) / _SLOW_UPLOAD_BYTES_PER_SECOND
+    return deadline.remaining() >= _MIN_REQUEST_SECONDS + upload_seconds
+
+
+def _send_part_or_link(
+    channel: Channel, part: PostPart, deadline: Deadline, refused_uploads: list[ServiceError]
+) -> str | None:
+    try:
+        return _send_part(channel, part, deadline)
+    except ServiceError as error:
+        if not part.files or error.kind != "permanent" or isinstance(error, RecipientsRejected):
+            raise
+        thread = _send_part(channel, replace(part, files=()), deadline)
+        refused_uploads.append(error)
+        return thread
 
 
 def _send_part(channel: Channel, part: PostPart, deadline: Deadline) -> str | None:
@@ -164,7 +199,7 @@ def _send_with_retries(channel: Channel, part: PostPart, deadline: Deadline) -> 
     started = clock.now()
     while True:
         try:
-            return channel.send(part, deadline)
+            return channel.upload(part, deadline) if part.files else channel.send(part, deadline)
         except ServiceError as error:
             if isinstance(error, RecipientsDeferred):
                 raise

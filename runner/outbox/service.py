@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING, Any
 from runner.errors import RunnerError
 from runner.git.remote import Snapshot
 from runner.git.tree import Tree
-from runner.ledger.entry import Entry
 from runner.ledger.submission import Submission
 from runner.outbox import approvals
 from runner.outbox.calls import CallGroup
-from runner.outbox.destinations import Places, has_audience
+from runner.outbox.destinations import Places, alert_destinations, has_audience
 from runner.outbox.items import OutboxItem, save_item
 from runner.outbox.tasks import GroupT, save_group
 from runner.outbox.writes import WriteGroup, group_for_run, read_write_groups
@@ -38,8 +37,7 @@ def stage_run_posts(
     project: Project,
     tx: Transaction,
     routine: Routine,
-    entry: Entry,
-    response: str | None,
+    submission: Submission,
     *,
     places: Places,
     escalate: "Escalate",
@@ -53,10 +51,22 @@ def stage_run_posts(
         return
     from runner.outbox.staging import item_for_run, posts_for_run
 
+    entry = submission.entry
     posts = posts_for_run(project.definitions, tx, routine, entry, places=places, escalate=escalate)
-    if posts:
-        redacted_response = project.redactor.text(response or "")
-        save_item(tx, item_for_run(routine, entry, redacted_response, posts, project.clock()))
+    if not posts:
+        return
+    record = submission.record or {}
+    response = project.redactor.text(record.get("response") or "")
+    title = project.redactor.text(record.get("title") or "")
+    item = item_for_run(routine, entry, posts, project.clock(), response=response, title=title)
+    if item.response:
+        from runner.outbox.attachments import find_attachments
+
+        ledger_tip = partial(project.ledger.tip, tx.snapshot)
+        item.attachments = find_attachments(
+            item.response, submission, routine.outputs, project.repository, ledger_tip
+        )
+    save_item(tx, item)
 
 
 def stage_run_writes(tx: Transaction, submission: Submission, now: datetime) -> None:
@@ -73,7 +83,8 @@ def hold_for_approval(
     if approval:
         from runner.outbox.holding import hold
 
-        hold(tx, submission, approval, project.config.alerts, project.clock())
+        alerts = [destination.channel for destination in alert_destinations(project.config)]
+        hold(tx, submission, approval, alerts, project.clock())
 
 
 def decide(project: Project, run_id: str, decision: "Decision") -> "DecidedRun":
@@ -247,6 +258,7 @@ def _had_any(project: Project, prefix: str, snapshot: Snapshot | None) -> bool:
 def _send_posts(
     project: Project, wanted: Callable[[OutboxItem], bool], snapshot: Snapshot | None = None
 ) -> "SendReport":
+    from runner.outbox.attachments import AttachmentReader
     from runner.outbox.delivery_status import DeliveryRecorder
     from runner.outbox.post_handler import PostHandler
 
@@ -257,7 +269,8 @@ def _send_posts(
         remote=project.remote,
         env=project.env,
     )
-    handler = PostHandler(_channel_access(project), project.redactor, make_recorder)
+    attachments = AttachmentReader(project.remote, project.redactor)
+    handler = PostHandler(_channel_access(project), attachments, project.redactor, make_recorder)
     return _send_due(project, handler, wanted, snapshot)
 
 

@@ -11,12 +11,15 @@ from runner.markup.notices import CUT_SHORT
 from runner.outbox.destinations import (
     Places,
     delivery_destinations,
+    delivery_to_operators,
     escalation_destinations,
     escalation_routine,
+    is_named_by_escalation,
     redirected,
 )
 from runner.outbox.failure_reply import failure_replies
 from runner.outbox.items import OutboxItem, Post, PostKind
+from runner.routine.channel_lists import is_plain
 from runner.routine.definitions import Definitions
 from runner.routine.model import Destination, Routine
 from runner.state.records import StateRecord, to_document
@@ -48,25 +51,35 @@ def posts_for_run(
     # The ordinary posts come first in the list, and only they go back to where a reminder was set.
     for post, destination in zip(posts, redirected(destinations, places), strict=False):
         post.options = destination.options
+        post.plain = is_plain(definitions.config, destination)
         post.thread = places.get(post.channel, {}).get("thread")
     if entry.status == "red" and "delivery" in routine.approval:
         # Nobody can approve a red run, so only its escalation goes out, and without its response.
         escalations = [post for post in posts if post.kind == "escalation"]
-        posts = [replace(post, brief=True) for post in escalations if post.channel == routine.escalates_to]
+        posts = [
+            replace(post, brief=True)
+            for post in escalations
+            if is_named_by_escalation(definitions.config, routine, post.channel)
+        ]
     if entry.status == "red":
-        posts += failure_replies(places, posts, definitions.config.channels)
+        posts += failure_replies(
+            places, [post for post in posts if not post.plain], definitions.config.channels
+        )
     return posts
 
 
 def item_for_run(
-    routine: Routine, entry: Entry, redacted_response: str, posts: list[Post], now: datetime
+    routine: Routine, entry: Entry, posts: list[Post], now: datetime, *, response: str, title: str
 ) -> OutboxItem:
-    """Return the outbox item for a run. It is not sent until the run's line has landed."""
+    """Return the outbox item for a run. It is not sent until the run's line has landed.
+
+    `response` and `title` must be redacted already.
+    """
     assert entry.run_id, "only a line that the runner wrote is posted"
-    response = redacted_response.strip()
+    response = response.strip()
     if len(response) > MAX_RESPONSE_LENGTH:
         response = f"{response[:MAX_RESPONSE_LENGTH]}\n\n{CUT_SHORT}"
-    return OutboxItem(
+    item = OutboxItem(
         id=entry.run_id,
         subject=routine.name,
         created=iso(now, "milliseconds"),
@@ -79,7 +92,11 @@ def item_for_run(
         thread_of=routine.name,
         same_thread=routine.target == "same_chat",
         final=False,
+        title=title.strip() or None,
+        routine_title=routine.title,
     )
+    item.posts = list(filter(item.is_fit_for, posts))
+    return item
 
 
 def _add_escalation(
@@ -109,7 +126,7 @@ def _add_escalation(
         target = escalation_routine(definitions, routine)
         why_not_run = escalate(target, _escalation_text(entry)) if target else None
         if why_not_run:
-            _add_posts(posts, delivery_destinations(definitions.config, routine), "escalation")
+            _add_posts(posts, delivery_to_operators(definitions.config, routine), "escalation")
     elif failures.told and entry.outcome in ("completed", "idle"):
         tx.delete(key)
         _add_posts(posts, escalation_destinations(definitions, routine), "recovery")

@@ -77,6 +77,7 @@ class Config(NamedTuple):
     lease_seconds: float
     max_concurrent_runs: int
     channels: Mapping[str, Mapping[str, Any]]
+    channel_lists: Mapping[str, list[str]]  # These are the entries of `channels` that list other channels.
     connectors: Mapping[str, Mapping[str, Any]]
     workspaces: Mapping[str, Workspace]
     trust: Trust
@@ -100,7 +101,7 @@ class Config(NamedTuple):
 
     def channel_names(self) -> list[str]:
         """Return the configured channels and the channel types, since a type's name works as a channel."""
-        return [*self.channels, *CHANNEL_TYPES]
+        return [*self.channels, *self.channel_lists, *CHANNEL_TYPES]
 
 
 def load_config(tree: Tree, path: str = CONFIG_FILE) -> Config:
@@ -198,6 +199,7 @@ def _build(
 ) -> Config:
     trust = settings["trust"]
     storage = _storage(settings)
+    channels = settings["channels"] or {}
     return Config(
         present=present,
         routines_dir=posixpath.normpath(settings["routinesDir"]),
@@ -212,7 +214,8 @@ def _build(
         pause_after_failures=int(settings["pauseAfterFailures"]),
         lease_seconds=settings["leaseSeconds"],
         max_concurrent_runs=int(settings["maxConcurrentRuns"]),
-        channels=settings["channels"] or {},
+        channels={name: entry for name, entry in channels.items() if isinstance(entry, dict)},
+        channel_lists={name: entry for name, entry in channels.items() if isinstance(entry, list)},
         connectors=settings["connectors"] or {},
         workspaces={name: _workspace(grants) for name, grants in (settings["workspaces"] or {}).items()},
         trust=Trust(trust["start"], trust["end"], trust["secretEnv"], trust["issuersEnv"]),

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from runner.globs import fixed_root
 from runner.renames import base_name
 from runner.routine import lint_instruction, tool_table
+from runner.routine.channel_lists import list_problems
 from runner.routine.claude_files import MCP_FILE, skill_file
 from runner.routine.config import CONFIG_FILE, Config
-from runner.routine.delivery_options import unused_channel_keys, unused_delivery_options
+from runner.routine.delivery_options import overruled_lists, unused_channel_keys, unused_delivery_options
 from runner.routine.escalation import escalation_target
 from runner.routine.grants import servers_used
 from runner.routine.inputs import PLACEHOLDER
@@ -56,6 +57,7 @@ def _lint_settings(
         *_setting_warnings(routine, parsed),
         *_result_check_warnings(routine, defined),
         *_undefined_names(routine, config, defined),
+        *overruled_lists(routine, config),
         *unused_fields(routine, parsed.report.lines),
     )
     for where, message in warnings:
@@ -69,7 +71,7 @@ def lint_config(config: Config, report: FileReport, routines: Collection[str]) -
     channels = config.channel_names()
     if config.alerts and config.alerts not in channels:
         report.warn(("alerts",), f"alerts: {_no_channel(config.alerts, channels, 'so no alert can be sent')}")
-    for where, message in unused_channel_keys(config):
+    for where, message in (*unused_channel_keys(config), *list_problems(config)):
         report.error(where, message)
     for name, workspace in config.workspaces.items():
         for channel in workspace.channels:

@@ -101,7 +101,7 @@ def _normalise(value: Any, schema: Schema, report: FileReport, where: Where) -> 
     is_boolean_word = "boolean" in types and isinstance(value, str) and value.lower() in _BOOLEANS
     if isinstance(types, list) and "array" in types and not is_boolean_word:
         is_single_item = isinstance(value, str) or (isinstance(value, dict) and "object" in types)
-        if is_single_item:
+        if is_single_item and not schema.get("x-as-written"):
             value = _as_list(value, schema)
     if schema.get("x-sentence") and isinstance(value, dict) and len(value) == 1:
         # YAML reads a sentence with a colon as a key and its value.

@@ -3,7 +3,7 @@
 The schemas use these keywords beside the standard ones:
 
 - `errorMessage` says what a refused value must be.
-- `x-as-written` keeps a text as it is, though it reads as a number or a boolean.
+- `x-as-written` keeps a value as it is, though it reads as a number or a boolean, or as a list's only item.
 - `x-commas` lets a text with commas stand for a list.
 - `x-secret` keeps a refused value out of the error message.
 - `x-field` names the field at which a rule in `allOf` is reported.

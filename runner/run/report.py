@@ -14,6 +14,7 @@ from runner.run.verdict import Verdict
 
 _MAX_DISCARDED = 200
 _MAX_FILES_NAMED = 1000
+_MAX_TITLE_LENGTH = 1000
 
 
 def submission_of(attempt: Attempt, verdict: Verdict, now: datetime) -> Submission:
@@ -100,6 +101,7 @@ def _record(attempt: Attempt, verdict: Verdict) -> dict[str, Any]:
         "claimed": {"status": claim.status, "bullets": claim.bullets} if claim else None,
         "reasons": verdict.reasons,
         "response": claim.response[:MAX_RESPONSE_LENGTH] if claim and claim.response else None,
+        **({"title": claim.title[:_MAX_TITLE_LENGTH]} if claim and claim.title else {}),
         "classifier": _classifier(review) if review else None,
         "rounds": [round_._asdict() for round_ in attempt.rounds],
         "timeline": attempt.timeline.steps,

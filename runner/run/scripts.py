@@ -117,7 +117,7 @@ def read_claim(stdout: bytes, redactor: Redactor) -> ClaimedDigest | Fault:
         digest = None
     match digest:
         case {"status": str(status), "bullets": list(bullets)} if _are_strings(bullets):
-            response = digest.get("response")
+            texts = {key: value for key, value in digest.items() if isinstance(value, str)}
         case _:
             reason = f"`command` must end with a line like {_DIGEST_SHAPE}, but printed"
             shown = redactor.text(line)[:80]
@@ -127,7 +127,7 @@ def read_claim(stdout: bytes, redactor: Redactor) -> ClaimedDigest | Fault:
         return Fault("`command` printed a digest that is refused", "hard", quote=problems[0])
     for known in ("green", "amber", "red"):
         if status.strip().lower() == known:
-            return ClaimedDigest(known, tuple(bullets), response if isinstance(response, str) else None)
+            return ClaimedDigest(known, tuple(bullets), texts.get("response"), texts.get("title"))
     return Fault("`command` must use green, amber or red, and printed another status", "hard", quote=status)
 
 

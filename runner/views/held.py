@@ -47,6 +47,16 @@ def unsent_of(held: HeldRun) -> list[Unsent]:
         from runner.outbox.post_handler import message_for
 
         for index, post in enumerate(held.item.posts):
-            text = message_for(held.item, index).markdown
-            unsent.append(Unsent("post", post.channel, {**post.options, "message": text}))
+            message = message_for(held.item, index)
+            content = {
+                **post.options,
+                "title": message.title(),
+                "message": message.markdown(with_title=False),
+            }
+            if held.item.attachments and not post.brief:
+                content["attachments"] = [
+                    {"path": file.path, "bytes": file.size, "blob": file.blob}
+                    for file in held.item.attachments
+                ]
+            unsent.append(Unsent("post", post.channel, content))
     return unsent

@@ -132,6 +132,6 @@ def test_a_huge_response_does_not_flood_the_channel():
 
 
 def test_a_post_shows_its_bullets_if_it_has_no_response_or_is_not_green():
-    assert "Checked 14" not in message().markdown
-    assert "Checked 14" in message(None).markdown
-    assert re.search(r"(?s)red.*Checked 14.*The report", message(status="red").markdown)
+    assert "Checked 14" not in message().markdown()
+    assert "Checked 14" in message(None).markdown()
+    assert re.search(r"(?s)red.*Checked 14.*The report", message(status="red").markdown())

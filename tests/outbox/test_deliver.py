@@ -74,7 +74,8 @@ def save(
             )
 
         routine = with_issues_from_event(project.fleet.get(name), payload)
-        stage_run_posts(project, tx, routine, entry, response, places=dict(places), escalate=escalate)
+        submission = Submission(entry, record={"response": response})
+        stage_run_posts(project, tx, routine, submission, places=dict(places), escalate=escalate)
         return [Submission(entry, files)]
 
     save_lines(project.store, project.ledger, decide)

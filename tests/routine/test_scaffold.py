@@ -19,7 +19,7 @@ def create(repo, name, *args, **options):
 
 
 def test_every_template_is_disabled_and_has_no_warning_under_any_name(repo):
-    assert len(templates()) == 15
+    assert len(templates()) == 16
     repo.configure(ledger={"dir": "ops/log"})
     for number, template in enumerate(templates()):
         routine = create(repo, f"named-{number}", template)

@@ -27,6 +27,8 @@ class LinearApi(Service):
         self.teams = [team("OPS", "Operations")]
         self.projects = []
         self.issues = []  # Each has "comments", a list of bodies.
+        self.assets = {}  # These are the uploaded bytes, by their address.
+        self._signed_uploads = {}
         self._ids = set()
 
     @property
@@ -52,6 +54,8 @@ class LinearApi(Service):
         )
 
     def answer(self, request):
+        if request.method == "PUT":
+            return self._store(request)
         if request.headers.get("authorization") != KEY:
             error = {"message": "Authentication required", "extensions": {"code": "AUTHENTICATION_ERROR"}}
             return 400, {"errors": [error]}
@@ -59,12 +63,33 @@ class LinearApi(Service):
             "teams": _listing(self.teams),
             "projects": _listing(self.projects),
             "issues": _listing(self.issues),
+            "fileUpload": self._sign_upload,
             "issueCreate": self._create_issue,
             "commentCreate": self._create_comment,
         }
         sent = request.json
         result = graphql_sync(schema(), sent["query"], root, variable_values=sent["variables"])
         return (400 if result.errors and not result.errors[0].path else 200), result.formatted
+
+    def _sign_upload(self, info, **file):
+        path = f"/{uuid.uuid4()}"
+        signed = {"x-goog-content-length-range": f"{file['size']},{file['size']}"}
+        self._signed_uploads[path] = file["size"], {**signed, "content-type": file["contentType"]}
+        upload = {
+            "uploadUrl": self.url + path,
+            "assetUrl": f"https://uploads.linear.app{path}",
+            "headers": [{"key": key, "value": value} for key, value in signed.items()],
+        }
+        return {"success": True, "uploadFile": upload}
+
+    def _store(self, request):
+        """The storage wants exactly the size and the headers that were signed, and no API key."""
+        size, headers = self._signed_uploads[request.path]
+        is_as_signed = len(request.body) == size and headers.items() <= request.headers.items()
+        if not is_as_signed or "authorization" in request.headers:
+            return 403, "SignatureDoesNotMatch"
+        self.assets[f"https://uploads.linear.app{request.path}"] = request.body
+        return 200, ""
 
     def _create_issue(self, info, input):
         owner = _one(self.teams, "Team", input["teamId"])

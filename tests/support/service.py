@@ -1,5 +1,7 @@
 """The base of the loopback stand-ins for outside services, and the faults that they can be told to have."""
 
+import email
+import email.policy
 import json
 import threading
 import time
@@ -19,6 +21,24 @@ class Request:
     @property
     def json(self):
         return json.loads(self.body)
+
+    @property
+    def is_json(self):
+        return self.headers.get("content-type", "").startswith("application/json")
+
+    @property
+    def form(self):
+        """A form's fields. A file is a pair of its name and its bytes."""
+        content_type = self.headers.get("content-type", "")
+        if content_type == "application/x-www-form-urlencoded":
+            return dict(parse_qsl(self.body.decode()))
+        whole = f"Content-Type: {content_type}\r\n\r\n".encode() + self.body
+        fields = {}
+        for part in email.message_from_bytes(whole, policy=email.policy.HTTP).iter_parts():
+            content = part.get_payload(decode=True)
+            name = part.get_param("name", header="content-disposition")
+            fields[name] = (part.get_filename(), content) if part.get_filename() else content.decode()
+        return fields
 
 
 def utf16_length(text):

@@ -15,7 +15,7 @@ USER, PASSWORD = "reports", "dummy p@ssword"
 class MailServer:
     """Each message uses up one of `replies`, if there are any. It knows no address that starts "nobody"."""
 
-    def __init__(self, folder, *replies, implicit_tls=False, tls=True):
+    def __init__(self, folder, *replies, implicit_tls=False, tls=True, max_bytes=20 * 10**6):
         self.replies = list(replies)
         self.mails = []
         self.greylisted = set()  # Each of these addresses is put off once.
@@ -34,7 +34,13 @@ class MailServer:
             self.port = free.getsockname()[1]
         self._scheme = "smtps" if implicit_tls else "smtp"
         self._controller = Controller(
-            self, "127.0.0.1", self.port, ready_timeout=60, authenticator=self._login, **security
+            self,
+            "127.0.0.1",
+            self.port,
+            ready_timeout=60,
+            authenticator=self._login,
+            data_size_limit=max_bytes,
+            **security,
         )
 
     @property

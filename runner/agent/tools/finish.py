@@ -10,12 +10,17 @@ from runner.redact import Redactor
 from runner.routine.propose_field import ProposalSettings
 
 _PROPOSALS_FORM = '{"KEY": {"title": "...", "paths": ["each changed file"]}}'
+_FOR_POSTS = (
+    " title: the post's subject. To send an output file with the post, link to its path in the response,"
+    " as in ![Sales](path/chart.png) or [Data](path/data.csv)."
+)
 
 
 class FinishTool:
     """Holds the tool, and the claim once a call has succeeded.
 
     `check_work` runs before a green or amber claim is taken. It raises ToolFailed to send the agent back.
+    `posts` is true if the routine has a `delivery`.
     """
 
     def __init__(
@@ -23,6 +28,8 @@ class FinishTool:
         redactor: Redactor,
         check_work: Callable[[ClaimedDigest], None],
         propose: ProposalSettings | None,
+        *,
+        posts: bool = False,
     ) -> None:
         self._redactor = redactor
         self._check_work = check_work
@@ -30,8 +37,9 @@ class FinishTool:
         self._has_keys = propose is not None and propose.max > 1
         optional: dict[str, ArgumentKind] = {"response": str}
         for_proposals = ""
-        if propose:
+        if propose or posts:
             optional["title"] = str
+        if propose:
             for_proposals = " title: for a new pull request, whose body is the bullets and the response."
         if propose and self._has_keys:
             optional["proposals"] = dict
@@ -44,6 +52,7 @@ class FinishTool:
             "End the run. status: green (job done), amber (done in part; a bullet says how), red (not done;"
             " a bullet says what blocks it). bullets: exactly 3 distinct one-line facts, at most 220"
             " characters each. response: a whole message, in Markdown, to post in place of the bullets."
+            + (_FOR_POSTS if posts else "")
             + for_proposals,
             self._finish,
             required={"status": ("green", "amber", "red"), "bullets": list},
