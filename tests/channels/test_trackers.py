@@ -16,8 +16,8 @@ def test_every_linear_query_is_valid_in_the_published_schema():
     queries = [
         text for text in vars(linear).values() if isinstance(text, str) and re.match("query |mutation ", text)
     ]
-    assert len(queries) == 5
-    assert [validate(schema(), parse(query)) for query in queries] == [[]] * 5
+    assert len(queries) == 6
+    assert [validate(schema(), parse(query)) for query in queries] == [[]] * 6
 
 
 def test_a_ticket_goes_to_its_project_under_its_prefix():

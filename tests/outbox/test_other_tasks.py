@@ -176,4 +176,5 @@ def test_kept_attempts_at_posts_keep_their_stored_form(tmp_path):
     [attempt] = kept.read()["old"]
     assert (attempt.group_id, attempt.part, attempt.error) == ("run-1", 2, "busy")
     kept.keep("new", [attempt])
+    stored["refused_upload"] = None
     assert json.loads((folder / "new.json").read_text()) == {"v": 1, "attempts": [stored]}
