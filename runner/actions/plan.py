@@ -40,7 +40,7 @@ _ACCESS_KINDS = (
     "triggers",
 )
 # These attributes are not settings. The plan shows them as a move, or as an edit of the instruction.
-_NOT_SETTINGS = ("name", "workspace", "fingerprint", "body")
+_NOT_SETTINGS = ("name", "workspace", "fingerprint", "body", "included")
 
 
 @dataclass
@@ -54,7 +54,7 @@ class RoutineChange:
     gains: Access = field(default_factory=dict)
     loses: Access = field(default_factory=dict)
     settings: Settings = field(default_factory=dict)
-    edited: list[str] = field(default_factory=list)  # This names the instruction and skills that changed.
+    edited: list[str] = field(default_factory=list)  # This names the texts that changed.
     problems: list[str] = field(default_factory=list)
     moved_from: str | None = None
 
@@ -204,6 +204,11 @@ def _compare(name: str, old_name: str, old: _FleetVersion, new: _FleetVersion) -
 
     old_access = old.access_of(before)
     edited = ["the instruction"] if before.body != after.body else []
+    for path in {**before.included, **after.included}:
+        if before.included.get(path) != after.included.get(path):
+            edited.append(f"the included file {path}")
+    if before.instruction != after.instruction and not edited:
+        edited.append("the order of the included files")
     for skill in after.skills:
         if old.skill_files.get(skill_file(skill)) != new.skill_files.get(skill_file(skill)):
             edited.append(f"the skill {skill}")

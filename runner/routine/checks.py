@@ -56,7 +56,7 @@ def check_instruction(routine: Routine, body_line: int, report: FileReport) -> N
     """Report an instruction that is missing or cannot be followed. It starts on `body_line` of the file."""
     if routine.command:
         return
-    if not routine.body:
+    if not (routine.body or routine.include):
         message = "there is no instruction; write one below the frontmatter, or set `command`"
         report.error(body_line - 1, message)
         return

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from runner.git.links import is_within
 from runner.git.tree import Tree
 from runner.routine.config import CONFIG_FILE, Config, Storage, load_config, read_storage
 
@@ -48,7 +49,10 @@ class Definitions:
         """The paths that the definitions are read from, with the targets of any links among them."""
         roots = [self.config_path, self.config.routines_dir]
         link_targets = [path for root in roots for path in self.tree.linked(root)]
-        return [*roots, *link_targets]
+        included = [
+            path for path in self.fleet.included_paths if not is_within(path, self.config.routines_dir)
+        ]
+        return [*roots, *link_targets, *included]
 
     def outputs_of(self, name: str) -> Sequence[str]:
         """Return the globs that a routine may publish to. A routine with no file gets the default."""

@@ -1,6 +1,7 @@
 """Provides the functions with which `Routine`, in model.py, declares its fields."""
 
 import dataclasses
+import posixpath
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -68,6 +69,10 @@ def trimmed(text: str | None) -> str | None:
 def unique(items: Iterable[str] | None) -> tuple[str, ...]:
     """Return the items in their order, without repeats."""
     return tuple(dict.fromkeys(items)) if items else ()
+
+
+def normalised_paths(paths: Iterable[str] | None) -> tuple[str, ...]:
+    return unique(posixpath.normpath(path.strip()) for path in paths or ())
 
 
 def _json_value(value: Any) -> Any:

@@ -9,6 +9,10 @@ from runner.git.tree import Tree, TreeFile
 from runner.renames import Renames, base_name
 from runner.routine.config import Config
 from runner.routine.escalation import escalation_target
+from runner.routine.folder import is_documentation as is_documentation
+from runner.routine.folder import is_passed_over
+from runner.routine.include_field import add_included_files
+from runner.routine.included_files import IncludedFiles
 from runner.routine.model import Routine
 from runner.routine.parse import TOO_LARGE, Parsed, name_from_path, parse_routine
 from runner.routine.problems import MAX_FILE_BYTES, FileReport, did_you_mean
@@ -49,6 +53,8 @@ class Fleet(NamedTuple):
     broken: Mapping[str, tuple[Problem, ...]]
     former: Renames = Renames()
     matrices: Mapping[str, tuple[str, ...]] = {}
+    # These are the paths that any routine includes, even a broken one, with the links that lead to them.
+    included_paths: frozenset[str] = frozenset()
 
     @property
     def writes_to_github(self) -> bool:
@@ -116,16 +122,8 @@ def load_fleet(tree: Tree, config: Config, only: Collection[str] | None = None) 
     for name in broken.keys() & routines.keys():
         errors = broken.pop(name)
         broken[errors[0].path] = errors
-    return Fleet(routines, BrokenFiles(broken), config.storage.names, matrices)
-
-
-def is_documentation(path: str) -> bool:
-    return path.rpartition("/")[2].lower() in ("readme.md", "index.md")
-
-
-def is_hidden(path: str, folder: str) -> bool:
-    """Return whether a part of the path below `folder` starts with a dot, as editors' backups do."""
-    return "/." in path[len(folder) :]
+    included_paths = frozenset(path for parsed in files for path in parsed.included_paths)
+    return Fleet(routines, BrokenFiles(broken), config.storage.names, matrices, included_paths)
 
 
 def is_in_submodule(tree: Tree, file: TreeFile) -> bool:
@@ -133,7 +131,7 @@ def is_in_submodule(tree: Tree, file: TreeFile) -> bool:
 
 
 def routine_files(tree: Tree, config: Config, folder: str | None = None) -> list[TreeFile]:
-    """Return the Markdown files in the routines' folder, or in `folder`. Hidden files are left out.
+    """Return the Markdown files in the routines' folder, or in `folder`. It skips hidden and shared ones.
 
     A submodule counts as one broken routine, because a commit does not show which routines it holds.
     """
@@ -141,7 +139,7 @@ def routine_files(tree: Tree, config: Config, folder: str | None = None) -> list
     files = []
     for file in tree.walk(folder):
         is_routine = file.path.lower().endswith(".md") or file.path == folder or is_in_submodule(tree, file)
-        if is_routine and not is_documentation(file.path) and not is_hidden(file.path, folder):
+        if is_routine and not is_documentation(file.path) and not is_passed_over(file.path, folder):
             files.append(file)
     if len(files) > MAX_ROUTINES:
         message = f"{folder}/ holds {len(files):,} routines, over the limit of {MAX_ROUTINES:,}"
@@ -162,6 +160,7 @@ def parse_files(tree: Tree, files: Sequence[TreeFile], config: Config) -> list[P
             if count > MAX_ROUTINES:
                 message = f"{file.path} takes the routines, with each matrix's members, past {MAX_ROUTINES:,}"
                 raise RunnerError(f"{message}; split them between repositories")
+    add_included_files(results, IncludedFiles(tree, config))
     _report_shared_names(results, config)
     _report_cycles(results, config)
     return results

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from runner.routine.config import CONFIG_FILE, Config
 from runner.routine.delivery_options import overruled_lists, unused_channel_keys, unused_delivery_options
 from runner.routine.escalation import escalation_target
 from runner.routine.grants import servers_used
+from runner.routine.include_field import report_in_includer
 from runner.routine.inputs import PLACEHOLDER
 from runner.routine.member_checks import check_each
 from runner.routine.model import Routine
@@ -46,8 +48,18 @@ def lint_routine(parsed: Parsed, config: Config, defined: Defined) -> None:
         return
     check_each(parsed.routines, parsed.report, partial(_lint_settings, parsed, config, defined))
     if not routine.command:
-        for line, message in (*_missing_tools(routine), *_wording_warnings(routine, parsed.written)):
-            parsed.report.warn(parsed.body_line + line - 1, message)
+        _lint_instruction(routine, parsed.written, parsed.body_line, parsed.report)
+    for file in parsed.included:
+        report = FileReport(file.path)
+        _lint_instruction(replace(routine, body=file.text), parsed.written, file.first_line, report)
+        report_in_includer(report, parsed.report)
+
+
+def _lint_instruction(
+    routine: Routine, written: Collection[str], first_line: int, report: FileReport
+) -> None:
+    for line, message in (*_missing_tools(routine), *_wording_warnings(routine, written)):
+        report.warn(first_line + line - 1, message)
 
 
 def _lint_settings(
@@ -116,7 +128,7 @@ def _setting_warnings(routine: Routine, parsed: Parsed) -> Iterator[tuple[Where,
         message = "the trigger has no filter, so each of the connector's events starts a run; add one"
         yield ("trigger",), message
     agent_gets_specs = routine.trust_spec_parsing and not routine.command
-    if agent_gets_specs and not lint_instruction.has_trust_section(routine.body):
+    if agent_gets_specs and not lint_instruction.has_trust_section(routine.instruction):
         message = 'the instruction says nothing of trust specs; add a section headed "Trust spec handling"'
         yield ("trust_spec_parsing",), message
 

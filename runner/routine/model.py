@@ -19,7 +19,7 @@ from runner.routine import tool_table
 from runner.routine.actions_field import ActionsSettings, read_actions
 from runner.routine.approval_field import read_approval
 from runner.routine.env_field import read_env
-from runner.routine.fields import computed, declared_fields, from_key, trimmed, unique
+from runner.routine.fields import computed, declared_fields, from_key, normalised_paths, trimmed, unique
 from runner.routine.inputs import Input, read_inputs
 from runner.routine.propose_field import ProposalSettings, read_propose
 from runner.routine.repositories import OtherRepository, Submodules, read_repositories, read_submodules
@@ -139,8 +139,13 @@ class Routine:
     name: str = computed("name", listed=True)  # It is "daily-plan", or "team/daily-plan" in a workspace.
     workspace: str | None = computed(listed=True)
     path: str = computed(listed=True)
-    fingerprint: str = computed()  # This changes whenever the file does, but not with other members' values.
-    body: str = computed()  # This is the instruction.
+    fingerprint: str = (
+        computed()
+    )  # This changes with the file and what it includes, but not with other members.
+    body: str = computed()  # This is the file's own part of the instruction.
+    include: tuple[str, ...] = from_key("include", normalised_paths, listed=True)
+    # This has the text of each included file by its path, in order. It is filled in as the fleet is loaded.
+    included: Mapping[str, str] = computed()
     title: str | None = from_key("title", trimmed, listed=True)
     description: str | None = from_key("description", trimmed, listed=True)
     when_to_use: str | None = from_key("when_to_use", trimmed)
@@ -299,6 +304,11 @@ class Routine:
     )
     quiet_response_regex: str | None = from_key("quiet_response_regex", _read_regex)
     escalates_to: str | None = from_key("escalates_to", trimmed)
+
+    @property
+    def instruction(self) -> str:
+        """This is the text of the included files and then the body, with no placeholder filled in."""
+        return "\n\n".join(filter(None, (*self.included.values(), self.body)))
 
     @property
     def usable_tools(self) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.github.grants import EXPECT_PREFIX
@@ -12,6 +12,7 @@ from runner.routine.config import CONFIG_FILE, Config
 from runner.routine.fields import unique
 from runner.routine.foreign import IMPORT_IT, is_agentic_workflow
 from runner.routine.frontmatter import Document, read_document
+from runner.routine.included_files import IncludedFile
 from runner.routine.input_filling import with_fixed_inputs
 from runner.routine.leaks import report_leaks
 from runner.routine.matrix_field import read_members
@@ -44,6 +45,9 @@ class Parsed:
     channels: tuple[str, ...] = ()  # These are as `delivery` lists them, with any repeats.
     body_line: int = 1
     members: tuple[Routine, ...] = ()  # These are a matrix's routines. `routine` is then the first of them.
+    included: tuple[IncludedFile, ...] = ()
+    # A change at one of these paths would alter what it includes. They need not exist.
+    included_paths: set[str] = field(default_factory=set)
 
     @property
     def routines(self) -> tuple[Routine, ...]:
@@ -102,6 +106,7 @@ def _parse_text(text: str, config: Config, report: FileReport) -> Parsed:
         path=report.path,
         fingerprint=_digest(_without_matrix(document) if values["matrix"] else text),
         body=document.body,
+        included={},
         timer=timer,
         timezone=timezone,
         tools=granted.tools,
@@ -123,7 +128,7 @@ def _parse_text(text: str, config: Config, report: FileReport) -> Parsed:
         return Parsed(name, report)
     check_each(members or [routine], report, lambda one, own_report: check_settings(one, config, own_report))
     check_network(values["network"], ("network",), report)
-    if "command" not in own.invalid:
+    if own.invalid.isdisjoint(("command", "include", "inputs")):
         check_instruction(routine, document.body_line, report)
     channels = tuple(destination.channel for destination in read_destinations(values["delivery"]))
     return Parsed(name, report, routine, frozenset(written), channels, document.body_line, members)
@@ -172,7 +177,7 @@ def _results(values: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
 
 def _converted(values: Mapping[str, Any]) -> dict[str, Any]:
     """Return the value of every attribute that `Routine` declares with `from_key`."""
-    return {name: field.convert(values[field.keys[0]]) for name, field in FIELDS.items() if field.convert}
+    return {name: one.convert(values[one.keys[0]]) for name, one in FIELDS.items() if one.convert}
 
 
 def _with_config_defaults(own: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Decides which paths no run may publish to, because they steer the runner or later runs."""
 
 import posixpath
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 
@@ -32,9 +33,13 @@ def is_protected(path: str, config: Config) -> bool:
 
 
 class ProtectedPaths:
-    """The protected paths of one commit, including their links' targets and the guidance's imports."""
+    """The protected paths of one commit, including their links' targets and the guidance's imports.
 
-    def __init__(self, tree: CommitTree, config: Config) -> None:
+    `included` has the paths that routines include.
+    """
+
+    def __init__(self, tree: CommitTree, config: Config, included: Iterable[str]) -> None:
+        self._included = {path.casefold() for path in included}
         self._tree = tree
         self._config = config
 
@@ -43,7 +48,9 @@ class ProtectedPaths:
             return True
         path = posixpath.normpath(path).casefold()
         # An import is one file, so a mention such as @docs does not protect a whole folder.
-        return path in self._imported or any(_overlap(path, root) for root in self._linked)
+        return path in self._imported or any(
+            _overlap(path, root) for root in (*self._linked, *self._included)
+        )
 
     @cached_property
     def _in_any_folder(self) -> set[str]:

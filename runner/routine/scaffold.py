@@ -7,7 +7,8 @@ from typing import NamedTuple
 from runner.errors import RunnerError
 from runner.git.tree import Tree
 from runner.routine.config import Config
-from runner.routine.fleet import is_documentation, load_fleet
+from runner.routine.fleet import load_fleet
+from runner.routine.folder import is_documentation
 from runner.routine.project_kinds import project_settings
 from runner.routine.schema_check import is_valid
 from runner.routine.schemas import routine_schema

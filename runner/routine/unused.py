@@ -11,6 +11,7 @@ from runner.routine.model import Routine
 from runner.routine.problems import Where, dotted
 
 _FOR_THE_MODEL: tuple[Where, ...] = (
+    ("include",),
     ("model",),
     ("maxTurns",),
     ("tools",),

@@ -5,16 +5,19 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from runner import globs
 from runner.git.tree import Tree, TreeFile
 from runner.routine.claude_files import read_mcp_servers, read_skills, server_problems
 from runner.routine.config import CONFIG_FILE, Config, check_config
-from runner.routine.fleet import is_documentation, is_hidden, parse_files, routine_files
+from runner.routine.fleet import parse_files, routine_files
+from runner.routine.folder import is_documentation, is_passed_over, is_shared
 from runner.routine.grants import servers_used
 from runner.routine.guidance import Guidance
 from runner.routine.lint import Defined, lint_config, lint_routine, looks_like_folder
 from runner.routine.model import Routine
 from runner.routine.parse import Parsed
 from runner.routine.problems import MAX_FILE_BYTES, Problem, UnreadableFile
+from runner.routine.protected import is_protected
 from runner.routine.setup_checks import unmatched_cache_files
 
 _MISTAKEN_SUFFIXES = ("", ".yaml", ".yml", ".json", ".toml", ".txt", ".markdown", ".mdx")
@@ -57,7 +60,8 @@ def check(
     routine_paths = {parsed.report.path for parsed in fleet}
     whole = not paths or "." in paths
     chosen = fleet if whole else _within(fleet, paths)
-    chosen = [*chosen, *_parse_outside_fleet(tree, config, paths, routine_paths)]
+    included_paths = {path for parsed in fleet for path in parsed.included_paths}
+    chosen = [*chosen, *_parse_outside_fleet(tree, config, paths, routine_paths | included_paths)]
 
     problems = []
     configs = {path: check_config(tree, path) for path in paths if _is_config(path) and path != CONFIG_FILE}
@@ -87,8 +91,10 @@ def check(
         problems += guidance.problems
         for parsed in chosen:
             _warn_of_guidance_in_outputs(parsed, guidance.paths)
+    included_outside = sorted(path for path in included_paths if not is_protected(path, config))
     for parsed in chosen:
         lint_routine(parsed, config, defined)
+        _warn_of_included_files_in_outputs(parsed, included_outside)
         if parsed.routine and parsed.routine.setup:
             for where, warning in unmatched_cache_files(parsed.routine.setup, tree):
                 parsed.report.warn(where, warning)
@@ -119,15 +125,29 @@ def _warn_of_guidance_in_outputs(parsed: Parsed, guidance: Container[str]) -> No
             parsed.report.warn(("outputs",), message)
 
 
+def _warn_of_included_files_in_outputs(parsed: Parsed, included_paths: Iterable[str]) -> None:
+    for path in included_paths:
+        if any(
+            globs.matches(routine.outputs, path) for routine in parsed.routines if not parsed.report.errors
+        ):
+            message = f"outputs: a routine includes {path}, so no run may change it"
+            parsed.report.warn(("outputs",), f"{message}; narrow `outputs`, or move that file")
+
+
 def _is_config(path: str) -> bool:
     return path.lower().endswith(".json")
 
 
 def _within(fleet: Iterable[Parsed], paths: Sequence[str]) -> list[Parsed]:
+    """Return the routines that are among the paths, or that include a file among them."""
     files = set(paths)
     folders = tuple(f"{path}/" for path in paths)
     return [
-        parsed for parsed in fleet if parsed.report.path in files or parsed.report.path.startswith(folders)
+        parsed
+        for parsed in fleet
+        if any(
+            path in files or path.startswith(folders) for path in (parsed.report.path, *parsed.included_paths)
+        )
     ]
 
 
@@ -137,7 +157,8 @@ def _parse_outside_fleet(tree: Tree, config: Config, paths: Sequence[str], fleet
     for path in paths:
         if not (path == "." or path in fleet or _is_config(path) or is_documentation(path)):
             files |= {file.path: file for file in routine_files(tree, config, path) if file.path not in fleet}
-    return [parsed for file in files.values() for parsed in parse_files(tree, [file], config)]
+    drafts = [file for file in files.values() if not is_shared(file.path, config.routines_dir)]
+    return [parsed for file in drafts for parsed in parse_files(tree, [file], config)]
 
 
 def _misnamed_routines(tree: Tree, config: Config) -> list[Problem]:
@@ -146,7 +167,11 @@ def _misnamed_routines(tree: Tree, config: Config) -> list[Problem]:
     suspects = []
     for file in tree.walk(folder):
         suffix = PurePosixPath(file.path).suffix.lower()
-        if suffix in _MISTAKEN_SUFFIXES and not is_hidden(file.path, folder) and file.size <= MAX_FILE_BYTES:
+        if (
+            suffix in _MISTAKEN_SUFFIXES
+            and not is_passed_over(file.path, folder)
+            and file.size <= MAX_FILE_BYTES
+        ):
             suspects.append(file.path)
     message = "this looks like a routine, but only .md files run; make it one, with its fields as frontmatter"
     contents = tree.read(suspects).items()
@@ -156,7 +181,9 @@ def _misnamed_routines(tree: Tree, config: Config) -> list[Problem]:
 def _unfollowed_links(tree: Tree, config: Config, routine_paths: Container[str]) -> list[Problem]:
     """Warn of links that may be meant as workspaces. A link named like a routine is a broken routine."""
     folder = config.routines_dir
-    links = (file.path for file in tree.walk(folder) if file.is_link and not is_hidden(file.path, folder))
+    links = (
+        file.path for file in tree.walk(folder) if file.is_link and not is_passed_over(file.path, folder)
+    )
     others = (path for path in links if path not in routine_paths)
     return [Problem(path, 1, str(tree.route(path).fault), "warning") for path in others]
 

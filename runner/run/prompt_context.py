@@ -18,9 +18,9 @@ _MAX_EVENT_LENGTH = 20_000
 
 
 def instruction(routine: Routine, fire: Fire, repository: str, on_missing: Callable[[str], None]) -> str:
-    """Return the routine's body with its placeholders filled from the inputs and the event.
+    """Return the routine's instruction with its placeholders filled from the inputs and the event.
 
-    A body with no placeholder for the event is followed by the whole event. `on_missing` is called with
+    One with no placeholder for the event is followed by the whole event. `on_missing` is called with
     each path that the event lacks.
     """
     known = {templates.REPOSITORY: repository}
@@ -28,11 +28,13 @@ def instruction(routine: Routine, fire: Fire, repository: str, on_missing: Calla
         path = f"inputs.{name}"
         known[path] = value if value in routine.inputs[name].own_values else templates.as_data(path, value)
     if fire.payload is None and not routine.trigger:
-        return templates.render_without_event(routine.body, known)
-    rendered = templates.render(routine.body, {} if fire.payload is None else fire.payload, known)
+        return templates.render_without_event(routine.instruction, known)
+    rendered = templates.render(routine.instruction, {} if fire.payload is None else fire.payload, known)
     for path in rendered.missing:
         on_missing(path)
-    if fire.payload is None or any(path not in known for path in templates.placeholder_paths(routine.body)):
+    if fire.payload is None or any(
+        path not in known for path in templates.placeholder_paths(routine.instruction)
+    ):
         return rendered.text
     event = json.dumps(fire.payload, ensure_ascii=False)
     if len(event) > _MAX_EVENT_LENGTH:

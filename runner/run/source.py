@@ -124,7 +124,7 @@ def find_source(
         ledger_folders=(f"{ledger_dir}/runs", f"{ledger_dir}/digests"),
         # Each run adds a record, so there are many, and a run must not see other workspaces' notes.
         left_out=(f"{ledger_dir}/records", ledger.memory_dir),
-        protected=ProtectedPaths(tree, definitions.config),
+        protected=ProtectedPaths(tree, definitions.config, definitions.fleet.included_paths),
     )
 
 

@@ -67,7 +67,7 @@ class Translators:
         tree = self.definitions.tree
         assert isinstance(tree, CommitTree)
         left_out = (self.definitions.storage.ledger_dir,)
-        protected = ProtectedPaths(tree, self.definitions.config)
+        protected = ProtectedPaths(tree, self.definitions.config, self.definitions.fleet.included_paths)
         return Source(
             self.remote, tree.commit, self.snapshot.default_branch, tree, None, (), left_out, protected
         )

@@ -32,6 +32,7 @@ EXAMPLES = {
     "max_parallel": ({}, 7, "2 -> 7"),
     "target": ({}, "same_chat", "same_chat"),
     "trigger": ({"trigger": {"github": "issues"}}, {"github": "issues", "from": "anyone"}, "from anyone"),
+    "include": ({"command": "make"}, ["routines/_shared/tone.md"], "routines/_shared/tone.md"),
     "inputs": ({"inputs": {"team": {"default": "web"}}}, {"team": {"default": "api"}}, '"api"'),
     "matrix": ({"matrix": {"team": ["web", "api"]}}, {"team": ["web", "ops"]}, "new members          ops"),
     "model": ({}, "opus", "claude-opus"),

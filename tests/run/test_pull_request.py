@@ -49,6 +49,7 @@ def test_a_pull_request_changes_nothing_about_its_own_run(repo, origin, api, tmp
         return {
             "gate.sh": f"echo {who} gate saw $(cat a.txt); mkdir -p data/new; echo found > data/new/list",
             "CLAUDE.md": f"{who} guidance\n",
+            "docs/tone.md": f"{who} tone\n",
             ".claude/skills/style/SKILL.md": SKILL.format(who),
             ".claude/skills/style/run.sh": f"echo {who} script",
             ".mcp.json": json.dumps({"mcpServers": {"notes": entry}}),
@@ -59,6 +60,7 @@ def test_a_pull_request_changes_nothing_about_its_own_run(repo, origin, api, tmp
     add_routine(
         repo,
         body="The reviewed instruction",
+        include="docs/tone.md",
         gate="sh gate.sh",
         setup="cp a.txt built",
         verify="grep topic a.txt built && grep found data/new/list",
@@ -72,7 +74,7 @@ def test_a_pull_request_changes_nothing_about_its_own_run(repo, origin, api, tmp
 
     sent = json.dumps(requests)
     assert "hostile" not in sent
-    for text in ("instruction", "guidance", "gate saw main", "skill", "script"):
+    for text in ("instruction", "tone", "guidance", "gate saw main", "skill", "script"):
         assert f"reviewed {text}" in sent
     assert "topic\ntopic\nfound" in answers(requests[2])[0]
     assert "gate.sh" in answers(requests[2])[0]
