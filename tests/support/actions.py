@@ -19,7 +19,7 @@ import yaml
 
 from tests.support.git_http import READ_TOKEN, WRITE_TOKEN, GitHttp, basic
 from tests.support.github_api import GitHubApi
-from tests.support.job_conditions import starts_job
+from tests.support.job_conditions import evaluate, starts_job
 from tests.support.repos import Clone
 
 EXPRESSION = re.compile(r"\$\{\{ *(.*?) *\}\}")
@@ -64,6 +64,7 @@ class Actions(ExitStack):
         self.saved = {}  # Archives by key, oldest first, as actions/cache/save made them.
         self.machine_env = {}  # Where the model's stand-in is, say.
         self._numbers = count(1)
+        self._job_numbers = count(1)
 
     def __enter__(self):
         self.enter_context(self.git)
@@ -71,19 +72,29 @@ class Actions(ExitStack):
         return self
 
     def run(self, file_name, event, payload=None, *, actor="maintainer", run_id=None, ref="refs/heads/main"):
-        """Run the workflow's job for the event. Returns None if the job's `if:` starts none."""
+        """Run the workflow's job for the event. Returns None if the job's `if:` starts none.
+
+        A workflow with a matrix gives each of its jobs, by member.
+        """
         workflow, job = parse_workflow(self.origin.read(f".github/workflows/{file_name}", ref))
         payload = {"repository": {"default_branch": "main"}, "sender": {"login": actor}, **(payload or {})}
         _assert_subscribed(workflow["on"], event, payload)
         if not starts_job(job, event, payload, self.api.repository):
             return None
-        number = next(self._numbers)
-        machine = self._machine(number, event, payload)
-        machine.env |= {
-            "GITHUB_ACTOR": actor,
-            "GITHUB_RUN_ID": str(run_id or 1000 + number),
-            "GITHUB_REF": ref,
-        }
+        run_id = run_id or 1000 + next(self._numbers)
+        env = {"GITHUB_ACTOR": actor, "GITHUB_RUN_ID": str(run_id), "GITHUB_REF": ref}
+        if "strategy" not in job:
+            return self._run_job(job, event, payload, env)
+        finished = {}
+        for member in _members(workflow, job, event, payload):
+            finished[member] = self._run_job(job, event, payload, env, member)
+            if finished[member].returncode and job["strategy"].get("fail-fast", True):
+                break
+        return finished
+
+    def _run_job(self, job, event, payload, env, member=None):
+        machine = self._machine(next(self._job_numbers), event, payload)
+        machine.env |= env
         # One token serves a job for both git and the API, and only in this repository.
         self.api.token = WRITE_TOKEN if job["permissions"].get("contents") == "write" else READ_TOKEN
         self.api.add_token(self.api.token, job["permissions"], repositories=[self.api.repository])
@@ -91,6 +102,7 @@ class Actions(ExitStack):
             "github.token": self.api.token,
             "github.event.repository.default_branch": "main",
             "runner.temp": machine.env["RUNNER_TEMP"],
+            "matrix.member": member,
             "runner.environment": "github-hosted",
             "steps.cache.outputs.cache-hit": "",
             "steps.routine.outputs.setup-cache": "",
@@ -210,10 +222,25 @@ class Actions(ExitStack):
 
     def _evaluate(self, value, values):
         def look_up(found):
+            if found[1].startswith("format("):
+                return evaluate(found[1], {"matrix": {"member": values["matrix.member"]}})
             scope, _, name = found[1].partition(".")
             return self.secrets.get(name, "") if scope == "secrets" else values[found[1]]
 
         return EXPRESSION.sub(look_up, value) if isinstance(value, str) else value
+
+
+def _members(workflow, job, event, payload):
+    """Return the values of the job's matrix. Only a dispatch has inputs, with defaults filled in."""
+    inputs = {}
+    if event == "workflow_dispatch":
+        field = workflow["on"][event]["inputs"]["member"]
+        inputs = {"member": field["default"], **payload.get("inputs", {})}
+        assert inputs["member"] in field["options"], "Provided value is not in the list of allowed values"
+    expression = EXPRESSION.fullmatch(job["strategy"]["matrix"]["member"])[1]
+    members = evaluate(expression, {"inputs": inputs})
+    assert len(expression) <= 21_000 and 0 < len(members) <= 256, "GitHub would refuse this matrix"
+    return members
 
 
 def _holds(condition, values, *, failed):

@@ -9,6 +9,7 @@ A back end is a context manager made from `(origin, env)`, where `env` is what i
 """
 
 import json
+import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,6 +17,7 @@ from pathlib import Path
 import frontmatter
 import pytest
 
+from runner.project import Project
 from tests.support.server import Server
 from tests.support.temporal import HOOK_TOKEN, Cluster, DevServer, connectors
 
@@ -118,9 +120,12 @@ class Temporal:
             self._cluster.add_worker(jobs=2)
 
     def wait_until_idle(self):
+        fleet = Project.local(self._origin.first_clone.path, self._origin.env).fleet
         for name, occurrence, server, event in self._delivered:
-            if server.await_output(rf'"id": {event}, "outcome": "(\w+)"')[1] == "dispatched":
-                self._cluster.result(name, occurrence)
+            for routine in fleet.matrices.get(name, [name]):
+                logged = rf'"id": {event}, "outcome": "(\w+)", "routine": "{re.escape(routine)}"'
+                if server.await_output(logged)[1] == "dispatched":
+                    self._cluster.result(routine, occurrence)
 
 
 def _give_each_routine_a_connector(clone):

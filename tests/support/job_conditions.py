@@ -1,4 +1,4 @@
-"""Evaluates a job's `if:` as GitHub's reference for expressions describes it.
+"""Evaluates a job's `if:` and its matrix as GitHub's reference for expressions describes it.
 
 Text is compared without regard to letter case, and a missing property is null.
 """
@@ -8,7 +8,7 @@ import re
 
 from runner.events.paths import MISSING, look_up
 
-_TOKEN = re.compile(r"\s*(?:'((?:[^']|'')*)'|(github[\w.]+)|(\|\||&&|==|!=|[(),]|\w+))")
+_TOKEN = re.compile(r"\s*(?:'((?:[^']|'')*)'|((?:github|inputs|matrix)\.[\w.]+)|(\|\||&&|==|!=|[(),]|\w+))")
 
 
 class _Text(str):
@@ -28,6 +28,7 @@ def _value(value):
 _FUNCTIONS = {
     "startsWith": lambda text, start: (text or "").lower().startswith(start.lower()),
     "contains": lambda items, item: item in items,
+    "format": lambda text, *values: text.format(*values),
     "toJSON": json.dumps,
     "fromJSON": lambda text: _value(json.loads(text)),
 }
@@ -35,6 +36,10 @@ _FUNCTIONS = {
 
 def starts_job(job, event, payload, repository):
     context = {"github": {"event_name": event, "event": payload, "repository": repository}}
+    return "if" not in job or bool(evaluate(job["if"], context))
+
+
+def evaluate(expression, context):
     values = []
 
     def translate(token):
@@ -44,7 +49,5 @@ def starts_job(job, event, payload, repository):
         values.append(_value(look_up(path, context) if path else text.replace("''", "'")))
         return f"values[{len(values) - 1}]"
 
-    if "if" not in job:
-        return True
-    assert not _TOKEN.sub("", job["if"]), f"{job['if']} has syntax that this stand-in does not know"
-    return bool(eval(_TOKEN.sub(translate, job["if"]), {"__builtins__": {}, "values": values, **_FUNCTIONS}))
+    assert not _TOKEN.sub("", expression), f"{expression} has syntax that this stand-in does not know"
+    return eval(_TOKEN.sub(translate, expression), {"__builtins__": {}, "values": values, **_FUNCTIONS})

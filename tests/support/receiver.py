@@ -11,6 +11,7 @@ from runner.scheduler.dispatch import dispatch
 if __name__ == "__main__":
     name, occurrence = sys.argv[1:]
     project = Project.local().on_remote()
-    fire = Fire(name, occurrence, "event", payload={"title": f"payload of {occurrence}"})
     with stop_on_signals() as stop:
-        print(dispatch(project, project.fleet.get(name), fire, RunOptions(stop)))
+        for routine in project.fleet.select(name):
+            fire = Fire(routine.name, occurrence, "event", payload={"title": f"payload of {occurrence}"})
+            print(dispatch(project, routine, fire, RunOptions(stop)))

@@ -101,6 +101,21 @@ def test_schedules_follow_the_files_and_are_otherwise_left_as_they_are(repo, fle
     assert fleet.describe("routine", "kept").info.last_updated_at is None
 
 
+def test_each_member_of_a_matrix_has_a_schedule_which_it_keeps_while_the_file_is_broken(repo, fleet):
+    repo.add_routine("job", schedule="0 9 * * *", matrix={"customer": ["acme", "globex"]})
+    repo.add_routine("other", schedule="0 9 * * *", matrix={"customer": ["acme", "globex"]})
+    repo.push()
+    fleet.reconcile()
+    wait_for(lambda: len(fleet.listed()) == 5)
+    repo.add_routine("job", schedule="0 25 * * *", matrix={"customer": ["acme", "globex"]})
+    repo.add_routine("other", schedule="0 9 * * *", matrix={"customer": ["acme"]})
+    repo.push()
+    fleet.reconcile()
+    wait_for(lambda: "routine/other.globex" not in fleet.listed())
+    assert fleet.wakes("job.globex", "2087-03-02", "2087-03-03") == ["03-02T09:00"]
+    assert fleet.listed() == {"tick", "routine/job.acme", "routine/job.globex", "routine/other.acme"}
+
+
 def test_a_schedule_that_is_not_ours_is_neither_changed_nor_deleted(temporal, repo, fleet):
     repo.add_routine("clash", schedule="0 9 * * *")
     repo.push()
