@@ -12,7 +12,6 @@ from runner.routine.problems import FileReport
 MAX_MEMBERS = 256  # This is also the most jobs that a matrix may have on GitHub Actions.
 MAX_MEMBER_PART_LENGTH = 64
 
-_FOREIGN_KEYS = frozenset(("include", "exclude"))
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]+")
 
 
@@ -23,9 +22,6 @@ def read_members(
 
     If the matrix is at fault, that is added to `report`, and there are no members.
     """
-    for key in _FOREIGN_KEYS.intersection(matrix):
-        report.error(("matrix", key), f"matrix.{key} is GitHub's; here every key is an input with its values")
-        return {}
     count = math.prod(map(len, matrix.values()))
     if count > MAX_MEMBERS:
         message = f"matrix makes {count:,} routines, over the limit of {MAX_MEMBERS}"
@@ -72,6 +68,8 @@ def _values_by_part(key: str, texts: Sequence[object], declared: Input, report: 
 def _problem_with(value: str, declared: Input, namesake: str | None) -> str | None:
     """Return why a value makes no member, or None. `namesake` is an earlier value with the same name."""
     part = name_part(value)
+    if "{{" in value:
+        return "has a placeholder, which is never filled in here; list the values themselves"
     if not part:
         return "has no letter from A to Z and no digit to name its routine by; use a value that has one"
     if part.lower() == "lock":

@@ -74,7 +74,11 @@ def test_several_keys_give_every_combination_with_its_own_inputs_and_outputs(fol
         (["matrix: {}"], "2: matrix must be a mapping of one to eight names"),
         (["matrix: [acme, globex]"], "2: matrix must be a mapping"),
         (["matrix: {customer: [{name: acme}]}"], "2: item 1 of matrix.customer must be text"),
-        (["matrix: {customer: [a, b], exclude: [a]}"], "2: matrix.exclude is GitHub's"),
+        (
+            ["matrix: {customer: [a, b], exclude: [{customer: a}, {x: y}]}"],
+            "2: matrix.exclude is not supported",
+        ),
+        (["matrix: {customer: '${{ fromJSON(vars.ALL) }}'}"], "has a placeholder, which is never filled in"),
         (["matrix: {customer: [a, c]}", "inputs: {customer: {choices: [a, b]}}"], "'c' must be one of a, b"),
         ([MANY, "outputs: reports/all.md"], "3: outputs: job.c0 and job.c1 could overwrite each other"),
         ([MANY, "expect: reports/all.md"], "3: expect: job.c0 and job.c1 could overwrite each other"),
