@@ -18,6 +18,8 @@ from runner.transcript.writer import TranscriptWriter
 
 _MAX_SHOWN_BYTES = 200_000
 _MAX_PARALLEL_CALLS = 8
+_MAX_FAILURE_LINES = 5
+_MAX_LINE_LENGTH = 300
 _GRACE_SECONDS = 2.0  # Tools watch the deadline too, and this gives them time to clean up.
 
 
@@ -123,9 +125,19 @@ class CallLog:
         path = one_line(self._redactor.text(given_path), 300) if isinstance(given_path, str) else None
         record = ToolCall(tool=name, path=path, ok=outcome.ok, denied=outcome.denied)
         self.calls.append(record)
-        self.on_step(SessionStep("tool", self.turn, *record, note=_timeline_note(call, tool, outcome)))
+        masked_arguments = self._redactor.json(arguments)
+        has_failed = not (outcome.ok or outcome.denied)
+        step = SessionStep(
+            "tool",
+            self.turn,
+            *record,
+            note=_timeline_note(call, tool, outcome),
+            command=_first_line(masked_arguments.get("command")) if name == "Bash" else None,
+            failure=_last_lines(self._redactor.text(outcome.text)) if has_failed else (),
+        )
+        self.on_step(step)
 
-        arguments_json = json.dumps(self._redactor.json(arguments), ensure_ascii=False)
+        arguments_json = json.dumps(masked_arguments, ensure_ascii=False)
         detail = LoggedCall(
             tool=name,
             arguments=clip(arguments_json, 2000),
@@ -163,6 +175,19 @@ def _timeline_note(call: Block, tool: Tool | None, outcome: CallOutcome) -> str 
         return one_line(outcome.text, 300)
     action: str | None = call["input"].get("action")
     return action if tool and tool.logs_action and outcome.ok else None
+
+
+def _first_line(command: object) -> str | None:
+    if not isinstance(command, str):
+        return None
+    first, _, rest = command.strip().partition("\n")
+    is_cut = rest or len(first) > _MAX_LINE_LENGTH
+    return f"{first[:_MAX_LINE_LENGTH]} …" if is_cut else first
+
+
+def _last_lines(text: str) -> tuple[str, ...]:
+    lines = [line for line in text.splitlines() if line.strip()]
+    return tuple(line[:_MAX_LINE_LENGTH] for line in lines[-_MAX_FAILURE_LINES:])
 
 
 def _batches(calls: Sequence[Block], tools: Mapping[str, Tool]) -> Iterator[list[Block]]:

@@ -67,12 +67,22 @@ def warm() -> None:
     background.start(_load_sdk)
 
 
-def connect(env: Mapping[str, str], record: Path | None = None, redactor: Redactor | None = None) -> Model:
-    """Return the model that the environment chooses. With `record`, its replies are written to that file."""
+def connect(
+    env: Mapping[str, str],
+    record: Path | None = None,
+    redactor: Redactor | None = None,
+    instruction: str | None = None,
+) -> Model:
+    """Return the model that the environment chooses.
+
+    With `record`, its replies are written to that file, with a hash of the routine's `instruction`.
+    """
     model = Claude(env)
     if record is None:
         return model
-    return Recorder(model, record, redactor or Redactor.for_environment(env, credential_names(env)))
+    return Recorder(
+        model, record, redactor or Redactor.for_environment(env, credential_names(env)), instruction
+    )
 
 
 def _load_sdk() -> None:

@@ -1,6 +1,7 @@
 """This module records a model's replies, and plays them back in a rehearsal.
 
-A recording has one JSON object on each line, and is simple enough to write by hand.
+A recording has one JSON object on each line, and is simple enough to write by hand. Its replies are those
+of a transcript, so a transcript can be played back too.
 """
 
 import json
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.agent.model import Block, Model, ModelError, Purpose, Reply, Request, Usage
-from runner.agent.transcribing import USAGE_KEYS, reply_fields
+from runner.agent.transcribing import USAGE_KEYS, instruction_hash, reply_fields
 from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.redact import Redactor, map_strings
@@ -28,6 +29,7 @@ _FIELDS = {
     "stop_reason": str,
     "usage": dict,
     "strict": bool,
+    "instruction": str,
     # Only a reply to a web call has the following keys.
     "about": str,
     "pages": list,
@@ -42,7 +44,8 @@ class Recorder:
 
     reviews = True
 
-    def __init__(self, model: Model, path: Path, redactor: Redactor) -> None:
+    def __init__(self, model: Model, path: Path, redactor: Redactor, instruction: str | None) -> None:
+        self._first_fields = {} if instruction is None else {"instruction": instruction_hash(instruction)}
         self._model = model
         self._path = path
         self._redactor = redactor
@@ -55,10 +58,10 @@ class Recorder:
 
     def send(self, request: Request, deadline: Deadline) -> Reply:
         reply = self._model.send(request, deadline)
-        line = {"v": _VERSION, **reply_fields(request, reply)}
-        masked = map_strings(self._redactor.credentials, line)
+        masked = map_strings(self._redactor.credentials, reply_fields(request, reply))
         with self._lock:
-            self._write(self._mode, json.dumps(masked, ensure_ascii=False) + "\n")
+            line = {"v": _VERSION, **(self._first_fields if self._mode == "w" else {}), **masked}
+            self._write(self._mode, json.dumps(line, ensure_ascii=False) + "\n")
             self._mode = "a"
         return reply
 
@@ -76,6 +79,7 @@ class Replay:
     def __init__(self, name: str, lines: list[dict[str, Any]]) -> None:
         self.reviews = any(line.get("for") == "review" for line in lines)
         self._name = name
+        self._instruction_hash = lines[0].get("instruction")
         self._lines = lines
         finishes = [line for line in lines if _has_finish(line.get("calls", ()))]
         self._last_finish = finishes[-1] if finishes else None
@@ -84,6 +88,10 @@ class Replay:
 
     def count(self, request: Request, deadline: Deadline) -> None:
         return None
+
+    def is_outdated_by(self, instruction: str) -> bool:
+        """Return whether the replies were recorded for another instruction. Handwritten ones never are."""
+        return self._instruction_hash not in (None, instruction_hash(instruction))
 
     def has_web_reply(self, question: str) -> bool:
         with self._lock:
@@ -127,7 +135,7 @@ def _answers(line: dict[str, Any], purpose: Purpose, about: str | None) -> bool:
     return line.get("for", "agent") == purpose and line.get("about") in (None, about)
 
 
-def load(path: Path) -> Model:
+def load(path: Path) -> Replay:
     """Return a model that replays the recording. Raises RunnerError if the file is not one."""
     try:
         if path.stat().st_size > _MAX_FILE_BYTES:
@@ -157,12 +165,24 @@ def _parse_replies(path: Path, text: str) -> Iterator[dict[str, Any]]:
             ) from None
         except (ValueError, RecursionError):
             raise RunnerError(f"{path}: a value is too long or too deeply nested") from None
-        for line in value if isinstance(value, list) else [value]:
+        for line in _replies_in(value):
             problem = _problem(line)
             if problem:
                 line_number = text.count("\n", 0, start) + 1
                 raise RunnerError(f"{path}:{line_number}: {problem}")
             yield line
+
+
+def _replies_in(value: Any) -> list[Any]:
+    """Return the replies in a JSON value: one, an array, or what `routine show --transcript` prints."""
+    match value:
+        case {"events": [{"kind": "run"} as run, *events]}:
+            replies = [event for event in events if isinstance(event, dict) and event.get("kind") == "reply"]
+            with_hash = [{"instruction": run.get("instruction"), **reply} for reply in replies]
+            return [{name: reply[name] for name in _FIELDS if reply.get(name)} for reply in with_hash]
+        case list():
+            return value
+    return [value]
 
 
 def _problem(line: Any) -> str | None:

@@ -24,7 +24,7 @@ StepKind = Literal["model", "tool", "retry", "notice", "restart", "finish", "rev
 class SessionStep(NamedTuple):
     """One event for the run's timeline.
 
-    A step never holds a tool's result. Of a tool's arguments it holds only a path or an action.
+    Of a tool's arguments and result it holds only a path or an action, and `command` and `failure`.
     """
 
     kind: StepKind
@@ -34,6 +34,9 @@ class SessionStep(NamedTuple):
     ok: bool | None = None
     denied: bool | None = None
     note: str | None = None
+    # These may quote whatever the run has read, so the timeline keeps them only if none of that is private.
+    command: str | None = None  # This is the first line of a shell command.
+    failure: tuple[str, ...] = ()  # These are the last lines of a failed call's result.
 
 
 class ToolCall(NamedTuple):

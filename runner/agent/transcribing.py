@@ -1,5 +1,6 @@
 """This module puts requests and replies in the form that transcripts and recordings share."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from itertools import takewhile
@@ -9,6 +10,11 @@ from runner.agent.model import Reply, Request, Usage
 from runner.transcript.writer import TranscriptWriter
 
 USAGE_KEYS = ("input", "output", "cache_read", "cache_write", "searches")
+
+
+def instruction_hash(instruction: str) -> str:
+    """Return a short hash, by which a rehearsal can tell that the instruction has been edited."""
+    return hashlib.sha256(instruction.strip().encode(errors="replace")).hexdigest()[:16]
 
 
 def reply_fields(request: Request, reply: Reply) -> dict[str, Any]:

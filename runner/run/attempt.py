@@ -17,6 +17,7 @@ from runner.run.timeline import Timeline
 from runner.run.transcribing import begin_transcript
 from runner.run.trust import TrustDecision
 from runner.run.verdict import Fault, Verdict, judge
+from runner.run.visibility import private_sources
 from runner.trust.spec import Rejected
 
 
@@ -36,6 +37,7 @@ class Attempt:
         config: Config,
         redactor: Redactor,
         memory_dir: str,
+        is_ci_job: bool = False,
     ) -> None:
         self.trust = trust
         self.routine = trust.routine
@@ -54,6 +56,19 @@ class Attempt:
         # The rounds go with the files that they judged, so those after the last checkpoint do not count.
         self.rounds = list(self.lease.checkpoint.rounds) if self.lease.checkpoint else []
         self.findings = Findings()
+        self._has_transcript_for_log = is_ci_job and keeper is not None and bool(config.transcripts.readers)
+
+    @property
+    def reads_private_data(self) -> bool:
+        """Whether the run was given anything that readers of the repository may not see."""
+        fire = self.lease.fire
+        has_event = fire.payload is not None or fire.text is not None
+        return bool(has_event or private_sources(self.routine) or self.findings.fetched)
+
+    @property
+    def hides_script_output(self) -> bool:
+        """Whether scripts' output stays out of a CI job's log, which others can read, for the transcript."""
+        return self._has_transcript_for_log and self.reads_private_data
 
     @property
     def tool_calls(self) -> int:

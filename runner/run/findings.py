@@ -43,6 +43,7 @@ class Findings:
     rejected_proposals: str = ""
     proposal_notes: list[str] = field(default_factory=list)
     calls: list[Mapping[str, Any]] = field(default_factory=list)  # These MCP calls need approval.
+    warnings: list[str] = field(default_factory=list)  # Whoever started the run is told these.
     proposal_problem: str | None = None
     link: str | None = None  # This is the address of the proposal's pull request.
     branch: str | None = None  # The proposal was pushed to this branch.

@@ -208,6 +208,7 @@ def _new_attempt(
         config=project.config,
         redactor=project.redactor,
         memory_dir=project.ledger.memory_dir,
+        is_ci_job=bool(project.env.get("CI")),
     )
 
 
@@ -275,7 +276,7 @@ def _result(attempt: Attempt, submission: Submission) -> RunResult:
         entry=submission.entry,
         receipt=None,
         response=(submission.record or {}).get("response"),
-        problems=tuple(map(attempt.redactor.text, not_started)),
+        problems=tuple(map(attempt.redactor.text, not_started or attempt.findings.warnings)),
         exit_code=2 if not_started else int(submission.entry.status == "red"),
         branch=attempt.findings.branch,
     )

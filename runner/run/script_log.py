@@ -28,7 +28,10 @@ def log_script(attempt: Attempt, field: str, finished: Finished) -> Fault | None
         fault = _with_output(attempt, fault, scripts.diagnostics(field, finished, redactor))
     # The stdout of a script that passed is its result, so only its stderr is shown.
     shown = finished if fault else finished._replace(stdout=b"")
-    for line in scripts.last_lines(shown, redactor):
+    lines = scripts.last_lines(shown, redactor)
+    if lines and attempt.hides_script_output:
+        attempt.options.progress(f"         (see `routine show {attempt.lease.run_id} --transcript`)")
+    for line in lines:
         show_script_line(attempt, line)
     return fault
 
@@ -52,4 +55,5 @@ def _with_output(attempt: Attempt, fault: Fault, printed: Sequence[str]) -> Faul
 
 def show_script_line(attempt: Attempt, line: str) -> None:
     """Show a line of a script's output as progress. It is not saved."""
-    attempt.options.progress(f"         | {line}")
+    if not attempt.hides_script_output:
+        attempt.options.progress(f"         | {line}")

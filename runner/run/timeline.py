@@ -44,13 +44,16 @@ class Timeline:
         with self._lock:
             self.steps += [{"at_s": self.elapsed_s, "kind": "printed", "note": line} for line in lines]
 
-    def step(self, step: SessionStep) -> None:
-        """Add a step that the agent took."""
+    def step(self, step: SessionStep, *, with_details: bool = False) -> None:
+        """Add a step that the agent took. `with_details` keeps its command and its failure, unshown."""
         if step.kind in ("notice", "restart", "review"):  # The transcript has the others in full.
             self._transcript.add("step", name=step.kind, text=step.note, ok=step.ok)
         self._turn = max(self._turn, step.turn)
-        facts = {"kind": step.kind, "tool": step.tool, "path": step.path, "note": step.note, "ok": step.ok}
-        self._add({**facts, "denied": step.denied or None, "cost_usd": round(self._meter.spent_usd, 6)})
+        facts: dict[str, Any] = {"kind": step.kind, "tool": step.tool, "path": step.path, "note": step.note}
+        facts |= {"ok": step.ok, "denied": step.denied or None, "cost_usd": round(self._meter.spent_usd, 6)}
+        if with_details:
+            facts |= {"command": step.command, "failure": list(step.failure) or None}
+        self._add(facts)
 
     def _add(self, raw_facts: dict[str, Any]) -> None:
         facts = {}

@@ -1,6 +1,7 @@
 """Writes the first and last events of an attempt's transcript, and what its scripts printed."""
 
 from runner import clock
+from runner.agent.transcribing import instruction_hash
 from runner.ledger.submission import Submission
 from runner.occurrences.admission import Lease
 from runner.process import Finished
@@ -19,6 +20,7 @@ def begin_transcript(routine: Routine, lease: Lease, redactor: Redactor) -> Tran
         "trigger": fire.trigger,
         "attempt": lease.attempt,
         "started_at": clock.iso(lease.started_at),
+        "instruction": instruction_hash(routine.body),
     }
     transcript.begin(facts, {"text": fire.text, "payload": fire.payload, "inputs": fire.inputs})
     return transcript

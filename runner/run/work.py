@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import partial
 
 from runner.agent import claude, replay
+from runner.agent.model import Model
 from runner.agent.prompt import PromptContext
 from runner.agent.session import ClaimedDigest, SessionInput, run_session
 from runner.agent.tools.tool import ToolFailed
@@ -12,6 +13,7 @@ from runner.errors import RunnerError
 from runner.github.api import repository_name
 from runner.ledger.entry import Entry
 from runner.ledger.reader import Reader
+from runner.redact import Redactor
 from runner.routine.guidance import Guidance
 from runner.run import outputs, prompt_context, scripts
 from runner.run.attempt import Attempt
@@ -105,24 +107,18 @@ def run_agent(
     classifier_model: str | None,
 ) -> None:
     """Let the agent work until it calls Finish or is stopped. `env` holds the model's key."""
-    options = attempt.options
-    model = (
-        replay.load(options.rehearse)
-        if options.rehearse
-        else claude.connect(env, options.record, environment.redactor)
-    )
     session = run_session(
         SessionInput(
             routine=attempt.routine,
             prompt_context=context,
-            model=model,
+            model=_open_model(attempt, environment.redactor, env),
             meter=attempt.meter,
             tools=environment.toolbox.tools,
             deadline=attempt.deadline,
             redactor=environment.redactor,
             transcript=attempt.transcript,
             max_tool_calls=attempt.routine.budget.max_tool_calls - attempt.lease.tool_calls,
-            on_step=attempt.timeline.step,
+            on_step=partial(attempt.timeline.step, with_details=not attempt.reads_private_data),
             on_checkpoint=partial(_save_checkpoint, attempt, environment),
             compliance=classifier_model,
             on_finish=checks.at_finish,
@@ -135,6 +131,20 @@ def run_agent(
     fault = session_fault(session, attempt.deadline)
     if fault:
         attempt.findings.fail(fault)
+
+
+def _open_model(attempt: Attempt, redactor: Redactor, env: Mapping[str, str]) -> Model:
+    options = attempt.options
+    instruction = attempt.routine.body
+    if not options.rehearse:
+        return claude.connect(env, options.record, redactor, instruction)
+    recording = replay.load(options.rehearse)
+    if recording.is_outdated_by(instruction):
+        attempt.findings.warnings.append(
+            f"The instruction has changed since {options.rehearse.name} was recorded, so this rehearsal "
+            "says nothing about the new one; record it again"
+        )
+    return recording
 
 
 def _save_checkpoint(attempt: Attempt, environment: RunEnvironment, marker: str) -> None:

@@ -65,10 +65,6 @@ class TranscriptStore:
         self._env = env
         self._clock = clock
 
-    @property
-    def has_readers(self) -> bool:
-        return bool(self._readers)
-
     def keep(self, name: str, compressed: bytes) -> SealedTranscript:
         """Encrypt a transcript if it has readers, and write it in this clone if the disk will take it."""
         content = keys.encrypt(compressed, self._readers) if self._readers else compressed

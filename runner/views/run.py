@@ -179,7 +179,11 @@ class Run(NamedTuple):
 
     @property
     def timeline(self) -> list[TimelineStep]:
-        return list(map(_step, _mappings(self.record.get("timeline"))))
+        rows = []
+        for step in _mappings(self.record.get("timeline")):
+            rows.append(_step(step))
+            rows += [TimelineStep(None, "printed", line, None, None) for line in _texts(step.get("failure"))]
+        return rows
 
     def to_json(self) -> dict[str, Any]:
         document = {
@@ -248,7 +252,7 @@ def _step(step: Mapping[str, Any]) -> TimelineStep:
     return TimelineStep(
         at_s=_figure(step.get("at_s")),
         what=_text(step.get("tool")) or _text(step.get("kind")) or "step",
-        detail=": ".join(_texts([step.get("path"), step.get("note")])),
+        detail=": ".join(_texts([step.get("path"), step.get("command"), step.get("note")])),
         ending=ending,
         cost_usd=_figure(step.get("cost_usd")),
     )

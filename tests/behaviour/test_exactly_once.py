@@ -5,6 +5,7 @@ from tests.support.machines import outcomes
 from tests.support.messages_api import MessagesApi, finish, hang, results, use
 from tests.support.repos import BULLETS
 from tests.support.stage import wait_for
+from tests.support.transcripts import add_reader, load_transcript
 
 SHORT_LEASE = 5
 
@@ -25,7 +26,7 @@ def test_an_event_delivered_twice_at_once_and_again_later_runs_once(origin, repo
 
 def test_a_crashed_run_resumes_from_its_checkpoint_within_one_budget(origin, repo, start_backend):
     repo.add_routine("job", "Handle {{title}}.", trigger={"github": "issues"})
-    repo.configure(leaseSeconds=SHORT_LEASE, compliance=False)
+    add_reader(repo, leaseSeconds=SHORT_LEASE, compliance=False)
     repo.push()
     script = [
         use("Write", file_path="reports/job/one.md", content="Part one") + use("Checkpoint", marker="part 1"),
@@ -47,6 +48,11 @@ def test_a_crashed_run_resumes_from_its_checkpoint_within_one_budget(origin, rep
     assert origin.read("reports/job/one.md") == "Part one"
     billed = sum(served.input_usd + served.output_usd for served in api.served)
     assert billed <= line["cost_usd"] <= 1
+    # The dead attempt has left its transcript, as far as its checkpoint.
+    transcript = load_transcript(origin.clone(), line["run_id"])
+    assert [run["attempt"] for run in transcript.of_kind("run")] == [1, 2]
+    assert [call["tool"] for call in transcript.calls] == ["Write", "Read", "Finish"]
+    assert transcript.run["payload"]["title"] == "payload of event"
 
 
 def test_a_fleet_cap_refuses_an_event_before_any_model_call(origin, repo, start_backend):

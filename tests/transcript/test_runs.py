@@ -2,9 +2,12 @@
 
 import json
 import stat
+from datetime import timedelta
 
 import pytest
 
+from runner.clock import now
+from runner.ledger.entry import new_run_id
 from runner.transcript.store import NoTranscript
 from tests.support.messages_api import MessagesApi, finish, say, use
 from tests.support.repos import GREEN_COMMAND
@@ -83,3 +86,135 @@ def test_a_refused_transcript_does_not_cost_the_result(origin, repo):
     assert [line["status"] for line in origin.lines()] == ["green"]
     assert "The transcript stays in this clone" in done.stdout + done.stderr
     assert load_transcript(repo, last_run_id(origin)).end["status"] == "green"
+
+
+def test_it_adds_no_push_and_is_in_the_one_that_saves_the_result(origin, repo, tmp_path):
+    log = tmp_path / "pushes"
+    repo.add_routine("x", command=GREEN_COMMAND)
+
+    def pushes_of_a_run():
+        repo.push()
+        origin.hook("pre-receive", f"cut -d' ' -f3 | tr '\\n' ' ' >> {log}; echo >> {log}")
+        log.write_text("")
+        repo.routine("run", "x", expect=0)
+        return log.read_text().splitlines()
+
+    without = pushes_of_a_run()
+    add_reader(repo)
+    pushes = pushes_of_a_run()
+
+    assert len(pushes) == len(without)
+    [carrier] = [push for push in pushes if REFS in push]
+    assert "refs/routines/state/routine/x" in carrier
+
+
+def test_other_runs_and_ticks_neither_list_nor_fetch_it(origin, repo, tmp_path):
+    add_reader(repo)
+    repo.add_routine("x", command=GREEN_COMMAND)
+    repo.push()
+    repo.routine("run", "x", expect=0)
+    [ref] = origin.refs(REFS)
+    other = origin.clone()
+    # A push is always shown every ref, so only the side that serves listings and fetches is watched.
+    other.git("config", "remote.origin.uploadpack", f"GIT_TRACE_PACKET={tmp_path}/served git-upload-pack")
+
+    other.routine("run", "x", expect=0)
+    other.routine("tick", expect=0)
+
+    served = (tmp_path / "served").read_text(errors="replace")
+    assert "refs/routines/state/" in served and ref not in served
+    assert other.run("git", "cat-file", "-e", origin.git("rev-parse", ref)).returncode
+
+
+@pytest.mark.parametrize("prefix", ["refs/routines/", "claude/routines/"])
+def test_expired_ones_are_removed_and_nothing_else_is(origin, repo, prefix):
+    repo.configure(transcripts={"keepDays": 3}, statePrefix=prefix)
+    repo.add_routine("x", command=GREEN_COMMAND)
+    repo.push()
+    root = prefix if prefix.startswith("refs/") else f"refs/heads/{prefix}"
+    names = [f"{new_run_id(now() - timedelta(hours=hours))}.1.0" for hours in (9000, 900, 74, 71, 1)]
+    for name in names:
+        origin.git("update-ref", f"{root}transcripts/{name}", "main")
+        repo.write(f".git/routine-runner/transcripts/{name}.jsonl.gz", "old")
+    origin.git("update-ref", f"{root}other/{names[0]}", "main")
+
+    repo.routine("run", "x", expect=0)
+
+    assert [ref.rpartition("/")[2] for ref in origin.refs(f"{root}transcripts/")] == names[3:]
+    assert len(origin.refs(f"{root}other/")) == 1
+    files = sorted(file.name for file in (repo.path / ".git/routine-runner/transcripts").iterdir())
+    assert len(files) == 3 and files[:2] == [f"{name}.jsonl.gz" for name in names[3:]]
+
+
+def test_a_refused_expiry_costs_neither_the_result_nor_the_transcript(origin, repo):
+    add_reader(repo)
+    repo.add_routine("x", command=GREEN_COMMAND)
+    repo.push()
+    old = f"{REFS}20200101T000000Z-00.1.0"
+    origin.git("update-ref", old, "main")
+    origin.hook("update", f'test "$1" != {old}')
+
+    repo.routine("run", "x", expect=0)
+
+    assert load_transcript(origin.clone(), last_run_id(origin)).end["status"] == "green"
+
+
+def test_a_result_that_was_kept_takes_its_transcript_along(origin, repo):
+    add_reader(repo)
+    hook = origin.path / "hooks/pre-receive"
+    refuse = f"printf '#!/bin/sh\\nexit 1\\n' > {hook}; chmod +x {hook}"
+    repo.add_routine("x", command=f"{refuse}; {GREEN_COMMAND}")
+    repo.push()
+    assert "NOT SAVED" in repo.routine("run", "x", expect=1).stdout
+    hook.unlink()
+
+    repo.routine("tick", expect=0)
+
+    assert load_transcript(origin.clone(), last_run_id(origin)).end["status"] == "green"
+
+
+def test_a_transcript_past_the_hosts_size_limit_does_not_cost_the_result(origin, repo):
+    add_reader(repo)
+    repo.add_routine("x", command=f"head -c 200000 /dev/urandom | base64; {GREEN_COMMAND}")
+    repo.push()
+    origin.git("config", "receive.maxInputSize", "50000")
+
+    repo.routine("run", "x", expect=0)
+
+    assert (len(origin.lines()), origin.refs(REFS)) == (1, [])
+
+
+@pytest.mark.needs("bwrap")
+@pytest.mark.parametrize("private", [None, "text", "secret"])
+def test_the_plain_record_has_commands_and_failures_only_if_the_run_read_nothing_private(
+    origin, repo, private
+):
+    repo.add_routine("x", tools=["Bash"], secrets=["CRM_TOKEN"] if private == "secret" else [])
+    repo.push()
+    command = "seq -f 'row-%g' 30; exit 4\n# the-second-line"
+    with MessagesApi([use("Bash", command=command), finish("red")]) as api:
+        text = ["--text", "hurry"] if private == "text" else []
+        done = repo.routine("run", "x", *text, env={**api.env, "CRM_TOKEN": "a-dummy-value"}, expect=1)
+
+    shown = repo.routine("show", "x", expect=0).stdout
+    stored = origin.all_objects().decode(errors="replace")
+    for words in ("seq -f", "row-30"):
+        assert (words in shown, words in stored, words in done.stderr) == (not private, not private, False)
+    assert "row-20" not in stored and "the-second-line" not in stored
+
+
+def test_a_rehearsal_of_a_recording_or_a_transcript_says_when_the_instruction_has_changed(repo, tmp_path):
+    repo.add_routine("x", "Read the file.", tools=["Read"])
+    repo.push()
+    files = [tmp_path / "replies.jsonl", tmp_path / "transcript.json"]
+    with MessagesApi([use("Read", file_path="README.md"), finish()]) as api:
+        repo.routine("run", "x", "--record", files[0], env=api.env, expect=0)
+    files[1].write_text(repo.routine("show", "x", "--transcript", "--json", expect=0).stdout)
+
+    def rehearse(file):
+        return json.loads(repo.routine("run", "x", "--rehearse", file, "--json", expect=0).stdout)
+
+    assert [(run["tool_calls"], run["problems"]) for run in map(rehearse, files)] == [(1, [])] * 2
+    repo.add_routine("x", "Write a poem.", tools=["Read"])
+    for file in files:
+        assert f"The instruction has changed since {file.name}" in rehearse(file)["problems"][0]
