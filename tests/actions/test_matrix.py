@@ -35,12 +35,12 @@ def test_the_largest_matrix_has_one_short_workflow_within_githubs_limits(repo):
     repo.add_routine("team/job", matrix={"customer": longest}, schedule="@daily", setup=setup)
     most_inputs = routine_schema()["properties"]["inputs"]["maxProperties"]
     inputs = {f"field{number}": {"default": ""} for number in range(most_inputs)}
-    odd = {"member": ["true", "1e3", "it's ${{ secrets.OTHER }}"]}
+    odd = {"member": ["true", "1e3", "it's $(id)"]}
     repo.add_routine("odd", matrix=odd, inputs=inputs, trigger={"command": "fix"})
     repo.routine("sync", expect=0)
     files = {file.name: file.read_text() for file in repo.path.glob(".github/workflows/routine-*")}
     assert set(files) == {"routine-team.job.yml", "routine-odd.yml"}
-    assert all(text.count("\n") <= MAX_LINES and "secrets.OTHER" not in text for text in files.values())
+    assert all(text.count("\n") <= MAX_LINES and "$(id)" not in text for text in files.values())
     assert len(generated(repo, "team.job")[1]["strategy"]["matrix"]["member"]) < 21_000
     repo.run("actionlint", expect=0)
     repo.run("zizmor", "--offline", ".github/workflows", expect=0)
