@@ -13,6 +13,7 @@ from runner.routine.channel_lists import for_operators, without_lists
 from runner.routine.config import Config
 from runner.routine.fields import unique
 from runner.routine.grants import servers_used
+from runner.routine.input_filling import default_delivery
 from runner.routine.mcp_entry import variables_in
 from runner.routine.model import Destination, Routine
 from runner.routine.problems import Where
@@ -146,7 +147,9 @@ def server_variables(routine: Routine, servers: Mapping[str, Mapping[str, Any]])
 def channels_of(routine: Routine, config: Config) -> list[ChannelSpec]:
     """Return the channels that the routine delivers or escalates to."""
     escalation = for_operators(config, [Destination(routine.escalates_to or "")])
-    return _specs(config, [*without_lists(config, routine.delivery), *escalation])
+    # An option that its input's default leaves out falls back on the channel's own variable.
+    by_default = [one for one in default_delivery(routine) if one not in routine.delivery]
+    return _specs(config, [*without_lists(config, [*routine.delivery, *by_default]), *escalation])
 
 
 def _alert_channels(config: Config) -> list[ChannelSpec]:

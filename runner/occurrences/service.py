@@ -51,6 +51,7 @@ from runner.occurrences.spending import Spending
 from runner.outbox import service as outbox
 from runner.project import Project
 from runner.renames import base_name
+from runner.routine.input_filling import input_problems, with_delivery_for
 from runner.routine.model import Routine
 from runner.state.optional_refs import OptionalRefs
 from runner.state.store import Transaction, UnreadableState
@@ -192,6 +193,9 @@ def enqueue(tx: Transaction, project: Project, fire: Fire) -> str | None:
     routine = project.fleet.routines.get(fire.routine)
     if routine is None:
         return f"there is no valid routine named {fire.routine!r}"
+    refused_inputs = input_problems(routine, fire.inputs)
+    if refused_inputs:
+        return refused_inputs[0]
     state = read_states(tx, [routine.name]).get(routine.name)
     if state and state.unreadable:
         return state.unreadable
@@ -498,6 +502,8 @@ def _stage_posts(
         fire = Fire(target, f"escalation-{entry.run_id}", "escalation", text, depth=occurrence.depth + 1)
         return enqueue(tx, project, fire)
 
+    # A skipped occurrence and a kept result come here with the routine as its file has it.
+    routine = with_delivery_for(routine, occurrence.inputs)
     outbox.stage_run_posts(project, tx, routine, submission, places=occurrence.places, escalate=escalate)
 
 

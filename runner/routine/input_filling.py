@@ -165,6 +165,22 @@ def default_delivery(routine: Routine) -> tuple[Destination, ...]:
     return tuple(_fill_destination(destination, values) for destination in destinations)
 
 
+def with_delivery_for(routine: Routine, given: Mapping[str, str]) -> Routine:
+    """Return the routine with the `delivery` of an occurrence that was given these values.
+
+    If the file no longer takes them, the destinations that depend on them are left out. Their defaults
+    would send the post to someone else.
+    """
+    if not given:
+        return routine
+    if input_problems(routine, given):
+        delivery = (one for one in routine.delivery if not PLACEHOLDER.search(str(one.options)))
+    else:
+        values = with_defaults(routine.inputs, given)
+        delivery = (_fill_destination(one, values) for one in routine.delivery)
+    return replace(routine, delivery=tuple(delivery))
+
+
 def _unknown(routine: Routine, name: str) -> str:
     known = f"it takes {', '.join(routine.inputs)}" if routine.inputs else f"{routine.path} has no `inputs`"
     return f"there is no input named {name[:100]!r}{did_you_mean(name, routine.inputs)}; {known}"

@@ -40,6 +40,14 @@ def test_each_kind_of_input_has_its_field_and_no_expression_gets_in(repo):
     repo.run("zizmor", "--offline", ".github/workflows", expect=0)
 
 
+def test_a_job_gets_the_variable_that_an_optional_input_falls_back_on(repo):
+    repo.configure(install="./runner")
+    inputs = {"chat": {"choices": [22], "default": ""}}
+    repo.add_routine("job", inputs=inputs, delivery={"channel": "telegram", "chat_id": "{{inputs.chat}}"})
+    repo.routine("sync", expect=0)
+    assert "secrets.TELEGRAM_CHAT_ID" in (repo.path / ".github/workflows/routine-job.yml").read_text()
+
+
 def test_the_forms_values_reach_the_run_and_a_bad_one_starts_nothing(origin, repo, actions):
     keep = "mkdir -p reports/job && env | grep ^ROUTINE_INPUT | sort > reports/job/env"
     repo.add_routine("job", inputs=INPUTS, command=f"{keep} && {GREEN_COMMAND}")

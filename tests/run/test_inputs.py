@@ -1,6 +1,7 @@
 """A run's inputs reach its instruction, its settings and its scripts, and one from outside stays data."""
 
 import json
+import shlex
 
 import pytest
 
@@ -93,3 +94,27 @@ def test_a_post_goes_to_the_choice_that_was_given(repo):
         repo.routine("run", "x", "--input", "chat=22", env=telegram.env, expect=0)
         repo.routine("run", "x", env=telegram.env, expect=0)
     assert [str(request.json["chat_id"]) for request in telegram.requests] == ["22", "11"]
+
+
+@pytest.mark.parametrize("ending", ["over a cap", "kept", "kept and edited"])
+def test_a_post_that_no_run_stages_never_goes_to_the_default(repo, origin, ending):
+    refuse = origin.path / "refuse"
+    origin.hook("pre-receive", f"test ! -e {shlex.quote(str(refuse))}")
+    fields = {"delivery": {"channel": "chat", "chat_id": "{{inputs.chat}}"}}
+    if ending != "over a cap":
+        fields["command"] = f"touch {shlex.quote(str(refuse))}; {GREEN_COMMAND}"
+    repo.add_routine("x", inputs={"chat": {"default": 11, "choices": [11, 22]}}, **fields)
+    with Telegram() as telegram:
+        repo.configure(
+            channels={"chat": {"type": "telegram", "apiUrl": telegram.url}}, budget={"dailyUsd": 0.5}
+        )
+        repo.push()
+        assert repo.routine("run", "x", "--input", "chat=22", env=telegram.env).returncode
+        refuse.unlink(missing_ok=True)
+        if ending == "kept and edited":
+            repo.add_routine("x", inputs={"chat": {"default": 11, "choices": [11]}}, **fields)
+            repo.push()
+        repo.routine("tick", env=telegram.env)
+    assert origin.lines("x")
+    chats = [str(request.json["chat_id"]) for request in telegram.requests]
+    assert chats == ([] if ending == "kept and edited" else ["22"])
