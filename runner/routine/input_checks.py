@@ -1,9 +1,16 @@
 """Finds the errors in a routine's `inputs`, and in the placeholders that use them."""
 
+from collections.abc import Mapping
+
 from runner.routine.input_filling import InputUse, input_uses
 from runner.routine.inputs import PLACEHOLDER, Input, variable_name
 from runner.routine.model import Routine
 from runner.routine.problems import FileReport, did_you_mean, line_at
+
+_FILLED = ("outputs", "expect", "env", "delivery")
+# Only people read these, and `actions` has GitHub's own expressions, which look the same.
+_LEFT_AS_WRITTEN = ("title", "description", "when_to_use", "inputs", "actions")
+_SCRIPTS = ("gate", "setup", "command", "verify")
 
 
 def check_inputs(routine: Routine, report: FileReport) -> None:
@@ -25,7 +32,6 @@ def check_inputs(routine: Routine, report: FileReport) -> None:
             )
     for use in dict.fromkeys(input_uses(routine)):
         _check_use(use, routine, report)
-    _check_scripts(routine, report)
 
 
 def check_placeholders(routine: Routine, text: str, first_line: int, report: FileReport) -> None:
@@ -44,6 +50,18 @@ def check_placeholders(routine: Routine, text: str, first_line: int, report: Fil
             report.error(line, _not_declared(name, routine))
         elif not routine.trigger:
             report.warn(line, _not_declared(name, routine))
+
+
+def check_unfilled(fields: Mapping[str, object], report: FileReport) -> None:
+    """Report a placeholder in a field that is never filled in. A shell would read the value as code."""
+    for key, value in fields.items():
+        placeholder = None if key in (*_FILLED, *_LEFT_AS_WRITTEN) else PLACEHOLDER.search(str(value))
+        if placeholder and key in _SCRIPTS:
+            remedy = f'write "${variable_name(placeholder[1])}"'
+            report.error((key,), f"{key}: {placeholder[0]} is not filled in inside a script; {remedy}")
+        elif placeholder:
+            remedy = f"use it only in the instruction, {', '.join(_FILLED)}"
+            report.error((key,), f"{key}: {placeholder[0]} is not filled in here; {remedy}")
 
 
 def _check_own_values(name: str, declared: Input, report: FileReport) -> None:
@@ -74,17 +92,6 @@ def _check_use(use: InputUse, routine: Routine, report: FileReport) -> None:
             report.error(use.where, message)
         else:
             report.warn(use.where, message)
-
-
-def _check_scripts(routine: Routine, report: FileReport) -> None:
-    """A script is never filled in, because the shell would then read the value as code."""
-    setup = routine.setup.run if routine.setup else None
-    scripts = {"gate": routine.gate, "setup": setup, "command": routine.command, "verify": routine.verify}
-    for key, script in scripts.items():
-        placeholder = PLACEHOLDER.search(script or "")
-        if placeholder:
-            remedy = f'write "${variable_name(placeholder[1])}"'
-            report.error((key,), f"{key}: {placeholder[0]} is not filled in inside a script; {remedy}")
 
 
 def _not_declared(name: str, routine: Routine) -> str:

@@ -13,6 +13,7 @@ from runner.routine.fields import unique
 from runner.routine.foreign import IMPORT_IT, is_agentic_workflow
 from runner.routine.frontmatter import Document, read_document
 from runner.routine.included_files import IncludedFile
+from runner.routine.input_checks import check_unfilled
 from runner.routine.input_filling import with_fixed_inputs
 from runner.routine.leaks import report_leaks
 from runner.routine.matrix_field import read_members
@@ -127,6 +128,8 @@ def _parse_text(text: str, config: Config, report: FileReport) -> Parsed:
         # With no values for its placeholders, any further check would only repeat the matrix's fault.
         return Parsed(name, report)
     check_each(members or [routine], report, lambda one, own_report: check_settings(one, config, own_report))
+    if routine.inputs:
+        check_unfilled(written, report)
     check_network(values["network"], ("network",), report)
     if own.invalid.isdisjoint(("command", "include", "inputs")):
         check_instruction(routine, document.body_line, report)

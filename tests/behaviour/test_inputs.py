@@ -145,12 +145,14 @@ def test_a_reminder_that_a_run_sets_for_itself_keeps_its_inputs(repo):
     assert "Watch api." in json.dumps(api.turns[-1])
 
 
-def test_an_mcp_client_gives_inputs_and_show_lists_them(origin, repo):
+def test_an_mcp_client_gives_inputs_and_they_are_shown(origin, repo):
     add_job(repo)
     with connected(repo) as call:
         fired = call("fire_routine", name="job", inputs={"customer": "acme", "days": 5}, wait_seconds=280)
     assert reports(origin) == {"out/acme.md": "5"}
     assert "customer: acme" in repo.routine("show", fired["run_id"], expect=0).stdout
+    repo.routine("dashboard", "--out", "site", expect=0)
+    assert any("customer: acme" in page.read_text() for page in repo.path.glob("site/**/*.html"))
 
 
 def test_inputs_are_not_sent_to_an_endpoint_that_would_drop_them(repo):

@@ -91,6 +91,7 @@ def test_only_the_files_own_value_chooses_who_gets_a_post(value):
         ("inputs: {a: {choices: [x, ../y]}}\noutputs: out/{{inputs.a}}/", 3, "inside the repository"),
         ("inputs: {a: {default: ''}}\noutputs: out/{{inputs.a}}/", 3, "may be empty"),
         ("inputs: {a: }\ndelivery: {channel: email, to: '{{inputs.a}}'}", 3, "give a `choices`"),
+        ("inputs: {a: }\ndone_when: It names {{inputs.a}}.", 3, "is not filled in here"),
         ("inputs: {a: }\ncommand: make {{inputs.a}}", 3, '"$ROUTINE_INPUT_A"'),
     ],
 )
