@@ -8,6 +8,8 @@ from typing import ClassVar
 from runner.channels.linked_file import LinkedFile
 from runner.channels.message import Message
 from runner.clock import Deadline, parse_instant
+from runner.errors import RunnerError
+from runner.git.remote import Moved
 from runner.network.failure import RecipientsDeferred
 from runner.outbox.attachments import AttachmentReader
 from runner.outbox.attempts import TaskAttempt
@@ -16,6 +18,7 @@ from runner.outbox.delivery_status import DeliveryRecorder
 from runner.outbox.handler import OutboxStep, SendReport, TaskHandler
 from runner.outbox.items import OutboxItem, read_items
 from runner.outbox.sender import OutgoingPost, SendResult, load_libraries, seconds_to_send, send_all
+from runner.outbox.tasks import MAX_AGE
 from runner.outbox.threads import read_thread, save_thread
 from runner.redact import Redactor
 from runner.routine import quiet
@@ -78,7 +81,7 @@ class PostHandler(TaskHandler[OutboxItem, OutgoingPost, PostAttempt]):
                 post.close("quiet")
                 step.report.append(f"{item.subject}: {post.channel}: not posted: the run is {item.status}")
         if item.attachments and item.has_due_task(step.now):
-            self._recorder(step.tx).locate_attachments(item)
+            return self._locate_attachments(step, item)
         return True
 
     def problems(self, item: OutboxItem, index: int) -> list[str]:
@@ -134,6 +137,18 @@ class PostHandler(TaskHandler[OutboxItem, OutgoingPost, PostAttempt]):
         amended = self._recorder(step.tx).amend(item, step.now)
         if amended:
             step.report.amended[item.id] = amended
+
+    def _locate_attachments(self, step: OutboxStep, item: OutboxItem) -> bool:
+        """Return False if the item must wait for its files. That holds up no other item, and not for ever."""
+        try:
+            self._recorder(step.tx).locate_attachments(item)
+        except Moved:
+            raise  # The transaction starts again from a newer snapshot.
+        except RunnerError as error:
+            if item.age(step.now) <= MAX_AGE:
+                step.report.warn(f"{item.subject}: its posts wait until their files can be read: {error}")
+                return False
+        return True  # The loop closes posts that are too old.
 
     def _apply_quiet_regex(self, step: OutboxStep, item: OutboxItem) -> None:
         """Close a green run's posts if the quiet regex matches. A recovery is still posted."""

@@ -21,12 +21,6 @@ CHART = "reports/x/chart.png"
 DRAW = f"cp source.png {CHART}"
 
 
-@pytest.fixture
-def discord():
-    with Discord() as discord:
-        yield discord
-
-
 def add_report(repo, script=DRAW, response=f"Sales rose. ![Sales]({CHART})", **fields):
     digest = {"status": "green", "bullets": BULLETS, "title": "Week 9", "response": response}
     command = f"set -e; mkdir -p reports/x\n{script}\necho '{json.dumps(digest)}'"
@@ -181,3 +175,21 @@ def test_an_upload_whose_sender_died_is_not_sent_again(origin, repo):
         origin.clone().routine("tick", env=discord.env | minutes_later(6))
     assert (len(discord.requests), uploads(discord)) == (2, [("chart.png", PNG)])
     assert origin.lines()[-1]["delivery"]["discord"]["state"] == "unknown"
+
+
+def test_a_post_whose_commit_cannot_be_fetched_waits_and_holds_up_no_other(origin, repo, discord):
+    add_report(repo, approval="delivery")
+    repo.routine("run", "x", env=discord.env, expect=0)
+    add_report(repo, response="No files this time.", approval="delivery")
+    repo.routine("run", "x", env=discord.env, expect=0)
+    for line in origin.lines():
+        repo.routine("approve", line["run_id"], expect=0)
+    shallow = origin.clone("--depth=1")
+    shallow.routine("status")  # This fetches the outbox.
+    lock = shallow.write(".git/shallow.lock", "")
+    done = shallow.routine("tick", env=discord.env)
+    assert "wait until their files can be read" in done.stdout + done.stderr
+    assert ["No files" in text for text in discord.texts] == [True]
+    lock.unlink()
+    shallow.routine("tick", env=discord.env, expect=0)
+    assert (len(discord.texts), uploads(discord)) == (2, [("chart.png", PNG)])

@@ -19,25 +19,12 @@ from runner.outbox.items import routines_with_posts_due
 from runner.outbox.service import alert, channel_problems, flush, open_incidents, recovered, stage_run_posts
 from runner.project import Project
 from runner.state.transactions import save_lines
-from tests.support.chat_services import Discord, Slack
 from tests.support.github_api import GitHubApi
 from tests.support.linear_api import LinearApi
 from tests.support.repos import BULLETS
 from tests.support.service import accept_then_drop, failing, limited, normal
 
 DOWN = failing(503), failing(503)  # One flush asks twice.
-
-
-@pytest.fixture
-def slack():
-    with Slack() as service:
-        yield service
-
-
-@pytest.fixture
-def discord():
-    with Discord() as service:
-        yield service
 
 
 def machine(clone, *services, ahead=timedelta()):

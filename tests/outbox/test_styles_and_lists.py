@@ -6,7 +6,6 @@ import pytest
 
 from runner.outbox.service import alert, flush
 from tests.outbox.test_deliver import outbox, post, set_up
-from tests.support.chat_services import Discord, Slack
 from tests.support.github_runs import minutes_later
 from tests.support.repos import BULLETS, GREEN_COMMAND
 from tests.support.smtp import MailServer
@@ -14,18 +13,6 @@ from tests.support.smtp import MailServer
 SCRIPT = {"command": GREEN_COMMAND, "sandbox": "none"}
 NESTED = {"all": ["chat", "slack"], "chat": ["slack", "discord"]}
 CUSTOMER = {"channel": "email", "to": "customer@example.com", "style": "plain"}
-
-
-@pytest.fixture
-def slack():
-    with Slack() as service:
-        yield service
-
-
-@pytest.fixture
-def discord():
-    with Discord() as service:
-        yield service
 
 
 def test_a_customer_gets_the_response_alone_and_hears_of_no_failure(origin, repo, tmp_path):
