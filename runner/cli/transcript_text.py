@@ -97,7 +97,7 @@ class TranscriptText:
         yield _heading(event, str(event.get("tool")), ending)
         for name, value in event.get("input", {}).items():
             yield from self._labelled(name, value)
-        yield from self._block(event.get("result"))
+        yield from self._labelled("result", event.get("result"))
         yield from self._labelled("images", event.get("images"))
 
     def _error(self, event: Event) -> Iterator[str]:

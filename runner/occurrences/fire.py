@@ -17,7 +17,9 @@ TriggerKind = Literal["schedule", "manual", "event", "fire", "reminder", "escala
 
 @dataclass(frozen=True)
 class Fire:
-    """A request to run a routine. Its `text` and `payload` stay with its receiver, and never reach Git.
+    """A request to run a routine. Its `text` and `payload` stay with its receiver.
+
+    They reach Git only in the run's encrypted transcript.
 
     Temporal's histories store a fire under these field names.
     """

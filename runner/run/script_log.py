@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from runner.process import Finished
 from runner.run import scripts
 from runner.run.attempt import Attempt
-from runner.run.transcribing import add_script
 from runner.run.verdict import Fault
 
 
@@ -21,9 +20,7 @@ def log_script(attempt: Attempt, field: str, finished: Finished) -> Fault | None
     """Put a finished script in the timeline, and return its fault without making the run red."""
     redactor = attempt.redactor
     fault = scripts.failure(field, finished, attempt.deadline, redactor)
-    ending = "stopped" if finished.stopped else f"exited {finished.returncode}"
-    attempt.timeline.note(field, ending, ok=not fault)
-    add_script(attempt.transcript, field, finished, ok=not fault)
+    attempt.timeline.script(field, finished, ok=not fault)
     if fault:
         fault = _with_output(attempt, fault, scripts.diagnostics(field, finished, redactor))
     # The stdout of a script that passed is its result, so only its stderr is shown.

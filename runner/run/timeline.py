@@ -7,7 +7,9 @@ from typing import Any
 
 from runner.agent.budget import Meter
 from runner.agent.session import SessionStep
+from runner.process import Finished
 from runner.redact import Redactor
+from runner.run.transcribing import add_script
 from runner.transcript.writer import TranscriptWriter
 
 _MAX_STEPS = 2000
@@ -35,9 +37,15 @@ class Timeline:
         return round(time.monotonic() - self._started, 2)
 
     def note(self, kind: str, note: str, ok: bool | None = None) -> None:
-        """Add a step that the runner took, such as preflight or a script."""
+        """Add a step that the runner took, such as preflight."""
         self._transcript.add("step", name=kind, text=note, ok=ok)
         self._add({"kind": kind, "note": note, "ok": ok})
+
+    def script(self, field: str, finished: Finished, *, ok: bool) -> None:
+        """Add a script that has ended. Only the transcript gets all that it printed."""
+        add_script(self._transcript, field, finished, ok=ok)
+        ending = "stopped" if finished.stopped else f"exited {finished.returncode}"
+        self._add({"kind": field, "note": ending, "ok": ok})
 
     def printed(self, lines: Iterable[str]) -> None:
         """Keep the lines that a failed script printed. They have been shown already."""

@@ -116,7 +116,7 @@ def read_identities(path: Path) -> list[Any]:
         except pyrage.IdentityError:
             raise RunnerError(f"{path} is not an Ed25519 or RSA key without a passphrase") from None
     identities = []
-    for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
+    for number, line in enumerate(map(str.strip, text.splitlines()), start=1):
         if not line or line.startswith("#"):
             continue
         try:
