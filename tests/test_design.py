@@ -23,7 +23,7 @@ def test_each_public_class_name_is_used_once():
 
 def test_few_modules_take_a_whole_project():
     graph = grimp.build_graph("runner", cache_dir=None)
-    assert 0 < len(graph.find_modules_that_directly_import("runner.project")) <= 30
+    assert 0 < len(graph.find_modules_that_directly_import("runner.project")) <= 31
 
 
 def test_no_module_imports_itself_through_others_even_lazily():

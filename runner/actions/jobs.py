@@ -1,4 +1,4 @@
-"""Describes the three kinds of job: a routine's own, the watchdog and the pull-request check."""
+"""Describes the kinds of job: a routine's own, the watchdog, the pull-request check and the eval."""
 
 import math
 from typing import Any
@@ -10,6 +10,7 @@ from runner.actions.install import is_source_folder, requirement
 from runner.actions.needs import JOB_TOKEN, Needs
 from runner.actions.render import Expression, WorkflowJob
 from runner.actions.triggers import events_of, schedule_of
+from runner.evals.command import COMMAND
 from runner.renames import base_name
 from runner.routine.config import Config
 from runner.routine.model import Routine
@@ -17,6 +18,7 @@ from runner.schedule.timer import parse_schedule
 
 WATCHDOG_FILE = "routines-watchdog.yml"
 CHECK_FILE = "routines-check.yml"
+EVAL_FILE = "routines-eval.yml"
 HOSTED_LIMIT_MINUTES = 360
 # This is the time for the checkout and the install before a run, and for saving and posting after it.
 SPARE_MINUTES = 10
@@ -97,6 +99,21 @@ def check_job(config: Config) -> WorkflowJob:
         minutes=10,
         env=_env(needs),
         checkout={"fetch-depth": 2},  # This fetches the merge commit, and its first parent, the base.
+        **_common_fields(config, needs),
+    )
+
+
+def eval_job(config: Config, needs: Needs) -> WorkflowJob:
+    """The checkout is the default branch. The runner fetches the pull request, and runs it only sandboxed."""
+    return WorkflowJob(
+        "eval",
+        "Routines eval",
+        {"issue_comment": {"types": ["created"]}},
+        minutes=120,
+        env=_env(needs),
+        checkout={"fetch-depth": 0},
+        condition=[f"github.event.issue.pull_request && ({' || '.join(command_condition(COMMAND))})"],
+        bubblewrap=True,
         **_common_fields(config, needs),
     )
 

@@ -139,6 +139,16 @@ def watchdog_needs(config: Config) -> Needs:
     return _needs(variables, _alert_channels(config), write_scopes=["actions"], extras=[])
 
 
+def eval_needs(config: Config) -> Needs:
+    """The job gets the model's key and no routine's secrets. It pushes only to state refs."""
+    variables = list(config.actions["modelEnv"])
+    scopes = ["issues", "pull-requests"]  # These are for the reaction and the reply.
+    if "ANTHROPIC_FEDERATION_RULE_ID" in variables:
+        scopes.append("id-token")
+    extras = [_SWITCHES[name] for name in variables if _SWITCHES.get(name)]
+    return _needs(variables, (), scopes, [*extras, "media"])
+
+
 def server_variables(routine: Routine, servers: Mapping[str, Mapping[str, Any]]) -> list[str]:
     """Return the variables that the routine's MCP servers read."""
     return [variable for name in servers_used(routine) for variable in variables_in(servers.get(name, {}))]

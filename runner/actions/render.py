@@ -41,6 +41,7 @@ _ZIZMOR_EXEMPTION = " # zizmor: ignore[dangerous-triggers] Only the default bran
 _STEPS = {
     "run": ("Run the event, or what `routine tick` finds due", 'run "$ROUTINE"'),
     "watchdog": ("Start what is waiting, and look for drift", "watchdog"),
+    "eval": ("Run the evals, and post their tables", "eval"),
     "check": ("Validate, compare the workflows and plan", "check --base HEAD^1"),
 }
 
@@ -83,7 +84,7 @@ _CACHE_FOLDER = Expression("runner.temp", "/routine-cache")
 class WorkflowJob:
     """Everything that varies between generated workflows. Each workflow has one job."""
 
-    kind: Literal["run", "watchdog", "check"]
+    kind: Literal["run", "watchdog", "check", "eval"]
     title: str
     on: Mapping[str, Any]
     runs_on: str | list[str]
@@ -113,7 +114,7 @@ def render(job: WorkflowJob) -> str:
 
 def calls_runner(text: str) -> bool:
     """Return whether a workflow that someone wrote by hand does the work of a generated one."""
-    return bool(re.search(r"routine\"? actions (?:run|watchdog|check)\b", text))
+    return bool(re.search(r"routine\"? actions (?:run|watchdog|check|eval)\b", text))
 
 
 def _render(job: WorkflowJob, *, on_one_line: bool) -> str:

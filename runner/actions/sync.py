@@ -8,15 +8,17 @@ from typing import Literal, NamedTuple
 from runner.actions import hand_kept, jobs
 from runner.actions.errors import UnsupportedSetting
 from runner.actions.member_jobs import with_member_jobs
-from runner.actions.needs import OPTIONAL_VARIABLES, combined_needs, routine_needs, watchdog_needs
+from runner.actions.needs import OPTIONAL_VARIABLES, combined_needs, eval_needs, routine_needs, watchdog_needs
 from runner.actions.own_steps import with_updated_step_pins
 from runner.actions.pins import newest_pins, with_newer_pins
 from runner.actions.render import MARKER, WorkflowJob, calls_runner, render
 from runner.actions.settings import config_problem, config_problems, routine_problem
 from runner.atomic import write_files
 from runner.errors import RunnerError
+from runner.evals.command import is_taken_by_a_routine
 from runner.git.tree import Tree
 from runner.renames import base_name
+from runner.routine.case_files import all_case_files, case_files
 from runner.routine.claude_files import read_mcp_servers
 from runner.routine.config import Config
 from runner.routine.definitions import Definitions
@@ -72,6 +74,7 @@ def compare(definitions: Definitions) -> Sync:
     _add_fleet_jobs(sync, definitions.tree, definitions.config, takes_approvals=takes_approvals)
     names = [*definitions.fleet.routines, *definitions.fleet.broken]
     _add_routines(sync, definitions, names)
+    _add_eval_job(sync, definitions)
     _find_changes(sync, existing)
     wanted = {*sync.workflows, *map(_workflow_path, names)}
     for path, text in existing.items():
@@ -98,9 +101,10 @@ def workflow_problems(tree: Tree, config: Config, routines: Sequence[Routine]) -
 
 
 def compare_one(definitions: Definitions, name: str) -> Sync:
-    """Compare the workflow of one routine with what it should be."""
+    """Compare the workflow of one routine, and that of evals, with what they should be."""
     sync = Sync()
     _add_routines(sync, definitions, [name])
+    _add_eval_job(sync, definitions)
     _find_changes(sync, _read_workflows(definitions.tree))
     return sync
 
@@ -122,6 +126,10 @@ def edits_for(definitions: Definitions, names: Iterable[str]) -> tuple[dict[str,
             _add_routines(sync, definitions, [name])
         elif existing.get(path, "").startswith(MARKER):
             edits[path] = None
+    _add_eval_job(sync, definitions)
+    eval_path = f"{FOLDER}/{jobs.EVAL_FILE}"
+    if eval_path not in sync.workflows and existing.get(eval_path, "").startswith(MARKER):
+        edits[eval_path] = None
     _find_changes(sync, existing)
     for change in sync.changes:
         edits[change.path] = change.text.encode()
@@ -154,6 +162,17 @@ def _add_fleet_jobs(sync: Sync, tree: Tree, config: Config, *, takes_approvals: 
     if source.endswith(".whl") and source.startswith("./") and not tree.files(source[2:]):
         message = f"{source} is missing; run `routine init --upgrade`"
         sync.problems.append(config_problem(tree, ("install",), message))
+
+
+def _add_eval_job(sync: Sync, definitions: Definitions) -> None:
+    """Add the job that answers `/eval`, if any routine has cases."""
+    fleet = definitions.fleet
+    by_folder = all_case_files(definitions.tree)
+    has_cases = any(case_files(by_folder, name) for name in (*fleet.routines, *fleet.broken))
+    if has_cases and not is_taken_by_a_routine(fleet.routines.values()):
+        needs = eval_needs(definitions.config)
+        sync.add_workflow(jobs.EVAL_FILE, jobs.eval_job(definitions.config, needs))
+        sync.add_secrets(needs.secrets.values(), needed_by="/eval")
 
 
 def _add_routines(sync: Sync, definitions: Definitions, names: Sequence[str]) -> None:

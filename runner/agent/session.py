@@ -92,7 +92,7 @@ def _main_loop(
         granted_tools=lambda: granted,
         finishing_usd=lambda: loop.finishing_usd(),
     )
-    granted: list[Tool] = [*inputs.tools, *build_session_tools(context)]
+    granted: list[Tool] = inputs.adapt_tools([*inputs.tools, *build_session_tools(context)])
 
     def opening(earlier_calls: str) -> str:
         return prompt.opening(

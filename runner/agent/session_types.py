@@ -124,6 +124,8 @@ class SessionInput:
     on_finish: Callable[[ClaimedDigest], Sequence[CheckFailure]] = lambda claim: ()
     # This returns a text for each file that `on_finish` last checked, by which `done_when` is judged.
     describe_files: Callable[[], Sequence[str]] = lambda: ()
+    # This is given all the granted tools, and returns those that the agent gets. An eval replaces some.
+    adapt_tools: Callable[[Sequence[Tool]], list[Tool]] = list
     # This starts with the rounds of earlier attempts, and the session adds its own.
     rounds: list[CheckRound] = field(default_factory=list)
 

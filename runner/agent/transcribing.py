@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from runner.agent.model import Reply, Request, Usage
+from runner.routine.tool_table import MCP_PREFIX
 from runner.transcript.writer import TranscriptWriter
 
 USAGE_KEYS = ("input", "output", "cache_read", "cache_write", "searches")
@@ -50,6 +51,7 @@ def add_request(transcript: TranscriptWriter, request: Request, *, subtask: bool
             subtask=subtask or None,
             model=request.model,
             tools=[tool["name"] for tool in request.tools],
+            mcp_tools=None if subtask else _mcp_tools(request),
             system=request.system,
             text=text,
         )
@@ -71,6 +73,14 @@ def add_reply(
         refusal=reply.refusal,
         **reply_fields(request, reply),
     )
+
+
+def _mcp_tools(request: Request) -> dict[str, Any] | None:
+    """An eval starts no server, so a case that is saved from this run needs what the servers offered."""
+    offered = (tool for tool in request.tools if tool["name"].startswith(MCP_PREFIX))
+    return {
+        tool["name"]: {key: tool[key] for key in ("description", "input_schema")} for tool in offered
+    } or None
 
 
 def _text_of(messages: Sequence[Mapping[str, Any]]) -> str:

@@ -106,6 +106,23 @@ def check(base: str, as_json: bool) -> int:
     return int(not reviewed.ok)
 
 
+@actions_command.command("eval", short_help="Answer /eval on a pull request.")
+@json_option
+def eval_step(as_json: bool) -> int:
+    """Run the evals that a writer's comment asks for, and post their tables."""
+    from runner.evals.service import answer_comment
+    from runner.process import stop_on_signals
+
+    with stop_on_signals() as stop:
+        outcome = answer_comment(_job_project(), read_event(os.environ).payload, stop)
+    _write_job_summary(outcome)
+    if as_json:
+        print_json({"ok": True, "outcome": outcome})
+    else:
+        say(outcome)
+    return 0
+
+
 def _write_job_summary(markdown: str) -> None:
     path = os.environ.get("GITHUB_STEP_SUMMARY")
     if path:

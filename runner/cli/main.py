@@ -22,6 +22,7 @@ SECTIONS = {
         "schema": "Print the JSON Schema of a routine or the config.",
         "schedule": "Turn English into cron and back, with the next fires.",
         "plan": "Say what a change does to the fleet.",
+        "eval": "Run a routine on its cases, or compare two versions.",
         "channels": "List delivery channels, or test one.",
     },
     "Run": {

@@ -17,6 +17,7 @@ from runner.manage.authoring import path_to_edit
 from runner.manage.edits import Edits, edited
 from runner.occurrences.model import RoutineState, names_with_state, read_state
 from runner.renames import Renames, base_name, workspace_of
+from runner.routine.case_files import EVALS_FOLDER, all_case_files
 from runner.routine.config import CONFIG_FILE
 from runner.routine.definitions import Definitions
 from runner.routine.edit import with_fields, with_setting
@@ -65,6 +66,7 @@ def plan_move(
     edits: dict[str, bytes | None] = {path: content}
     if path != routine.path:
         edits[routine.path] = None
+    edits |= _moved_cases(definitions.tree, name, new_name)
     if _has_history(definitions, routine, new_name, remote, store, ledger):
         edits[CONFIG_FILE] = _config_after(definitions, name, new_name)
 
@@ -88,7 +90,26 @@ def plan_delete(
         notes.append(
             f"Take {name} out of `routines` in {CONFIG_FILE} too, or drift will go on waiting for it."
         )
+    if _own_cases(definitions.tree, name):
+        notes.append(f"Its cases stay in {EVALS_FOLDER}/{name}/; delete them if nothing needs them.")
     return PlannedEdits(name, None, {path: None}, notes)
+
+
+def _own_cases(tree: Tree, name: str) -> list[str]:
+    """Return the paths of a routine's eval cases, or of all those of a matrix."""
+    by_folder = all_case_files(tree).items()
+    own = (files for folder, files in by_folder if base_name(folder.removeprefix(f"{EVALS_FOLDER}/")) == name)
+    return [file.path for files in own for file in files]
+
+
+def _moved_cases(tree: Tree, name: str, new_name: str) -> dict[str, bytes | None]:
+    edits: dict[str, bytes | None] = {}
+    for path, content in tree.read(_own_cases(tree, name)).items():
+        new_path = path.replace(f"{EVALS_FOLDER}/{name}", f"{EVALS_FOLDER}/{new_name}", 1)
+        if tree.files(new_path):
+            raise RunnerError(f"{new_path} is in the way of the routine's own case; delete or rename it")
+        edits |= {new_path: content, path: None}
+    return edits
 
 
 def _movable(definitions: Definitions, name: str) -> Routine:

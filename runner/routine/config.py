@@ -82,6 +82,7 @@ class Config(NamedTuple):
     workspaces: Mapping[str, Workspace]
     trust: Trust
     transcripts: TranscriptSettings
+    max_eval_usd: float  # One `/eval` comment may spend this much.
     public: bool
     fire_url: str | None
     heartbeat_url_env: str | None
@@ -161,7 +162,7 @@ def _settings(data: dict[str, Any], report: FileReport) -> dict[str, Any]:
     defaults = data.pop("defaults") if isinstance(data.get("defaults"), dict) else {}
     settings = defaults_of(schema) | check_fields(data, schema, report).valid
     settings["defaults"] = check_fields(defaults, fields["defaults"], report, ("defaults",)).valid
-    for key in ("ledger", "trust", "budget", "actions", "transcripts"):
+    for key in ("ledger", "trust", "budget", "actions", "transcripts", "evals"):
         settings[key] = defaults_of(fields[key]) | (settings[key] or {})
     return settings
 
@@ -219,6 +220,7 @@ def _build(
         connectors=settings["connectors"] or {},
         workspaces={name: _workspace(grants) for name, grants in (settings["workspaces"] or {}).items()},
         trust=Trust(trust["start"], trust["end"], trust["secretEnv"], trust["issuersEnv"]),
+        max_eval_usd=settings["evals"]["maxCostUsd"],
         transcripts=read_transcript_settings(settings["transcripts"], report),
         public=settings["public"],
         fire_url=settings["fireUrl"],

@@ -33,6 +33,10 @@ _FIELD_START = re.compile(r"""(?m)^(?=["']?\w[\w-]*["']?[ \t]*:)""")
 _KEY_AND_VALUE = re.compile(r"""\s*(?:- )?([\w-]+): +([^\s"'].*)""")
 
 
+class Unquoted(str):
+    """A value that was written without quotes, and so may be meant as a number or a boolean."""
+
+
 class Document(NamedTuple):
     header: dict[str, Any]
     body: str
@@ -69,9 +73,9 @@ def read_document(text: str, report: FileReport) -> Document:
     return Document(header, body.rstrip(), line_at(text, len(text) - len(body)))
 
 
-def read_yaml(text: str, report: FileReport) -> dict[str, Any]:
+def read_yaml(text: str, report: FileReport, *, marks_unquoted: bool = False) -> dict[str, Any]:
     """Parse a whole file of YAML, and set `report.lines`. Raises UnreadableFile if it cannot be read."""
-    return _Builder(text, 1, report).build()
+    return _Builder(text, 1, report, marks_unquoted=marks_unquoted).build()
 
 
 def salvage_fields(text: str) -> SalvagedFields:
@@ -105,7 +109,10 @@ def _is_one_field(source: str) -> bool:
 class _Builder:
     """Builds plain dicts, lists and strings from the events of the YAML parser."""
 
-    def __init__(self, source: str, first_line: int, report: FileReport) -> None:
+    def __init__(
+        self, source: str, first_line: int, report: FileReport, *, marks_unquoted: bool = False
+    ) -> None:
+        self._marks_unquoted = marks_unquoted
         self._source = source
         self._first_line = first_line
         self._report = report
@@ -124,7 +131,8 @@ class _Builder:
             header = self._value(first, ())
             self._next()  # Skip the end of the document.
             if not isinstance(header, dict) or not isinstance(self._next(), yaml.StreamEndEvent):
-                raise self._refuse(first, "the frontmatter must be fields, written as `key: value` lines")
+                what = "file" if self._first_line == 1 else "frontmatter"
+                raise self._refuse(first, f"the {what} must be fields, written as `key: value` lines")
         except yaml.YAMLError as error:
             row, message = _syntax_error(error, self._source)
             raise UnreadableFile(self._report.path, self._first_line + row, message) from None
@@ -140,6 +148,8 @@ class _Builder:
             raise self._refuse(event, f"YAML reads {event.tag} as a tag; put the value in quotes")
         if kind is yaml.ScalarEvent:
             value = None if event.value in _NULLS and not event.style else event.value
+            if value and self._marks_unquoted and not event.style:
+                value = Unquoted(value)
             if value is None or where in _PROSE_FIELDS:
                 self._check_comment(event, where)
             self._size += len(event.value) + 1

@@ -9,10 +9,11 @@ from runner import globs
 from runner.git.control_files import is_control_file
 from runner.git.links import is_within
 from runner.git.tree import CommitTree
+from runner.routine.case_files import EVALS_FOLDER
 from runner.routine.config import CONFIG_FILE, Config
 from runner.routine.guidance import Guidance
 
-_FOLDERS = (".git", ".github", ".claude")
+_FOLDERS = (".git", ".github", ".claude", EVALS_FOLDER)
 _FILES = (CONFIG_FILE, ".mcp.json", "AGENTS.md", "CLAUDE.md")
 # Git and coding agents obey these in any folder.
 _AT_ANY_DEPTH = frozenset((".git", ".claude", "agents.md", "claude.md"))
@@ -42,6 +43,10 @@ class ProtectedPaths:
         self._included = {path.casefold() for path in included}
         self._tree = tree
         self._config = config
+
+    def in_tree(self, tree: CommitTree) -> "ProtectedPaths":
+        """Return those of another commit, under the same config and routines."""
+        return ProtectedPaths(tree, self._config, self._included)
 
     def covers(self, path: str) -> bool:
         if is_protected(path, self._config):

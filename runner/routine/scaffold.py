@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from runner.errors import RunnerError
 from runner.git.tree import Tree
+from runner.routine.case_files import EVALS_FOLDER, all_case_files, case_files
 from runner.routine.config import Config
 from runner.routine.fleet import load_fleet
 from runner.routine.folder import is_documentation
@@ -48,6 +49,16 @@ def scaffold(
     if "timezone" in config.defaults:
         text = re.sub(r"(?m)^timezone: .*\n", "", text, count=1)
     return Scaffold(name, path, text)
+
+
+def scaffold_cases(tree: Tree, name: str, template: str) -> dict[str, bytes]:
+    """Return the template's eval cases for a new routine, by path, unless it has cases already."""
+    if case_files(all_case_files(tree), name):
+        return {}
+    return {
+        f"{EVALS_FOLDER}/{name}/{file.name}": file.read_bytes().replace(b"%NAME%", name.encode())
+        for file in sorted((_FOLDER / template).glob("*.yaml"))
+    }
 
 
 def new_routine_path(tree: Tree, config: Config, name: str) -> str:

@@ -57,6 +57,11 @@ def widgets_schema() -> Schema:
     return _expand_references(_read("widgets.schema.json"))
 
 
+@cache
+def case_schema() -> Schema:
+    return _expand_references(_read("case.schema.json"))
+
+
 def defaults_of(schema: Schema) -> dict[str, Any]:
     """Return the default of each of an object's keys, or None for a key that has no default."""
     return {name: field.get("default") for name, field in schema["properties"].items()}

@@ -28,22 +28,26 @@ class ToolFacts(NamedTuple):
     opens_pull_requests: bool = False
     # The tool uses the model or the log of calls, so it is built only when the session starts.
     needs_session: bool = False
+    # The tool touches nothing outside the run, so an eval uses it. It answers any other from a case.
+    stays_in_checkout: bool = False
     # This tells the lint how to spot the name in an instruction. A common "word" counts only in "the Read
     # tool", a "command" also counts in "use Grep", and a "unique" name counts anywhere.
     name_kind: Literal["word", "command", "unique"] = "word"
 
 
 TOOLS = (
-    ToolFacts("Read", "read"),
-    ToolFacts("Write", "write", writes_files=True),
-    ToolFacts("Edit", "edit", writes_files=True),
-    ToolFacts("Glob", "glob", name_kind="command"),
-    ToolFacts("Grep", "grep", name_kind="command"),
-    ToolFacts("Bash", "bash", writes_files=True, runs_shell=True, name_kind="command"),
-    ToolFacts("Task", "task", needs_session=True),
+    ToolFacts("Read", "read", stays_in_checkout=True),
+    ToolFacts("Write", "write", stays_in_checkout=True, writes_files=True),
+    ToolFacts("Edit", "edit", stays_in_checkout=True, writes_files=True),
+    ToolFacts("Glob", "glob", stays_in_checkout=True, name_kind="command"),
+    ToolFacts("Grep", "grep", stays_in_checkout=True, name_kind="command"),
+    ToolFacts(
+        "Bash", "bash", stays_in_checkout=True, writes_files=True, runs_shell=True, name_kind="command"
+    ),
+    ToolFacts("Task", "task", stays_in_checkout=True, needs_session=True),
     ToolFacts("WebSearch", "web_search", reaches_web=True, needs_session=True, name_kind="unique"),
     ToolFacts("WebFetch", "web_fetch", reaches_web=True, needs_session=True, name_kind="unique"),
-    ToolFacts("Memory", "memory"),
+    ToolFacts("Memory", "memory", stays_in_checkout=True),
     ToolFacts("Routines", "routines", opens_pull_requests=True),
 )
 

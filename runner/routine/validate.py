@@ -6,7 +6,9 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from runner import globs
+from runner.git.links import is_within
 from runner.git.tree import Tree, TreeFile
+from runner.routine.case_files import EVALS_FOLDER, all_case_files
 from runner.routine.claude_files import read_mcp_servers, read_skills, server_problems
 from runner.routine.config import CONFIG_FILE, Config, check_config
 from runner.routine.fleet import parse_files, routine_files
@@ -58,10 +60,11 @@ def check(
     fleet = parse_files(tree, routine_files(tree, config), config)
     names = {name for parsed in fleet for name in parsed.routine_names}
     routine_paths = {parsed.report.path for parsed in fleet}
+    outside_evals = [path for path in paths if not is_within(path, EVALS_FOLDER)]
     whole = not paths or "." in paths
     chosen = fleet if whole else _within(fleet, paths)
     included_paths = {path for parsed in fleet for path in parsed.included_paths}
-    chosen = [*chosen, *_parse_outside_fleet(tree, config, paths, routine_paths | included_paths)]
+    chosen = [*chosen, *_parse_outside_fleet(tree, config, outside_evals, routine_paths | included_paths)]
 
     problems = []
     configs = {path: check_config(tree, path) for path in paths if _is_config(path) and path != CONFIG_FILE}
@@ -101,8 +104,29 @@ def check(
         _check_agent(parsed, config, model_problem, tool_problems)
         problems += parsed.report.problems
     sound = [routine for parsed in chosen if not parsed.report.errors for routine in parsed.routines]
+    problems += _case_problems(tree, fleet, sound, ["."] if whole else paths)
     count = sum(len(parsed.routine_names) for parsed in chosen)
     return Checked(sorted(set(problems)), count, len(configs), sound)
+
+
+def _case_problems(
+    tree: Tree, fleet: Sequence[Parsed], chosen: Sequence[Routine], paths: Sequence[str]
+) -> list[Problem]:
+    """Check the eval cases of the chosen routines, and any others that are at or below `paths`."""
+    by_folder = all_case_files(tree)
+    if not by_folder:
+        return []
+    # A repository with no cases is checked faster without their reader.
+    from runner.routine.case_checks import case_problems, stray_cases
+
+    names = {routine.name for routine in chosen}
+    problems = list(case_problems(tree, by_folder, chosen))
+    others = [routine for parsed in fleet for routine in parsed.routines if routine.name not in names]
+    known = [name for parsed in fleet for name in parsed.routine_names]
+    for problem in (*case_problems(tree, by_folder, others), *stray_cases(tree, by_folder, known)):
+        if any(path == "." or is_within(problem.path, path) for path in paths):
+            problems.append(problem)
+    return problems
 
 
 def _check_agent(

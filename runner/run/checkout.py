@@ -35,7 +35,9 @@ class Checkout:
         self.folder = folder
         self.root = folder / CHECKOUT
         self.home = folder / HOME  # All the scripts and commands of a run share this as $HOME.
-        borrowed_objects = source.tree.repository.git_dir / "objects"
+        borrowed_objects = (
+            source.objects.folder if source.objects else source.tree.repository.git_dir / "objects"
+        )
         self.stored: dict[str, Node] = {}  # This is what was checked out, as Git stores it.
         self.committed_outputs: list[str] = []
         self._outputs: Sequence[str] = ()
@@ -175,6 +177,8 @@ class Checkout:
         self._convert([*self.committed_outputs, *(self._reencoded(files) if proposes else ())])
         large_files = self._convert_large_files(files) if source.with_lfs else []
         self._git_dir.copy_for_run()
+        if source.objects:
+            self._git_dir.limit_run_to(source.objects.folder, source.objects.replaced)
         self._git_dir.accept_large_files(large_files)
         if proposes:
             self._index_for_run = (self.root / ".git/index").read_bytes()

@@ -72,13 +72,16 @@ class WorkChecks:
     def describe_files(self) -> list[str]:
         """Describe the files that the last Finish checked, and the staged GitHub writes."""
         assert self._last
+        return self._describe(self._last.changes)
+
+    def _describe(self, changes: Changes) -> list[str]:
         stager = self._attempt.findings.github
         writes = [
             f"Staged on GitHub: {write.summary}\n{json.dumps(write.fields, ensure_ascii=False)}"
             for write in (stager.staged if stager else ())
         ]
         with self._attempt.faults_recorded():
-            return [*describe_files(self._environment, self._last.changes), *writes]
+            return [*describe_files(self._environment, changes), *writes]
         return []
 
     def conclude(self) -> None:
@@ -93,6 +96,9 @@ class WorkChecks:
         findings.cited = checked.cited
         if checked.fault:
             findings.fail(checked.fault)
+        offline = self._attempt.options.offline
+        if offline and offline.describes_files:
+            findings.descriptions = self._describe(checked.changes)
         source = self._environment.source
         if findings.has_push:
             fill_push(findings, source.commit)

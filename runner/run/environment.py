@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from runner import globs
 from runner.agent.memory import Memory
@@ -94,6 +95,7 @@ class RunEnvironment:
     resumed: Sequence[FileChange]  # These come from a checkpoint, and go into the checkout after `setup`.
     redactor: Redactor  # This one knows which secrets the run could have reached.
     watch: SecretWatch
+    isolates_scripts: bool  # In an eval, `gate` and `command` are sandboxed too.
 
     def changes(self) -> outputs.Changes:
         """Look at the checkout afresh, and return what the run has changed so far."""
@@ -110,6 +112,8 @@ class RunEnvironment:
 
     def run_script(self, script: str, variables: Mapping[str, str]) -> Finished:
         """Run `gate` or `command`. They are not isolated, as they are reviewed code that no model wrote."""
+        if self.isolates_scripts:
+            return self._run_isolated(script, variables)
         reviewed = self.source.reviewed
         with ExitStack() as stack:
             if reviewed:
@@ -117,6 +121,17 @@ class RunEnvironment:
                 stack.enter_context(reviewed_files(reviewed, self.routine.outputs, self.checkout.folder))
             shell = stack.enter_context(self.shells.open(self.checkout, isolated=False))
             return shell.run(script, self.deadline, output_limit=scripts.OUTPUT_LIMIT, extra_env=variables)
+
+    def _run_isolated(self, script: str, variables: Mapping[str, str]) -> Finished:
+        with self.shells.open(self.checkout, isolated=True) as shell:
+            # The files that the variables name lie outside the sandbox.
+            copies = {
+                name: shell.add_temporary_file(name.lower(), Path(value).read_bytes())
+                for name, value in variables.items()
+                if name.endswith("_FILE")
+            }
+            extra_env = {**variables, **copies}
+            return shell.run(script, self.deadline, output_limit=scripts.OUTPUT_LIMIT, extra_env=extra_env)
 
     def verify(
         self, script: str, changes: Sequence[FileChange], proposal: Mapping[str, Node | None]
@@ -198,6 +213,7 @@ def open_environment(
             resumed=_resumed(attempt, checkout),
             redactor=redactor,
             watch=watch,
+            isolates_scripts=attempt.options.offline is not None,
         )
 
 

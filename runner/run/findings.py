@@ -47,6 +47,7 @@ class Findings:
     proposal_problem: str | None = None
     link: str | None = None  # This is the address of the proposal's pull request.
     branch: str | None = None  # The proposal was pushed to this branch.
+    descriptions: list[str] = field(default_factory=list)  # An eval's judge is shown these files and writes.
 
     @property
     def writes(self) -> tuple[dict[str, Any], ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from runner.baseline import listing
+from runner.process import Finished
 from runner.run import scripts
 from runner.run.attempt import Attempt
 from runner.run.environment import RunEnvironment
@@ -24,7 +25,11 @@ def run_gate(attempt: Attempt, environment: RunEnvironment, variables: Mapping[s
     before = listing.list_run_folder(folder) if routine.verify else {}
     if before:
         listing.await_next_timestamp(folder)
-    finished = environment.run_script(routine.gate, variables)
+    recorded = attempt.options.offline.gate_output if attempt.options.offline else None
+    if recorded is None:
+        finished = environment.run_script(routine.gate, variables)
+    else:
+        finished = Finished(0, recorded.encode(errors="replace"), b"", stopped=False)
     passed = record_script(attempt, "gate", finished)
     if (
         finished.stdout or checkpoint or not passed

@@ -49,6 +49,12 @@ class PrivateGitDir:
         """Give the run a copy for its own `git log` and `git diff`. The runner never reads that copy."""
         shutil.copytree(self.path, self.root / ".git")
 
+    def limit_run_to(self, objects: Path, replaced: Mapping[str, str]) -> None:
+        """Have the run's copy borrow from this folder, and read each `replaced` blob as another."""
+        (self.root / ".git/objects/info/alternates").write_bytes(os.fsencode(f"{objects}\n"))
+        with (self.root / ".git/packed-refs").open("a") as refs:
+            refs.writelines(f"{shown} refs/replace/{blob}\n" for blob, shown in replaced.items())
+
     def accept_large_files(self, paths: Sequence[str]) -> None:
         """Count these files as unchanged, now that content has replaced their Git LFS pointers.
 

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from runner.clock import Deadline
 from runner.errors import Failed, RunnerError
 from runner.ledger.entry import Entry
 from runner.ledger.submission import FileChange, Receipt
+
+if TYPE_CHECKING:
+    from runner.run.offline import Offline
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class RunOptions:
     writes_setup_cache: bool = True  # This must be false for a run on code that has not been reviewed.
     # This says whether `stop` ended because the runner is shutting down. The run is then handed over.
     is_shutting_down: Callable[[], bool] = lambda: False
+    offline: "Offline | None" = None  # Only an eval's run has this.
 
 
 class PreflightRed(RunnerError):

@@ -99,11 +99,9 @@ def prepare(project: Project, attempt: Attempt, stack: ExitStack) -> tuple[RunEn
             snapshot, saving_problems = check_saving(project, routine, attempt.lease.fire, attempt.deadline)
             problems += saving_problems
         else:
-            snapshot = _snapshot_if_reachable(project.remote)
-        source = find_source(routine, project.definitions, project.remote, ledger, snapshot)
-        attempt.findings.source = source.commit
-        note = partial(attempt.timeline.note, "preflight")
-        limited, source = on_pull_request(routine, source, attempt.lease.fire, project.env, note)
+            snapshot = None if attempt.options.offline else _snapshot_if_reachable(project.remote)
+        limited, source = _find_source(project, attempt, snapshot)
+        attempt.transcript.add("step", name="checkout", text=source.commit)
         if limited is not routine:
             routine = attempt.routine = limited
             problems = [*problems_running(project, routine, needs_key=needs_key), *saving_problems]
@@ -115,7 +113,9 @@ def prepare(project: Project, attempt: Attempt, stack: ExitStack) -> tuple[RunEn
         former_names = project.storage.names.every(routine.name)[:-1]
         memory = Memory(source.notes, ledger.memory_dir, routine, project.clock(), former_names)
         attempt.notes.attach(memory, source.conversion)
-        if routine.github:
+        if routine.github and attempt.options.offline:
+            attempt.findings.github = attempt.options.offline.open_stager(attempt.redactor)
+        elif routine.github:
             _open_github(project, attempt, source.definitions)
         attempt.findings.calls += attempt.lease.checkpoint.calls if attempt.lease.checkpoint else ()
         shells = Shells(routine, project.env, project.remote, attempt.timeline)
@@ -133,6 +133,17 @@ def prepare(project: Project, attempt: Attempt, stack: ExitStack) -> tuple[RunEn
             attempt.timeline.note("preflight", f"{fetched.path} is at commit {fetched.commit[:12]}")
     reader = ledger.reader(snapshot) if snapshot else ledger.local_reader()
     return environment, reader
+
+
+def _find_source(project: Project, attempt: Attempt, snapshot: Snapshot | None) -> tuple[Routine, Source]:
+    """Return the routine as this fire may have it, and the files that it works on."""
+    routine = attempt.routine
+    if attempt.options.offline:
+        return routine, attempt.options.offline.source
+    source = find_source(routine, project.definitions, project.remote, project.ledger, snapshot)
+    attempt.findings.source = source.commit
+    note = partial(attempt.timeline.note, "preflight")
+    return on_pull_request(routine, source, attempt.lease.fire, project.env, note)
 
 
 def problems_running(project: Project, routine: Routine, *, needs_key: bool) -> list[str]:

@@ -24,14 +24,14 @@ def on_pull_request(
     """
     pull = fired_pull(fire.payload) if routine.works_on_head else None
     if pull is None:
-        return _without_push(routine), source
+        return without_push(routine), source
     github = GitHub.find(env, source.remote.url)
     if github and routine.github.own_token:
         github = replace(github, token=env.get(routine.github.token_env, "").strip() or github.token)
 
     def on_default(why: str) -> tuple[Routine, Source]:
         note(f"the run has the default branch's files, as pull request #{pull.number} {why}")
-        return _without_push(routine), source
+        return without_push(routine), source
 
     if not _is_ours(pull, source, github):
         return on_default("is in another repository")
@@ -105,7 +105,7 @@ def _for_fork(routine: Routine, source: Source, note: Callable[[str], None]) -> 
     return routine
 
 
-def _without_push(routine: Routine) -> Routine:
+def without_push(routine: Routine) -> Routine:
     """Changes that were made to other files than the head's must never be pushed onto it."""
     if "push" not in routine.github.write:
         return routine

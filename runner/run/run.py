@@ -108,7 +108,10 @@ def _carry_out(project: Project, attempt: Attempt) -> None:
         # After a fault in this block the checks still run, so that the work's files are set aside.
         with attempt.faults_recorded():
             folder = environment.checkout.folder
-            last_good = prompt_context.last_good_run(reader, routine.name)
+            # An eval must not depend on what the ledger holds today.
+            last_good = (
+                None if attempt.options.offline else prompt_context.last_good_run(reader, routine.name)
+            )
             variables = scripts.variables(lease.fire, lease.run_id, last_good, folder)
             variables |= scripts.in_files(attempt.trust.for_scripts(), folder)
 
@@ -120,7 +123,8 @@ def _carry_out(project: Project, attempt: Attempt) -> None:
                 if findings.idle:
                     return
                 setup.run_setup(attempt, environment)
-                _start_from_proposals(attempt, environment, project.env)
+                if not attempt.options.offline:
+                    _start_from_proposals(attempt, environment, project.env)
             environment.checkout.apply(environment.resumed)
 
             # Work.
@@ -163,12 +167,8 @@ def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions)
 
     A dry run does call the model, so the caps count its spend as they count any run's.
     """
-    now = project.clock()
-    run_id = new_run_id(now)
-    fire = _with_command(routine, fire)
-    routine = _with_inputs(project, routine, fire)
-    lease = Lease(run_id, fire, attempt=1, started_at=now, holder="", ceiling_usd=routine.budget.max_cost_usd)
-    attempt = _new_attempt(project, preflight.check_trust(project, routine, lease), None, options)
+    attempt = _attempt_without_lease(project, routine, fire, options, routine.budget.max_cost_usd)
+    run_id = attempt.lease.run_id
     with attempt.faults_recorded():
         budget_usd = 0.0 if options.rehearse else attempt.meter.cap_usd
         is_reserved = preflight.reserve_dry_run_budget(project, routine, run_id, budget_usd)
@@ -183,6 +183,26 @@ def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions)
     return replace(
         _result(attempt, submission), files=files, writes=submission.writes, calls=submission.calls
     )
+
+
+def offline_run(
+    project: Project, routine: Routine, fire: Fire, options: RunOptions, ceiling_usd: float
+) -> Attempt:
+    """Do the work of a dry run for an eval, which has set `options.offline` and counts the spend itself."""
+    assert options.offline
+    attempt = _attempt_without_lease(project, routine, fire, options, ceiling_usd)
+    _carry_out(project, attempt)
+    return attempt
+
+
+def _attempt_without_lease(
+    project: Project, routine: Routine, fire: Fire, options: RunOptions, ceiling_usd: float
+) -> Attempt:
+    now = project.clock()
+    fire = _with_command(routine, fire)
+    routine = _with_inputs(project, routine, fire)
+    lease = Lease(new_run_id(now), fire, attempt=1, started_at=now, holder="", ceiling_usd=ceiling_usd)
+    return _new_attempt(project, preflight.check_trust(project, routine, lease), None, options)
 
 
 def _with_command(routine: Routine, fire: Fire) -> Fire:

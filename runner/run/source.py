@@ -1,9 +1,11 @@
 """Finds the commit that a run works on, with the user's uncommitted edits if it was started by hand."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 from runner.errors import RunnerError
 from runner.git.checkout import as_stored
@@ -24,6 +26,13 @@ from runner.routine.setup import script_words
 from runner.run.nested import FetchedCommit
 
 
+class VisibleObjects(NamedTuple):
+    """The Git objects that a run's own git may read, in place of all those of the runner's clone."""
+
+    folder: Path
+    replaced: Mapping[str, str]  # The blob of each key is withheld, and reads as the blob of its value.
+
+
 @dataclass(frozen=True)
 class Source:
     """Everything that a run's checkout is made from."""
@@ -42,6 +51,7 @@ class Source:
     reviewed: "Source | None" = None
     reviewed_globs: tuple[str, ...] = ()  # These files are checked out as `reviewed` has them.
     pull_request: int | None = None  # `tree` is the head of the pull request with this number.
+    objects: VisibleObjects | None = None  # An eval sets this, to keep its cases from the run.
 
     @property
     def definitions(self) -> CommitTree:
@@ -135,7 +145,7 @@ def _with_edits(repository: Repository, work_tree: Tree, routine: Routine, head:
     """
     edited = repository.git("diff-index", "--name-only", "-z", "--ignore-submodules", head)
     untracked = os.fsdecode(repository.git("ls-files", "-z", "--others", "--exclude-standard")).split("\0")
-    named = _named_paths(routine, work_tree)
+    named = named_paths(routine, work_tree)
     named |= {path for path in untracked if path.rpartition("/")[2] == ATTRIBUTES_FILE}
     paths = os.fsdecode(edited).split("\0")[:-1] + [path for path in untracked if path in named]
     files: dict[str, Blob | None] = {}
@@ -166,7 +176,7 @@ def _cleaned(repository: Repository, files: dict[str, Blob]) -> dict[str, Blob]:
     return {path: files[path]._replace(content=content) for path, content in stored.items()}
 
 
-def _named_paths(routine: Routine, tree: Tree) -> set[str]:
+def named_paths(routine: Routine, tree: Tree) -> set[str]:
     """Return the files that a run of the routine reads, with the links that lead to them."""
     scripts = (routine.gate, routine.setup.run if routine.setup else None, routine.command, routine.verify)
     words = {*script_words(" ".join(filter(None, scripts))), *(routine.setup.cache if routine.setup else ())}

@@ -1,6 +1,6 @@
 """Does a run's work, with its `command` or its agent. Either one leaves a claim or a fault."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
 
@@ -8,7 +8,7 @@ from runner.agent import claude, replay
 from runner.agent.model import Model
 from runner.agent.prompt import PromptContext
 from runner.agent.session import ClaimedDigest, SessionInput, run_session
-from runner.agent.tools.tool import ToolFailed
+from runner.agent.tools.tool import Tool, ToolFailed
 from runner.errors import RunnerError
 from runner.github.api import repository_name
 from runner.ledger.entry import Entry
@@ -124,6 +124,7 @@ def run_agent(
             on_finish=checks.at_finish,
             describe_files=checks.describe_files,
             rounds=attempt.rounds,
+            adapt_tools=partial(_agent_tools, attempt),
         )
     )
     attempt.findings.session = session
@@ -145,6 +146,11 @@ def _open_model(attempt: Attempt, redactor: Redactor, env: Mapping[str, str]) ->
             "says nothing about the new one; record it again"
         )
     return recording
+
+
+def _agent_tools(attempt: Attempt, granted: Sequence[Tool]) -> list[Tool]:
+    offline = attempt.options.offline
+    return offline.adapt_tools(granted, attempt.findings.calls) if offline else list(granted)
 
 
 def _save_checkpoint(attempt: Attempt, environment: RunEnvironment, marker: str) -> None:

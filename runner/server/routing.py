@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from runner.clock import Deadline
 from runner.crashes import explain_error
+from runner.evals.command import is_taken_by_a_routine, names_in
 from runner.ledger.layout import name_problem
 from runner.occurrences.fire import Fire
 from runner.occurrences.model import MAX_QUEUED
@@ -23,6 +24,7 @@ from runner.routine.fleet import Fleet
 from runner.routine.member_choice import matching_members
 from runner.scheduler.own_events import OwnEvents
 from runner.server.context import ServerContext
+from runner.server.eval_comments import EvalQueue
 from runner.server.filtering import (
     Listeners,
     RoutedJob,
@@ -69,6 +71,7 @@ class Router:
         self._outage_grace = Deadline(context.project.config.lease_seconds)
         self._next_overflow_report: dict[str, Deadline] = {}
         self._next_prune = Deadline(0)
+        self._evals = EvalQueue(context)
 
     def work(self) -> None:
         """Route events until the server is closing."""
@@ -83,6 +86,7 @@ class Router:
                 context.closing.sleep(pause)
             else:
                 context.event_arrived.wait(_SPOOL_POLL_SECONDS)
+        self._evals.close()
 
     def _route_all(self) -> float:
         """Route a batch from each source. Return the seconds to pause, or 0 to wait for an event instead."""
@@ -176,6 +180,7 @@ class Router:
         connector = branch.definitions.config.connectors.get(source)
         if connector and connector["scheme"] == "github":
             events = [event for event in events if not self._take_approval(branch, event)]
+            events = [event for event in events if not self._take_eval(branch, event)]
             if not events:
                 return
         routed: list[RoutedJob] = []
@@ -202,6 +207,16 @@ class Router:
         outcome = branch.gate.approve(run_id, payload, partial(decide, self._context.project))
         self._context.outbox_filled.set()
         self._store(branch.definitions, [event], [filtered_event(event, outcome)])
+        return True
+
+    def _take_eval(self, branch: _Branch, event: SpooledEvent) -> bool:
+        """Hand on a comment that asks for an eval, and return whether the event was one."""
+        body = self._spool.body(event.id)
+        payload = _json_if_any(body) if b"/eval" in body.lower() else None
+        if names_in(payload) is None or is_taken_by_a_routine(branch.definitions.fleet.routines.values()):
+            return False
+        self._evals.add(payload)
+        self._store(branch.definitions, [event], [filtered_event(event, "it asks for an eval")])
         return True
 
     def _jobs_for_json(
