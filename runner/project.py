@@ -84,6 +84,12 @@ class Project:
         project.store.start_from(snapshot)
         return project
 
+    def with_remote(self, remote: Remote) -> "Project":
+        """Return the project on another handle to its remote, with the settings that it has now."""
+        project = replace(self, remote=remote)
+        vars(project)["definitions"] = self.definitions
+        return project
+
     def remote_config(self, snapshot: Snapshot) -> Config:
         """Return the config on the snapshot's default branch, or this project's own until one is pushed."""
         commit = snapshot.refs.get(snapshot.default_branch)

@@ -237,7 +237,9 @@ class Remote:
         lost_replies = 0
         for pause in _RETRY_PAUSES:
             time.sleep(pause)
-            result = self._send(updates, forced, pruned) if updates else Finished(0, b"", b"", False)
+            result = (
+                self._send(updates, forced, pruned) if updates or forced else Finished(0, b"", b"", False)
+            )
             if not result.returncode:
                 return self._after_push(updates)
             self._listed_at = -math.inf  # What we knew of the remote may be why the push failed.

@@ -121,7 +121,7 @@ def _publish_from_another_disk(
     """Publish from the temporary folder with the most room. Git can push only objects that are on a disk."""
     with temporary_folder("objects", roomiest_folder()) as objects_folder:
         remote = Remote(project.repository.writing_to(objects_folder), project.remote.name)
-        receipt = _publish(replace(project, remote=remote), routine, attempt, submission, outage)
+        receipt = _publish(project.with_remote(remote), routine, attempt, submission, outage)
     note = f"The disk under {project.repository.git_dir} is full or cannot be written; free some space"
     # The commit is not in this clone, so the user's checkout cannot be moved to it.
     return replace(receipt, commit=None, notes=(*receipt.notes, note))

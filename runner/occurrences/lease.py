@@ -120,7 +120,11 @@ class LeaseKeeper:
         self.stop_renewing()
         sealed = self._keep(transcript)
         attempt = FinishedAttempt(self._lease.holder, self._routine.fingerprint, counts_to_trip, sealed)
-        return save_result(self._project, self._routine, attempt, submission)
+        try:
+            return save_result(self._project, self._routine, attempt, submission)
+        except LeaseLost:
+            self._project.transcripts.push_alone(sealed)
+            raise
 
     def hand_over(self, spent_usd: float, tool_calls: int, transcript: bytes | None = None) -> None:
         """Give the lease up, and leave the next runner a note of all that the run has used so far."""

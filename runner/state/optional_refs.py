@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from runner.git.commits import Blob, NewCommit
+from runner.git.commits import Blob, NewCommit, write_commits
 from runner.git.remote import Pushed, RefUpdate, Remote
 
 _MAX_BYTES_WHEN_UNANSWERED = 100_000
@@ -21,6 +21,11 @@ class OptionalRefs:
     commit_ids: Sequence[str] = ()
     # If the push went without the refs to write, this says why.
     failure: str | None = None
+
+    def push_alone(self, remote: Remote) -> None:
+        """Write the refs in a push of their own, when there is no transaction to carry them."""
+        self.commit_ids = write_commits(remote.repository, self.commits())
+        self.push_with(remote, updates=())
 
     def commits(self) -> list[NewCommit]:
         return [

@@ -16,6 +16,7 @@ from runner.atomic import write_private_file
 from runner.clock import Clock
 from runner.errors import RunnerError
 from runner.git.remote import Remote, Unreachable
+from runner.state.optional_refs import OptionalRefs
 from runner.state.store import Transaction
 from runner.transcript import keys
 from runner.transcript.reading import DamagedTranscript, Event, Transcript, parse
@@ -85,11 +86,12 @@ class TranscriptStore:
 
     def add_to_push(self, tx: Transaction, transcripts: Sequence[SealedTranscript]) -> None:
         """Send the encrypted ones with the transaction, which goes without them if they are refused."""
-        for sealed in transcripts:
-            if sealed.readers:
-                readers = "".join(f"{reader}\n" for reader in sealed.readers).encode()
-                files = {_TRANSCRIPT_FILE: sealed.content, _READERS_FILE: readers}
-                tx.optional.files_by_ref[self._prefix + sealed.name] = files
+        tx.optional.files_by_ref |= self._files_by_ref(transcripts)
+
+    def push_alone(self, transcripts: Sequence[SealedTranscript]) -> None:
+        """Try to send the encrypted ones of an attempt that has no result to push."""
+        with suppress(RunnerError, OSError):
+            OptionalRefs(self._files_by_ref(transcripts)).push_alone(self._remote)
 
     def after_push(self, transcripts: Sequence[SealedTranscript], failure: str | None) -> list[str]:
         """Delete this clone's copy of those that the remote now has, or return a message if it has none."""
@@ -132,6 +134,14 @@ class TranscriptStore:
             place = attempts[name]
             events += self._read_file(place) if isinstance(place, Path) else self._read_commit(name, place)
         return Transcript(events)
+
+    def _files_by_ref(self, transcripts: Sequence[SealedTranscript]) -> dict[str, Mapping[str, bytes]]:
+        files: dict[str, Mapping[str, bytes]] = {}
+        for sealed in transcripts:
+            if sealed.readers:
+                readers = "".join(f"{reader}\n" for reader in sealed.readers).encode()
+                files[self._prefix + sealed.name] = {_TRANSCRIPT_FILE: sealed.content, _READERS_FILE: readers}
+        return files
 
     def _on_remote(self, run_id: str) -> dict[str, str]:
         """Fetch the run's transcripts, and return their commits by name."""

@@ -13,6 +13,7 @@ from tests.support.neighbours import add_submodule
 from tests.support.repos import BULLETS, GREEN_COMMAND
 from tests.support.server import SECRET, Server, connector
 from tests.support.stage import wait_for
+from tests.support.transcripts import REFS, add_reader
 
 pytestmark = pytest.mark.needs("gitea")
 
@@ -237,3 +238,16 @@ def test_a_token_reads_private_repositories_and_submodules_that_the_clones_login
     assert hosted.download("reports/job/a") == b"ours\ntheirs\nTrain again\n"
     kept = (repo.path / ".git/routine-runner").rglob("*")
     assert not any(gitea.token.encode() in file.read_bytes() for file in kept if file.is_file())
+
+
+def test_a_transcript_is_saved_and_read_and_an_old_one_expires(hosted, repo):
+    add_reader(repo)
+    repo.add_routine("job", command=f"echo the-private-words; {GREEN_COMMAND}")
+    repo.push()
+    repo.git("push", "origin", f"HEAD:{REFS}20200101T000000Z-00.1.0")
+
+    repo.routine("run", "job", expect=0)
+
+    [ref] = repo.git("ls-remote", "origin", f"{REFS}*").splitlines()
+    assert "20200101" not in ref
+    assert "the-private-words" in hosted.clone().routine("show", "job", "--transcript", expect=0).stdout

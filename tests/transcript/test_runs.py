@@ -218,3 +218,39 @@ def test_a_rehearsal_of_a_recording_or_a_transcript_says_when_the_instruction_ha
     repo.add_routine("x", "Write a poem.", tools=["Read"])
     for file in files:
         assert f"The instruction has changed since {file.name}" in rehearse(file)["problems"][0]
+
+
+def test_a_replaced_run_leaves_its_transcript_too(origin, repo, tmp_path):
+    add_reader(repo)
+    other = origin.clone()
+    marker = tmp_path / "started"
+    replace_me = f"touch {marker}; echo the-first; cd {other.path}; HOME={repo.env['HOME']} routine run x"
+    repo.add_routine("x", overlap="replace", command=f"test -e {marker} || ({replace_me}); {GREEN_COMMAND}")
+    repo.push()
+    other.git("pull", "--quiet")
+
+    repo.routine("run", "x", expect=1)
+
+    [replaced] = [line for line in origin.lines() if line["outcome"] == "replaced"]
+    [script] = load_transcript(origin.clone(), replaced["run_id"]).of_kind("script")
+    assert script["stdout"].startswith("the-first")
+
+
+def test_runs_that_expire_the_same_refs_at_once_all_save_their_transcripts(origin, repo):
+    add_reader(repo)
+    names = ["a", "b", "c"]
+    for name in names:
+        repo.add_routine(name, command=GREEN_COMMAND)
+    repo.push()
+    for day in range(10, 20):
+        origin.git("update-ref", f"{REFS}202001{day}T000000Z-00.1.0", "main")
+    # Each push is held after it has seen the old refs, so that the three overlap.
+    origin.hook("pre-receive", f"if grep -q {REFS}2020; then sleep 1; fi")
+
+    clones = [origin.clone() for _ in names]
+    runs = [clone.start("routine", "run", name) for clone, name in zip(clones, names, strict=True)]
+
+    for run in runs:
+        assert "stays in this clone" not in run.communicate(timeout=120)[0] and run.returncode == 0
+    saved = sorted(ref.removeprefix(REFS).partition(".")[0] for ref in origin.refs(REFS))
+    assert saved == sorted(line["run_id"] for line in origin.lines())
