@@ -123,6 +123,13 @@ class Project:
         refs.append(self.ledger.branch.ref(snapshot))
         return [snapshot.refs[ref] for ref in refs if ref in snapshot.refs]
 
+    def remote_fleet(self, snapshot: Snapshot) -> "Fleet":
+        """Return the default branch's routines. A checkout may lack some, or have unpushed ones."""
+        commit = snapshot.refs.get(snapshot.default_branch)
+        if commit is None or isinstance(self.tree, CommitTree):
+            return self.fleet
+        return _fleet_in(self.remote, commit, self.config_path)
+
     def _has_same_definitions_as(self, commit: str) -> bool:
         if not isinstance(self.tree, CommitTree):
             return False
@@ -202,6 +209,14 @@ class Project:
         for secret in self.remote.secrets():
             redactor.add(secret, "the git remote's credential")
         return redactor
+
+
+@lru_cache(maxsize=1)
+def _fleet_in(remote: Remote, commit: str, config_path: str) -> "Fleet":
+    config = _config_in(remote, commit, config_path)
+    definitions = Definitions(CommitTree(remote.repository, commit), config_path)
+    definitions.config = config
+    return definitions.fleet
 
 
 @lru_cache(maxsize=8)

@@ -4,12 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
+from graphlib import TopologicalSorter
 from itertools import islice
+from math import inf
 from statistics import fmean
 from typing import NamedTuple
 
 from runner.ledger.entry import Entry
+from runner.renames import Renames
 from runner.routine.config import Config, Workspace
+from runner.routine.fleet import Fleet
 from runner.routine.model import Routine
 from runner.schedule.timer import Timer
 
@@ -32,7 +36,9 @@ class Forecast(NamedTuple):
 class History:
     """The last month's runs, from which the cost of a run is estimated."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    def __init__(self, entries: Iterable[Entry], names: Renames | None = None) -> None:
+        """With `names`, a routine as it was before a move still finds its runs."""
+        self._current_name = (names or Renames()).current
         self._runs_by_routine: dict[str, list[Entry]] = defaultdict(list)
         costs: dict[str, list[float]] = defaultdict(list)
         for entry in entries:
@@ -46,11 +52,13 @@ class History:
         """Return how many of the routine's runs an event started."""
         if not routine.trigger:
             return 0
-        return sum(entry.trigger == "event" for entry in self._runs_by_routine[routine.name])
+        return sum(
+            entry.trigger == "event" for entry in self._runs_by_routine[self._current_name(routine.name)]
+        )
 
     def cost_of_a_run(self, routine: Routine) -> tuple[float | None, str]:
         """Return the likely cost of one run, or None if it is unknown, and what the estimate is based on."""
-        runs = self._runs_by_routine[routine.name]
+        runs = self._runs_by_routine[self._current_name(routine.name)]
         costs = [entry.cost_usd for entry in runs if entry.cost_usd and entry.model == routine.model]
         paid_share = 1.0  # A run that its gate finds idle costs nothing.
         if runs and routine.gate:
@@ -63,12 +71,15 @@ class History:
         return None, f"no run on {routine.model} in the last {MONTH.days} days"
 
 
-def outlook(routine: Routine, config: Config, history: History, now: datetime) -> Forecast:
+def outlook(routine: Routine, fleet: Fleet, config: Config, history: History, now: datetime) -> Forecast:
     """Return the forecast for a routine, under the config's spending caps."""
     timer = routine.timer if routine.enabled else None
     budget = routine.budget.max_cost_usd
     upcoming, fires = _fires(timer, now) if timer else ([], 0)
-    takes_events = routine.enabled and routine.trigger is not None
+    upstream = _upstream_fires(routine, fleet, history, now)
+    takes_events = routine.enabled and (routine.trigger is not None or upstream.most == inf)
+    own_fires = fires
+    fires += 0 if upstream.most == inf else int(upstream.most)
     free = Forecast(
         when=_when(routine),
         next=upcoming,
@@ -85,7 +96,7 @@ def outlook(routine: Routine, config: Config, history: History, now: datetime) -
         limits.append(fires * budget)
     worst = min(limits, default=None)
     run_cost, basis = history.cost_of_a_run(routine)
-    runs = fires + history.events(routine)
+    runs = own_fires + history.events(routine) + upstream.likely
     likely = None
     if not runs:
         basis = f"no event in the last {MONTH.days} days"
@@ -96,9 +107,11 @@ def outlook(routine: Routine, config: Config, history: History, now: datetime) -
     return free._replace(worst_monthly_usd=worst, likely_monthly_usd=likely, likely_basis=basis)
 
 
-def outlook_of_all(members: Sequence[Routine], config: Config, history: History, now: datetime) -> Forecast:
+def outlook_of_all(
+    members: Sequence[Routine], fleet: Fleet, config: Config, history: History, now: datetime
+) -> Forecast:
     """Return the forecast for all the members of a matrix together. They share the spending caps."""
-    forecasts = [outlook(member, config, history, now) for member in members]
+    forecasts = [outlook(member, fleet, config, history, now) for member in members]
     caps = _monthly_caps(members[0], config)
 
     def total(amounts: list[float | None]) -> float | None:
@@ -111,6 +124,33 @@ def outlook_of_all(members: Sequence[Routine], config: Config, history: History,
         likely_monthly_usd=total([forecast.likely_monthly_usd for forecast in forecasts]),
         likely_basis=forecasts[0].likely_basis and f"the sum of {len(members)} members",
     )
+
+
+class _MonthlyFires(NamedTuple):
+    most: float  # This is infinite if events cause them.
+    likely: int
+
+
+def _upstream_fires(routine: Routine, fleet: Fleet, history: History, now: datetime) -> _MonthlyFires:
+    """Return how often `after` fires the routine in a month: as often as its rarest upstream runs."""
+    upstream_of = fleet.dependencies.upstream_of
+    runs: dict[str, _MonthlyFires] = {}
+
+    def through_after(name: str) -> _MonthlyFires:
+        counts = [runs[other] for other in upstream_of(name)] or [_MonthlyFires(0, 0)]
+        return _MonthlyFires(min(count.most for count in counts), min(count.likely for count in counts))
+
+    chain = {name: upstream_of(name) for name in fleet.dependencies.all_upstream_of([routine.name])}
+    for name in TopologicalSorter(chain).static_order():
+        other = fleet.routines.get(name)
+        if other is None or not other.enabled:
+            runs[name] = _MonthlyFires(0, 0)
+            continue
+        timed = _fires(other.timer, now)[1] if other.timer else 0
+        followed = through_after(name)
+        most = inf if other.trigger else timed + followed.most
+        runs[name] = _MonthlyFires(most, timed + history.events(other) + followed.likely)
+    return through_after(routine.name) if routine.enabled else _MonthlyFires(0, 0)
 
 
 @lru_cache(maxsize=1024)
@@ -138,5 +178,7 @@ def _when(routine: Routine) -> str:
         causes.append(routine.timer.describe())
     if routine.trigger:
         causes.append("on events")
+    if routine.after:
+        causes.append(f"after {', '.join(routine.after)}")
     when = ", and ".join(causes) or "by hand only"
     return when if routine.enabled else f"disabled ({when})"

@@ -15,6 +15,7 @@ from runner.errors import RunnerError
 from runner.git.remote import Remote
 from runner.git.tree import CommitTree, Tree
 from runner.ledger.ledger import Ledger
+from runner.renames import base_name
 from runner.routine.claude_files import read_mcp_servers, skill_file
 from runner.routine.config import CONFIG_FILE, check_config
 from runner.routine.definitions import Definitions
@@ -119,6 +120,7 @@ class _FleetVersion:
         for routine_field in FIELDS.values():
             for kind, describe in routine_field.access.items():
                 access.setdefault(kind, []).extend(describe(routine))
+        access["followers"] = list(map(base_name, self.fleet.dependencies.followers_of(routine.name)))
         # Servers and channels are defined in other files. A changed definition shows as a loss and a gain.
         for name in servers_used(routine):
             access["servers"].append(f"{name} {_json(self.servers.get(name))}")
@@ -154,13 +156,19 @@ def make_plan(
             changes.append(change)
 
     history = _recent_runs(definitions, remote, now, open_ledger) if changes else History(())
-    for change in changes:
+    # A change of one routine's schedule changes what those that follow it cost.
+    listed = {change.name for change in changes}
+    followers = new.fleet.dependencies.all_followers_of(listed) - listed
+    indirect = [RoutineChange(name, "changed") for name in followers]
+    for change in (*changes, *indirect):
         before = old.fleet.routines.get(change.moved_from or change.name)
         if before:
-            change.before = outlook(replace(before, name=change.name), old.config, history, now)
+            change.before = outlook(before, old.fleet, old.config, history, now)
         after = new.fleet.routines.get(change.name)
         if after:
-            change.after = outlook(after, new.config, history, now)
+            change.after = outlook(after, new.fleet, new.config, history, now)
+    changes += [change for change in indirect if change.before != change.after]
+    changes.sort(key=lambda change: change.name)
     changed = [change.name for change in changes]
     return FleetPlan(
         base=commit,
@@ -290,5 +298,5 @@ def _recent_runs(
         ledger = open_ledger()
         has_own_branch = definitions.storage.ledger_branch is not None
         reader = ledger.reader(remote.snapshot()) if has_own_branch else ledger.local_reader()
-        return History(reader.since(now - MONTH))
+        return History(reader.since(now - MONTH), definitions.storage.names)
     return History(())

@@ -1,7 +1,6 @@
 """Sums up, for `routine plan`, what a change does to a matrix as a whole."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -39,14 +38,13 @@ def matrix_changes(
         after = new_fleet.select(name) if name in new_fleet.matrices else []
         if not (before or after):
             continue
-        before = [replace(member, name=current_name(member.name)) for member in before]
-        old_names = [member.name for member in before]
+        old_names = [current_name(member.name) for member in before]
         new_names = [member.name for member in after]
         yield MatrixChange(
             name,
             members=len(after),
             gained=[member for member in new_names if member not in old_names],
             lost=[member for member in old_names if member not in new_names],
-            before=outlook_of_all(before, old_config, history, now) if before else None,
-            after=outlook_of_all(after, new_config, history, now) if after else None,
+            before=outlook_of_all(before, old_fleet, old_config, history, now) if before else None,
+            after=outlook_of_all(after, new_fleet, new_config, history, now) if after else None,
         )

@@ -1,25 +1,31 @@
 """The work of a routine's job, which turns the event that started the job into a tick or a fire."""
 
+from collections.abc import Sequence
+
 from runner.actions.context import ActionsEvent, github_client
 from runner.actions.form import entered_inputs
 from runner.actions.jobs import SPARE_MINUTES, job_minutes, spare_minutes
 from runner.actions.member_jobs import ALL_MEMBERS, MEMBER_INPUT
+from runner.actions.starting import fired_by, start_jobs
 from runner.clock import Deadline
+from runner.errors import RunnerError
 from runner.events.firing import GitHubEvent, is_from_a_fork, why_not_allowed, why_not_wanted
 from runner.events.trigger import Trigger
 from runner.github.pull_head import ask_if_fork
 from runner.github.reactions import acknowledge
+from runner.ledger.entry import Entry
 from runner.ledger.ledger import Ledger
-from runner.occurrences.admission import NotRun, Waiting
-from runner.occurrences.fire import Fire
+from runner.occurrences.admission import Lease, NotRun, Waiting
+from runner.occurrences.fire import Fire, for_all_members
 from runner.project import Project
 from runner.routine.definitions import Definitions
 from runner.routine.input_filling import accept_inputs
 from runner.routine.model import Routine
+from runner.routine.started_routines import is_started_by_others, routines_started_by
 from runner.run.options import RunOptions, RunResult
-from runner.scheduler.dispatch import dispatch
+from runner.scheduler.dispatch import dispatch, run_lease
 from runner.scheduler.own_events import OwnEvents
-from runner.scheduler.tick import TickResult, tick
+from runner.scheduler.tick import TickResult, run_queued, tick
 
 
 def receive(project: Project, name: str, event: ActionsEvent, options: RunOptions) -> TickResult:
@@ -29,19 +35,56 @@ def receive(project: Project, name: str, event: ActionsEvent, options: RunOption
     # A matrix comes here by its own name only from a workflow that is kept by hand, or is out of date.
     if name in project.fleet.matrices and event.at("inputs", MEMBER_INPUT) not in (None, ALL_MEMBERS):
         name = f"{name}.{event.at('inputs', MEMBER_INPUT)}"
+    start_by = _latest_start(project.definitions, name)
     if event.name == "schedule" or (event.name == "workflow_dispatch" and _asks_for_a_tick(event)):
-        return tick(project, [name], options, start_by=_latest_start(project.definitions, name))
+        result = tick(
+            project, [name], options, start_by=start_by, work=_run_and_start_others, runs_followers=False
+        )
+        _start_others(project, result.ended, options)
+        return result
     result = TickResult()
     for routine in project.fleet.select(name):
         if options.stop.ended:
             result.fail(f"{routine.name} was not started, as the job was stopped; re-run this job to run it.")
             continue
         fired = _fire(project, routine, event, options)
-        result.runs += fired.runs
-        result.ended += fired.ended
-        result.problems += fired.problems
-        result.messages += fired.messages
+        _start_others(project, [*fired.ended, *(run.entry for run in fired.runs)], options)
+        result.add(fired)
+        # A job that was started for another routine's fire meanwhile has found this routine busy, and ended.
+        if fired.runs and is_started_by_others(routine.name, project.fleet, project.config):
+            result.add(
+                run_queued(
+                    project, [routine.name], (), options, start_by=start_by, work=_run_and_start_others
+                )
+            )
     return result
+
+
+def _run_and_start_others(project: Project, routine: Routine, lease: Lease, options: RunOptions) -> RunResult:
+    result = run_lease(project, routine, lease, options)
+    _start_others(project, [result.entry], options)
+    return result
+
+
+def _start_others(project: Project, ended: Sequence[Entry], options: RunOptions) -> None:
+    """Start the jobs of the routines that these runs fired. If that fails, the watchdog does it later."""
+    fleet = project.fleet
+    candidates = {
+        other for entry in ended for other in routines_started_by(entry.routine, fleet, project.config)
+    }
+    if not candidates:
+        return
+    try:
+        view = project.store.view()
+        names = fired_by([entry.run_id for entry in ended if entry.run_id], candidates, fleet, view)
+        started = start_jobs(names, view.snapshot.default_branch, project.env, project.remote)
+    except RunnerError as error:
+        options.progress(f"The routines that this run fired are left for the watchdog: {error}")
+        return
+    for name in started.dispatched:
+        options.progress(f"Started the job of {name}.")
+    for text in (*started.refused.values(), *started.warnings):
+        options.progress(project.redactor.text(text))
 
 
 def _fire(project: Project, routine: Routine, event: ActionsEvent, options: RunOptions) -> TickResult:
@@ -50,7 +93,9 @@ def _fire(project: Project, routine: Routine, event: ActionsEvent, options: RunO
         inputs = accept_inputs(
             routine, entered_inputs(routine.inputs, event.at("inputs") or {}), project.redactor
         )
-        fire = Fire(name, event.occurrence, "manual", text=event.at("inputs", "text") or None, inputs=inputs)
+        is_for_all = routine.matrix and event.at("inputs", MEMBER_INPUT) in (None, ALL_MEMBERS)
+        occurrence = for_all_members(event.occurrence) if is_for_all else event.occurrence
+        fire = Fire(name, occurrence, "manual", text=event.at("inputs", "text") or None, inputs=inputs)
     else:
         sent = GitHubEvent(event.name, event.payload, event.actor)
         reason = _reason_to_ignore(project, routine, sent)

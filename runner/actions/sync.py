@@ -1,7 +1,7 @@
 """Brings .github/workflows into line with the routines. It changes only the files that it wrote itself."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -22,9 +22,11 @@ from runner.routine.case_files import all_case_files, case_files
 from runner.routine.claude_files import read_mcp_servers
 from runner.routine.config import Config
 from runner.routine.definitions import Definitions
+from runner.routine.fleet import Fleet
 from runner.routine.grants import servers_used
 from runner.routine.model import Routine
 from runner.routine.problems import Problem, UnreadableFile
+from runner.routine.started_routines import may_start_others
 from runner.text import decode_file
 
 FOLDER = ".github/workflows"
@@ -109,7 +111,7 @@ def compare_one(definitions: Definitions, name: str) -> Sync:
     return sync
 
 
-def edits_for(definitions: Definitions, names: Iterable[str]) -> tuple[dict[str, bytes | None], list[str]]:
+def edits_for(definitions: Definitions, names: Sequence[str]) -> tuple[dict[str, bytes | None], list[str]]:
     """Return the edits that bring these routines' workflows up to date, and any problems.
 
     The edits map a path to its new content, or to None if the file is to be removed.
@@ -120,7 +122,7 @@ def edits_for(definitions: Definitions, names: Iterable[str]) -> tuple[dict[str,
     existing = _read_workflows(definitions.tree)
     sync = Sync()
     edits: dict[str, bytes | None] = {}
-    for name in names:
+    for name in dict.fromkeys([*names, *upstream_files(fleet, names)]):
         path = _workflow_path(name)
         if fleet.knows(name):
             _add_routines(sync, definitions, [name])
@@ -134,6 +136,12 @@ def edits_for(definitions: Definitions, names: Iterable[str]) -> tuple[dict[str,
     for change in sync.changes:
         edits[change.path] = change.text.encode()
     return edits, [str(problem) for problem in sync.problems]
+
+
+def upstream_files(fleet: Fleet, names: Iterable[str]) -> list[str]:
+    """Return the files that these routines follow, whose workflows have a permission for their sake."""
+    upstream = (other for name in fleet.with_members(names) for other in fleet.dependencies.upstream_of(name))
+    return list(dict.fromkeys(map(base_name, upstream)))
 
 
 def apply(root: Path, changes: Iterable[WorkflowChange]) -> None:
@@ -180,10 +188,16 @@ def _add_routines(sync: Sync, definitions: Definitions, names: Sequence[str]) ->
     for name in names:
         sync.problems += fleet.broken.get(name, ())
     routines = [fleet.routines[name] for name in fleet.with_members(names) if name in fleet.routines]
-    _add_routine_jobs(sync, definitions.tree, definitions.config, routines)
+    starters = {
+        routine.name for routine in routines if may_start_others(routine.name, fleet, definitions.config)
+    }
+    _add_routine_jobs(sync, definitions.tree, definitions.config, routines, starters)
 
 
-def _add_routine_jobs(sync: Sync, tree: Tree, config: Config, routines: Sequence[Routine]) -> None:
+def _add_routine_jobs(
+    sync: Sync, tree: Tree, config: Config, routines: Sequence[Routine], starters: Collection[str] = ()
+) -> None:
+    """The routines in `starters` start other routines' jobs, for which they need a permission."""
     servers = read_mcp_servers(tree) if any(map(servers_used, routines)) else {}
     by_file: dict[str, list[Routine]] = {}
     for routine in routines:
@@ -193,6 +207,8 @@ def _add_routine_jobs(sync: Sync, tree: Tree, config: Config, routines: Sequence
         name = base_name(routine.name)
         try:
             needs = combined_needs([routine_needs(member, config, servers) for member in members])
+            if any(member.name in starters for member in members):
+                needs = replace(needs, permissions={**needs.permissions, "actions": "write"})
             job = jobs.routine_job(routine, config, needs)
             if routine.matrix:
                 job = with_member_jobs(job, [member.name for member in members], config.max_concurrent_runs)

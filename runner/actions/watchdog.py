@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from runner.actions.context import github_client, read_event
-from runner.actions.jobs import file_name
-from runner.actions.member_jobs import as_whole_matrices, member_choice
+from runner.actions.member_jobs import as_whole_matrices
+from runner.actions.starting import start_jobs
 from runner.actions.sync import compare
 from runner.drift.check import check
 from runner.drift.report import DriftReport
 from runner.errors import RunnerError
-from runner.network.failure import ServiceError
 from runner.occurrences.service import claim_due
 from runner.outbox.approve_comment import obey_comment, run_named_in
 from runner.outbox.calls import routines_with_calls_due
@@ -100,19 +99,10 @@ def _routines_needing_a_job(project: Project, result: WatchdogResult) -> list[st
 
 def _start_jobs(project: Project, names: Iterable[str], result: WatchdogResult) -> None:
     assert project.snapshot
-    branch = project.snapshot.default_branch.removeprefix("refs/heads/")
-    for name in names:
-        try:
-            github = github_client(project.env, project.remote)
-            github.dispatch_workflow(file_name(name), branch, {"tick": "true", **member_choice(name)})
-            result.dispatched.append(name)
-        except ServiceError as error:
-            text = f"{name} is waiting, and its job could not be started: {error}."
-            if error.kind == "permanent":
-                result.refused[name] = f"{text} If its workflow is missing, run `routine sync` and push."
-            else:  # This is an outage or a rate limit. If it lasts, the drift check reports it.
-                result.warnings.append(f"{text} It, and any after it, are left for the next watchdog run.")
-                return
+    started = start_jobs(names, project.snapshot.default_branch, project.env, project.remote)
+    result.dispatched += started.dispatched
+    result.refused |= started.refused
+    result.warnings += started.warnings
 
 
 def _stale_workflows(definitions: Definitions) -> list[str]:

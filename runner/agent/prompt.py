@@ -11,11 +11,14 @@ from zoneinfo import ZoneInfo
 from runner import clock
 from runner.agent.sizes import clip
 from runner.events.templates import untrusted
+from runner.ledger.draft import name_some
 from runner.ledger.entry import Entry
 from runner.redact import Redactor, map_strings
 from runner.routine.model import Routine
 
 _MAX_GATE_BYTES = 30_000
+_MAX_UPSTREAM_BYTES = 100_000
+_MAX_OUTPUTS_NAMED = 20
 _MAX_HISTORY_BYTES = 8000
 _MAX_EXCHANGE_BYTES = 2000
 _MAX_REFUSAL_BYTES = 4000
@@ -35,6 +38,7 @@ _OPEN_PROPOSALS = (
     "Your open proposals. The checkout has their changes; add to them, resolve any marked conflict,"
     " and keep what people wrote"
 )
+_UPSTREAM = "The runs that this one follows. The checkout has their outputs"
 _REJECTED_PROPOSALS = "Proposals that a person closed. Do not make these changes again"
 
 
@@ -58,6 +62,7 @@ class PromptContext:
     guidance: str | None = None
     gate_output: str | None = None
     fire_text: str | None = None
+    upstream: Sequence[Mapping[str, Any]] = ()  # These describe the runs that this one follows.
     open_proposals: str | None = None
     rejected_proposals: str | None = None
     scope: Mapping[str, Any] | None = None
@@ -78,6 +83,7 @@ class PromptContext:
             guidance=mask(self.guidance),
             gate_output=mask(self.gate_output),
             fire_text=mask(self.fire_text),
+            upstream=[mask(run) for run in self.upstream],
             open_proposals=mask(self.open_proposals),
             rejected_proposals=mask(self.rejected_proposals),
             scope=mask(self.scope),
@@ -131,6 +137,7 @@ def inputs(context: PromptContext) -> str:
     return _joined(
         _untrusted_section("What the gate found", "gate output", gate_output),
         _untrusted_section("Text sent with this run", "fire text", context.fire_text),
+        _untrusted_section(_UPSTREAM, "upstream runs", _upstream(context.upstream)),
         _untrusted_section(_OPEN_PROPOSALS, "open proposals", context.open_proposals),
         _untrusted_section(_REJECTED_PROPOSALS, "closed proposals", context.rejected_proposals),
     )
@@ -194,6 +201,21 @@ def _history(exchanges: Sequence[Exchange]) -> str:
             break
         kept.append(text)
     return untrusted("earlier runs", "\n\n".join(reversed(kept))) if kept else ""
+
+
+def _upstream(runs: Sequence[Mapping[str, Any]]) -> str:
+    """Describe each run within an equal share of the room, so that none of a large matrix is left out."""
+    texts = []
+    for run in runs:
+        approval = f" (approval: {run['approval']})" if run["approval"] else ""
+        lines = [
+            f"{run['routine']}, run {run['run_id']}: {run['status']}{approval}",
+            *(f"- {bullet}" for bullet in run["bullets"]),
+            f"Link: {run['link']}" if run["link"] else "",
+            f"Outputs: {name_some(run['outputs'], _MAX_OUTPUTS_NAMED) or 'none'}",
+        ]
+        texts.append(clip("\n".join(filter(None, lines)), _MAX_UPSTREAM_BYTES // len(runs)))
+    return "\n\n".join(texts)
 
 
 def _untrusted_section(title: str, label: str, text: str | None) -> str:

@@ -2,7 +2,7 @@
 
 import click
 
-from runner.actions.sync import edits_for
+from runner.actions.sync import edits_for, upstream_files
 from runner.cli.completion import routine_names
 from runner.cli.output import json_option, print_json, say
 from runner.git.repository import Repository
@@ -61,6 +61,8 @@ def _apply(
 ) -> int:
     """Make the planned edits and the matching edits to workflows, and report them."""
     names = [name for name in (planned.name, planned.new_name) if name]
+    # The routines that a deleted one followed may no longer need the permission to start other jobs.
+    names += upstream_files(definitions.fleet, [planned.name])
     workflow_edits, problems = edits_for(edited(definitions, planned.edits), names)
     edits = {**planned.edits, **workflow_edits}
     notes = [*planned.notes, *problems]

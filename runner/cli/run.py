@@ -11,12 +11,13 @@ from runner.cli.completion import routine_names
 from runner.cli.inputs import input_option
 from runner.cli.output import json_option, print_json, say
 from runner.cli.run_report import copy_out, describe_run, run_as_json
+from runner.cli.tick import show_tick_lines, tick_as_json
 from runner.drift import check as drift
 from runner.errors import RunnerError
 from runner.git.checkout import fast_forward
 from runner.git.remote import Unreachable
 from runner.occurrences.admission import NotRun, Waiting
-from runner.occurrences.fire import Fire
+from runner.occurrences.fire import Fire, for_all_members
 from runner.occurrences.payload import read_payload
 from runner.process import stop_on_signals
 from runner.project import Project
@@ -28,6 +29,7 @@ from runner.run.options import PreflightRed, RunOptions, RunResult
 from runner.run.run import alert_unsaved, dry_run, warm_up
 from runner.run.trust import refuse_one_spec_for_many
 from runner.scheduler.dispatch import dispatch
+from runner.scheduler.tick import TickResult, run_queued
 from runner.state.store import Refused
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -38,6 +40,7 @@ class _Shown(NamedTuple):
 
     exit_code: int
     document: dict[str, Any]
+    has_run: bool = False
 
 
 @click.command()
@@ -49,6 +52,7 @@ class _Shown(NamedTuple):
 @click.option("--record", type=click.Path(dir_okay=False, path_type=Path), help="Save the model's replies.")
 @click.option("--rehearse", type=_FILE, help="A dry run on recorded replies. Needs no key.")
 @click.option("--no-gate", is_flag=True, help="Do the work even if the gate would find nothing new.")
+@click.option("--no-followers", is_flag=True, help="Leave the routines that come after it queued.")
 @json_option
 def command(
     name: str,
@@ -59,11 +63,13 @@ def command(
     record: Path | None,
     rehearse: Path | None,
     no_gate: bool,
+    no_followers: bool,
     as_json: bool,
 ) -> int:
     """Run a routine now, as your checkout has it.
 
-    The name of a matrix runs its members in turn, or those that --input chooses.
+    The name of a matrix runs its members in turn, or those that --input chooses. The routines that come
+    after it are run next.
 
     Exit 0: green or amber, and saved on the remote. 1: red, or not saved. 2: could not start.
     """
@@ -82,6 +88,9 @@ def command(
         Fire.manual(routine.name, text, event, accept_inputs(routine, inputs, project.redactor))
         for routine in routines
     ]
+    if len(fires) == len(project.fleet.matrices.get(name, ())):
+        fires = [replace(fire, occurrence=for_all_members(fires[0].occurrence)) for fire in fires]
+    dry = dry or bool(rehearse)
     shown: dict[str, _Shown] = {}
     with stop_on_signals() as stop:
         options = RunOptions(
@@ -90,15 +99,12 @@ def command(
         for routine, fire in zip(routines, fires, strict=True):
             if shown and stop.ended:
                 break
-            is_last = routine is routines[-1]
-            shown[routine.name] = _run(
-                project, routine, fire, options, dry=dry or bool(rehearse), is_last=is_last, as_json=as_json
-            )
-    if name in project.fleet.matrices:
-        return _show_matrix(name, routines, shown, as_json)
-    if as_json:
-        print_json(shown[name].document)
-    return shown[name].exit_code
+            shown[routine.name] = _run(project, routine, fire, options, dry=dry, as_json=as_json)
+        has_run = any(one.has_run for one in shown.values()) and not (dry or stop.ended)
+        names = [] if no_followers else list(shown)
+        followers, drift_notes = _follow_up(project, names, options) if has_run else (TickResult(), [])
+    result = _show_matrix(name, routines, shown, as_json) if name in project.fleet.matrices else shown[name]
+    return _show_ending(result, followers, drift_notes, as_json)
 
 
 def _run(
@@ -108,10 +114,9 @@ def _run(
     options: RunOptions,
     *,
     dry: bool,
-    is_last: bool,
     as_json: bool,
 ) -> _Shown:
-    """Run one routine and show the result. The fleet's drift is looked at only after the last run."""
+    """Run one routine and show the result."""
     warm_up(routine, options)
     try:
         project = _with_remote_settings(project, dry=dry)
@@ -122,24 +127,55 @@ def _run(
     if not isinstance(result, RunResult):
         return _show_not_run(routine.name, result, as_json)
     _update_checkout(project, result)
-    drift_notes = _drift_notes(project) if is_last and not (dry or options.stop.ended) else []
-    return _show(result, drift_notes, dry=dry, as_json=as_json)
+    return _show(result, dry=dry, as_json=as_json)
 
 
-def _show_matrix(name: str, members: list[Routine], shown: dict[str, _Shown], as_json: bool) -> int:
-    """Sum up the runs of a matrix's members, and return the worst exit code."""
+def _follow_up(project: Project, names: list[str], options: RunOptions) -> tuple[TickResult, list[str]]:
+    """Run the followers that these routines have fired. Return their result, and notes on drift."""
+    followers = TickResult()
+    try:
+        published = project.on_remote()
+        followed = map(published.storage.names.current, names)
+        chain = published.fleet.dependencies.all_followers_of(followed)
+        if chain:
+            followers = run_queued(published, (), chain, replace(options, record=None))
+            for run in followers.runs:
+                _update_checkout(project, run)
+            published = published.on_remote()
+        checked = published if drift.declares_routines(published.definitions) else project
+        failing = drift.check(checked, snapshot=published.snapshot).failing
+    except RunnerError as error:
+        return followers, [f"could not be checked: {error}"]
+    return followers, [f"{routine.name} is {routine.state}: {routine.detail}" for routine in failing]
+
+
+def _show_ending(shown: _Shown, followers: TickResult, drift_notes: list[str], as_json: bool) -> int:
+    """Print what came after the runs, or with `as_json` all of it. Return the exit code."""
+    exit_code = shown.exit_code or followers.exit_code
+    has_followers = followers != TickResult()
+    if as_json:
+        document = {**shown.document, "ok": not exit_code, "drift": drift_notes}
+        print_json(document | ({"followers": tick_as_json(followers)} if has_followers else {}))
+        return exit_code
+    show_tick_lines(followers)
+    for note in drift_notes:
+        say(f"drift: {note}")
+    return exit_code
+
+
+def _show_matrix(name: str, members: list[Routine], shown: dict[str, _Shown], as_json: bool) -> _Shown:
+    """Sum up the runs of a matrix's members, with the worst of their exit codes."""
     failed = [member for member, one in shown.items() if one.exit_code]
     not_started = [member.name for member in members if member.name not in shown]
     exit_code = max(int(bool(not_started)), *(one.exit_code for one in shown.values()))
     if as_json:
         documents = [one.document for one in shown.values()]
-        print_json({"ok": not exit_code, "routine": name, "members": documents, "not_started": not_started})
-        return exit_code
+        return _Shown(exit_code, {"routine": name, "members": documents, "not_started": not_started})
     say(f"{name}: {len(shown) - len(failed)} of {len(members)} members succeeded.")
     for label, names in (("Failed", failed), ("Not started", not_started)):
         if names:
             say(f"{label}: {', '.join(names)}")
-    return exit_code
+    return _Shown(exit_code, {})
 
 
 def _with_remote_settings(project: Project, *, dry: bool) -> Project:
@@ -180,18 +216,15 @@ def _update_checkout(project: Project, result: RunResult) -> None:
             fast_forward(repository, commit)
 
 
-def _show(result: RunResult, drift_notes: list[str], *, dry: bool, as_json: bool) -> _Shown:
+def _show(result: RunResult, *, dry: bool, as_json: bool) -> _Shown:
     if result.exit_code == 2:
         say(str(PreflightRed(list(result.problems))), err=True)
     copies = copy_out(result.files)
     if not as_json:
         lines = describe_run(result, dry=dry)
         lines += [f"It wrote: {copy}" for copy in copies]
-        lines += [f"drift: {note}" for note in drift_notes]
         say("\n".join(lines))
-    return _Shown(
-        result.exit_code, {**run_as_json(result), "dry_run": dry, "copies": copies, "drift": drift_notes}
-    )
+    return _Shown(result.exit_code, {**run_as_json(result), "dry_run": dry, "copies": copies}, has_run=True)
 
 
 def _show_unwritable(project: Project, routine: Routine, error: RunnerError) -> _Shown:
@@ -208,11 +241,3 @@ def _show_not_run(name: str, result: Waiting | NotRun, as_json: bool) -> _Shown:
         say(f"{name} did not run ({outcome}): {result.reason}", err=True)
     exit_code = result.exit_code if isinstance(result, NotRun) and result.exit_code else 2
     return _Shown(exit_code, {"ok": False, "routine": name, "outcome": outcome, "reason": result.reason})
-
-
-def _drift_notes(project: Project) -> list[str]:
-    try:
-        failing = drift.check(project).failing
-    except RunnerError as error:
-        return [f"could not be checked: {error}"]
-    return [f"{routine.name} is {routine.state}: {routine.detail}" for routine in failing]

@@ -79,6 +79,7 @@ def _lines(run: Run) -> Iterator[str]:
         yield from _section(f"It claimed {status}", (f"- {paint(bullet)}" for bullet in bullets))
     if run.classifier:
         yield from _section("Classifier", [paint(": ".join(filter(None, run.classifier)))])
+    yield from _section("After", (paint(f"{name}  {run_id}") for name, run_id in run.followed))
     yield from _section("Done when", _check_lines(run.done_when))
     yield from _section("Rounds of checks", _check_lines(run.rounds))
     if run.response:

@@ -44,25 +44,34 @@ def command(names: tuple[str, ...], only_plan: bool, now: str | None, jobs: int 
 def show_tick(result: TickResult, as_json: bool) -> int:
     """Print what a tick did, and return its exit code."""
     if as_json:
-        runs = [
-            {
-                **run.entry.to_json(),
-                "saved": run.receipt.where if run.receipt else None,
-                "problems": list(run.problems),
-            }
-            for run in result.runs
-        ]
-        print_json(
-            {
-                "ok": not result.exit_code,
-                "completed": result.completed,
-                "runs": runs,
-                "ended": [entry.to_json() for entry in result.ended],
-                "problems": result.problems,
-                "messages": result.messages,
-            }
-        )
+        print_json(tick_as_json(result))
         return result.exit_code
+    if not (result.runs or result.ended):
+        say("Nothing to run.")
+    show_tick_lines(result)
+    return result.exit_code
+
+
+def tick_as_json(result: TickResult) -> dict[str, Any]:
+    runs = [
+        {
+            **run.entry.to_json(),
+            "saved": run.receipt.where if run.receipt else None,
+            "problems": list(run.problems),
+        }
+        for run in result.runs
+    ]
+    return {
+        "ok": not result.exit_code,
+        "completed": result.completed,
+        "runs": runs,
+        "ended": [entry.to_json() for entry in result.ended],
+        "problems": result.problems,
+        "messages": result.messages,
+    }
+
+
+def show_tick_lines(result: TickResult) -> None:
     for entry in result.ended:
         say(_summary(entry))
     for run in result.runs:
@@ -71,11 +80,8 @@ def show_tick(result: TickResult, as_json: bool) -> int:
         save_notes = run.receipt.notes if run.receipt else ()
         for note in dict.fromkeys((*run.problems, *save_notes)):
             say(f"  ! {note}")
-    if not (result.runs or result.ended):
-        say("Nothing to run.")
     for text in (*result.messages, *result.problems):
         say(text, err=True)
-    return result.exit_code
 
 
 def _summary(entry: Entry, warning: str = "") -> str:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
 from runner.clock import iso
+from runner.drift.held_back import Hindrance
 from runner.drift.report import Finding, RoutineDrift, State
 from runner.drift.warnings import findings, is_report
 from runner.ledger.entry import Entry
@@ -34,6 +35,8 @@ class Subject(NamedTuple):
     damage: str | None = None
     # This is when the routine was last enabled. It is looked up only if the routine seems silent.
     enabled_since: datetime | None = None
+    # This is set if its `after` lacks a result, or has one that is no success.
+    hindrance: Hindrance | None = None
 
     @property
     def timer(self) -> "Timer | None":
@@ -53,7 +56,11 @@ class Subject(NamedTuple):
 
 def decide(subject: Subject, now: datetime, grace: timedelta) -> RoutineDrift:
     """Return the routine's drift. `grace` is how late a scheduled run's line may be."""
-    state, detail = _overriding_state(subject, now) or _ok_or_silent(subject, now, grace)
+    state, detail = (
+        _overriding_state(subject, now)
+        or _left_queued(subject, now, grace)
+        or _ok_or_silent(subject, now, grace)
+    )
     routine = subject.routine
     last = next(filter(is_report, subject.entries), None)
     has_tools = routine is None or bool(not routine.command and (routine.tools or routine.mcp_servers))
@@ -61,6 +68,11 @@ def decide(subject: Subject, now: datetime, grace: timedelta) -> RoutineDrift:
     warnings = () if is_inactive else tuple(findings(subject.entries, now, has_tools=has_tools))
     if state == "ok":
         warnings += _never_fired(subject, now, grace)
+    hindrance = None if is_inactive else subject.hindrance
+    if hindrance and hindrance.is_held_back:
+        warnings += (Finding("held", hindrance.detail),)
+    elif hindrance:
+        detail += f"; {hindrance.detail}"
     return RoutineDrift(subject.name, state, detail, last.status if last else None, warnings)
 
 
@@ -91,6 +103,20 @@ def _overriding_state(subject: Subject, now: datetime) -> tuple[State, str] | No
         return "tripped", f"stopped after {state.failures} failures in a row; {remedy}"
     if subject.starts_after and now < subject.starts_after:
         return "pending", f"checked from {iso(subject.starts_after)} on"
+    return None
+
+
+def _left_queued(subject: Subject, now: datetime, grace: timedelta) -> tuple[State, str] | None:
+    """Find a fire from `after` that no runner has come for. No schedule would show that it is owed."""
+    state = subject.state
+    if state is None or state.leases:
+        return None
+    for queued in state.queue:
+        if queued.trigger == "after" and queued.offered_at and now - queued.offered_at > grace:
+            return (
+                "silent",
+                f"its fire {queued.id}, {_ago(queued.claimed_at, now)}, is still queued for a tick",
+            )
     return None
 
 

@@ -24,7 +24,7 @@ _EXIT_CODES = {"blind": 2, "misconfigured": 2, "incomplete": 1, "silent": 1, "st
 class Finding(NamedTuple):
     """Something odd in a routine that does report. It fails only a strict check."""
 
-    kind: Literal["red_streak", "missed", "hollow", "cost_jump"]
+    kind: Literal["red_streak", "missed", "hollow", "cost_jump", "held"]
     detail: str
 
 

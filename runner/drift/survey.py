@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from runner.clock import Clock
 from runner.drift.decide import Subject, decide
+from runner.drift.held_back import hindrances
 from runner.drift.report import DriftReport
 from runner.drift.warnings import RUNS_COMPARED
 from runner.git.remote import Remote
@@ -35,12 +36,16 @@ def survey(
     The routines are judged as of `now`. `clock` gives the real time, which dates uncommitted edits.
     """
     grace = timedelta(minutes=definitions.config.grace_minutes)
+    hindered = hindrances(definitions.fleet, states)
     subjects = []
     for subject in _declared_subjects(definitions):
         if wanted(subject.name):
             owed = subject.owed_since(now, grace) or now
             entries = list(_needed_entries(reader.newest_first(subject.name), subject, owed))
-            subjects.append(subject._replace(state=states.get(subject.name), entries=entries))
+            state = states.get(subject.name)
+            subjects.append(
+                subject._replace(state=state, entries=entries, hindrance=hindered.get(subject.name))
+            )
 
     # A damaged line at the end of a ledger may have been the newest run, so nothing can be said without it.
     damage = reader.damage

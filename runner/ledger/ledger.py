@@ -146,13 +146,16 @@ class Ledger:
         return [self._receipt(publisher, submission, problems) for submission in own]
 
     def parked_entries(self, snapshot: Snapshot) -> list[Entry]:
-        """Return the entries that are parked on the remote. It runs no git command when there are none."""
+        return [submission.entry for submission in self.parked_submissions(snapshot)]
+
+    def parked_submissions(self, snapshot: Snapshot) -> list[Submission]:
+        """Return what is parked on the remote. It runs no git command when nothing is."""
         objects = Objects(self.remote.repository)
         try:
             batches = list(self._pending_store.remote_batches(snapshot, objects))
         except Moved:
             batches = list(self._pending_store.remote_batches(self.remote.snapshot(), objects))
-        return [submission.entry for batch in batches for submission in batch.submissions]
+        return [submission for batch in batches for submission in batch.submissions]
 
     def parked_run_ids(self, snapshot: Snapshot) -> set[str]:
         return {entry.run_id for entry in self.parked_entries(snapshot) if entry.run_id}

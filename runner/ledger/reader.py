@@ -82,6 +82,11 @@ class Reader:
                     return run
         return None
 
+    def find_of_routine(self, name: str, run_id: str) -> Entry | None:
+        """Return a run whose routine is known, without reading any other routine's lines."""
+        # The machine that gave the run its id may have had a faster clock than the one that wrote its line.
+        return self._whole_run(name, month_of_run(run_id) or "", run_id) or self._whole_run(name, "", run_id)
+
     def absent_runs(self, name: str, months: Mapping[str, str]) -> list[str]:
         """Return the run ids that the routine's lines lack. `months` gives the month of each id's line."""
         present = {month: run_ids_in(self._content(name, month)) for month in set(months.values())}

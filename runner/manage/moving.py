@@ -13,6 +13,7 @@ from runner.git.remote import Remote
 from runner.git.repository import Repository
 from runner.git.tree import CommitTree, Tree
 from runner.ledger.ledger import Ledger
+from runner.manage.after_references import refuse_if_followed, renamed_references
 from runner.manage.authoring import path_to_edit
 from runner.manage.edits import Edits, edited
 from runner.occurrences.model import RoutineState, names_with_state, read_state
@@ -63,7 +64,7 @@ def plan_move(
     header = read_document(decode(routine.path, content), FileReport(routine.path)).header
     if header.get("name") == stem:  # Any other `name` has spaces, and so is only a title.
         content = with_fields(routine.path, content, {"name": None})
-    edits: dict[str, bytes | None] = {path: content}
+    edits: dict[str, bytes | None] = {path: content, **renamed_references(definitions, name, new_name)}
     if path != routine.path:
         edits[routine.path] = None
     edits |= _moved_cases(definitions.tree, name, new_name)
@@ -83,6 +84,7 @@ def plan_delete(
 ) -> PlannedEdits:
     """Plan a deletion. Without `force`, a file with uncommitted text is refused."""
     path = path_to_edit(definitions, name)
+    refuse_if_followed(definitions, name, "deleted")
     if not (force or _is_fully_committed(repository, definitions.tree, path)):
         raise RunnerError(f"{path} has text that no commit holds; commit it first, or add --force to lose it")
     notes = list(_lost_escalations(definitions, edited(definitions, {path: None})))

@@ -4,9 +4,10 @@ Read it in this order:
 
 - `model` has the data, and the `State` that an occurrence can be in.
 - `transitions` has the table of moves between those states, and the only code that makes a move.
-- `rules`, `overlap`, `catch_up`, `caps` and `circuit_breaker` are pure decisions.
+- `rules`, `overlap`, `catch_up`, `caps`, `circuit_breaker` and `joins` are pure decisions.
 - `skip_reasons` lists the reasons for which an occurrence ends without a result.
 - `queue` and `admission` apply those decisions to one routine, inside a transaction.
+- `followers` tells the routines that have `after` how an occurrence ended, in the same transaction.
 - `service` opens the transactions. Other packages change occurrences only through it.
 - `lease` renews a lease while its run works, and `finish` gets the result to the remote.
 

@@ -4,8 +4,8 @@ Each function changes one routine's queue in memory. `service` calls it inside a
 again if another runner changed the queue first.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import chain
 
@@ -34,6 +34,8 @@ class Lease:
     tool_calls: int = 0
     elapsed_s: float = 0.0
     checkpoint: Checkpoint | None = None
+    # If `after` fired it, this has the id of the run that it follows, by routine.
+    upstream: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -185,6 +187,7 @@ def _start_or_wait(queue: RoutineQueue, occurrence: Occurrence, fire: Fire) -> L
         tool_calls=occurrence.tool_calls,
         elapsed_s=occurrence.elapsed_s,
         checkpoint=read_checkpoint(queue.tx, occurrence.run_id),
+        upstream=occurrence.upstream,
     )
 
 

@@ -10,9 +10,24 @@ from runner.errors import RunnerError
 
 MAX_TEXT_LENGTH = 65_536
 MAX_CHAIN = 3
+_ALL_MEMBERS = "-all"
 TOO_DEEP = f"routines may fire one another only {MAX_CHAIN} deep"
 
-TriggerKind = Literal["schedule", "manual", "event", "fire", "reminder", "escalation", "routine"]
+TriggerKind = Literal["schedule", "manual", "event", "fire", "reminder", "escalation", "routine", "after"]
+# These fires are queued by another routine's run.
+FROM_ROUTINES = ("after", "escalation", "routine")
+
+
+def for_all_members(occurrence: str) -> str:
+    """Return the id that the members of a matrix share when one request fires them all.
+
+    A routine that follows the matrix can then tell a new round from a second try of one member.
+    """
+    return occurrence + _ALL_MEMBERS
+
+
+def is_for_all_members(occurrence: str) -> bool:
+    return occurrence.endswith(_ALL_MEMBERS)
 
 
 @dataclass(frozen=True)

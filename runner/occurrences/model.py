@@ -53,6 +53,10 @@ class Occurrence(StateRecord):
     depth: int = 0
     places: dict[str, dict[str, Any]] = field(default_factory=dict)
     inputs: dict[str, str] = field(default_factory=dict)
+    # If `after` fired it, this has the id of the run that it follows, under each routine's first name.
+    upstream: dict[str, str] = field(default_factory=dict)
+    # These are what it has in common with other routines' occurrences. `joins` explains them.
+    origins: dict[str, str] = field(default_factory=dict)
     # The text comes from the runner, a reminder or an agent. An event's text is never stored.
     text: str | None = None
     # If this is set, only the process that received the fire has its payload, so a tick cannot run it.
@@ -103,6 +107,29 @@ class Pause(StateRecord):
 
 
 @dataclass
+class UpstreamResult(StateRecord):
+    """How an occurrence ended, as the routines that follow it are told."""
+
+    run_id: str
+    status: str
+    outcome: str
+    origins: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_success(self) -> bool:
+        return self.outcome == "completed" and self.status != "red"
+
+
+@dataclass
+class JoinRound(StateRecord):
+    """The results that belong together, by each upstream routine's first name. It has not fired."""
+
+    results: dict[str, UpstreamResult] = field(default_factory=dict)
+    # If this is set, a later round has ended. This one may still get the results that share its origins.
+    is_past: bool = False
+
+
+@dataclass
 class RoutineState(StateRecord):
     """All that is remembered of one routine between runs."""
 
@@ -119,6 +146,10 @@ class RoutineState(StateRecord):
     queue: list[Occurrence] = field(default_factory=list)
     # This maps a hash of each occurrence that ended lately to its run id, oldest first.
     recent: dict[str, str] = field(default_factory=dict)
+    # A routine with `after` collects the results of its upstream routines here, oldest first.
+    rounds: list[JoinRound] = field(default_factory=list)
+    # A routine that others follow keeps the origins of its last fire, which a run by hand then takes.
+    origins: dict[str, str] = field(default_factory=dict)
     # If the document cannot be read, `read_states` puts the reason here and leaves the rest blank.
     unreadable: str | None = field(default=None, metadata=NOT_STORED)
 

@@ -69,6 +69,8 @@ class RoutineQueue:
         self.state = self._load_state()
         # This collects, by run id, the occurrences that were skipped through this object.
         self.skipped: dict[str, SkippedOccurrence] = {}
+        # This collects all that ended through it, with or without a run, and the line of each.
+        self.ended: list[tuple[Occurrence, Entry]] = []
 
     # These methods only answer questions.
 
@@ -133,6 +135,13 @@ class RoutineQueue:
                 self.skip(occurrence, skip_reasons.QUEUE_FULL)
             else:
                 transitions.queue(self.state, occurrence, self.now)
+
+    def add_until_mended(self, occurrence: Occurrence) -> None:
+        """Queue an occurrence of a routine whose file is broken. It waits, as those that came earlier do."""
+        if len(self.state.queue) >= MAX_QUEUED:
+            self.skip(occurrence, skip_reasons.QUEUE_FULL)
+        else:
+            transitions.queue(self.state, occurrence, self.now)
 
     def catch_up(self, unclaimed: Iterable[datetime]) -> DueFires:
         """Claim these scheduled fires, which come oldest first: queue some, and record the rest as missed."""
@@ -318,6 +327,7 @@ class RoutineQueue:
     def _record_end(self, occurrence: Occurrence, submission: Submission) -> None:
         """Add the occurrence's line to the transaction, and swap its reservation for what it spent."""
         self.tx.add_line(submission)
+        self.ended.append((occurrence, submission.entry))
         delete_checkpoint(self.tx, occurrence.run_id)
         if occurrence.ceiling_usd:
             self._spending.charge(self.name, occurrence.run_id, submission.entry.cost_usd or 0.0)

@@ -20,6 +20,7 @@ from runner.occurrences import (
     admission,
     circuit_breaker,
     due_work,
+    followers,
     forgotten,
     idle_cache,
     pause_file,
@@ -33,6 +34,7 @@ from runner.occurrences.caps import CapShortfall
 from runner.occurrences.circuit_breaker import BreakerChange
 from runner.occurrences.due_work import DueWork
 from runner.occurrences.fire import MAX_CHAIN, TOO_DEEP, Fire
+from runner.occurrences.followers import PassedResult
 from runner.occurrences.kept_results import FinishedAttempt
 from runner.occurrences.model import (
     Occurrence,
@@ -442,14 +444,36 @@ def _change_queue(project: Project, routine: Routine, edit: Callable[[RoutineQue
 def _editing(
     project: Project, tx: Transaction, name: str, routine: Routine | None = None
 ) -> Iterator[RoutineQueue]:
-    """Give the block a routine's queue. Afterwards, save it and stage a post for each red skip."""
+    """Give the block a routine's queue. Afterwards, save it, post its red skips and tell its followers."""
     queue = open_queue(project, tx, name, routine)
     queue.prune()
     yield queue
+    results = followers.results_to_pass_on(queue, project.remote_fleet(tx.snapshot)) if queue.ended else []
     queue.save()
+    if results:
+        _tell_followers(project, tx, queue.name, results)
     for skipped in queue.skips_to_post():
         if queue.routine:
             _stage_posts(project, tx, queue.routine, skipped.occurrence, Submission(skipped.entry))
+
+
+def _tell_followers(project: Project, tx: Transaction, sender: str, results: Sequence[PassedResult]) -> None:
+    """Give these results of the routine `sender` to each enabled routine that follows it."""
+    fleet = project.remote_fleet(tx.snapshot)
+    routines = {}
+    for follower in fleet.dependencies.followers_of(fleet.former.current(sender)):
+        routine = fleet.routines.get(follower)
+        if routine is None or routine.enabled:
+            # A checkout may be too old to know of the follower's move, but its first name is always right.
+            routines[tx.names.current(fleet.former.first(follower))] = routine
+    states = read_states(tx, routines)
+    for name, routine in routines.items():
+        # A damaged document stops only its own routine, and drift reports it.
+        if name in states and states[name].unreadable:
+            continue
+        with _editing(project, tx, name, routine) as queue:
+            for passed in results:
+                followers.receive(queue, fleet, sender, passed)
 
 
 def _spending(project: Project, tx: Transaction) -> Spending:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from runner.errors import RunnerError
 from runner.git.tree import Tree, TreeFile
 from runner.renames import Renames, base_name
+from runner.routine.after_field import resolve_after
 from runner.routine.config import Config
+from runner.routine.dependencies import Dependencies
 from runner.routine.escalation import escalation_target
 from runner.routine.folder import is_documentation as is_documentation
 from runner.routine.folder import is_passed_over
@@ -55,6 +57,7 @@ class Fleet(NamedTuple):
     matrices: Mapping[str, tuple[str, ...]] = {}
     # These are the paths that any routine includes, even a broken one, with the links that lead to them.
     included_paths: frozenset[str] = frozenset()
+    dependencies: Dependencies = Dependencies()
 
     @property
     def writes_to_github(self) -> bool:
@@ -103,7 +106,7 @@ def load_fleet(tree: Tree, config: Config, only: Collection[str] | None = None) 
     """Return every routine in the tree, or just those named in `only`.
 
     Every file is read either way, because any of them may use the same name as another, or be part of a
-    cycle of `escalates_to` settings.
+    cycle of `escalates_to` or `after` settings.
     """
     routines: dict[str, Routine] = {}
     broken = {}
@@ -123,7 +126,8 @@ def load_fleet(tree: Tree, config: Config, only: Collection[str] | None = None) 
         errors = broken.pop(name)
         broken[errors[0].path] = errors
     included_paths = frozenset(path for parsed in files for path in parsed.included_paths)
-    return Fleet(routines, BrokenFiles(broken), config.storage.names, matrices, included_paths)
+    dependencies = Dependencies({name: names for parsed in files for name, names in parsed.upstream.items()})
+    return Fleet(routines, BrokenFiles(broken), config.storage.names, matrices, included_paths, dependencies)
 
 
 def is_in_submodule(tree: Tree, file: TreeFile) -> bool:
@@ -147,8 +151,10 @@ def routine_files(tree: Tree, config: Config, folder: str | None = None) -> list
     return files
 
 
-def parse_files(tree: Tree, files: Sequence[TreeFile], config: Config) -> list[Parsed]:
-    """Parse the files, and add the errors that involve several of them."""
+def parse_files(
+    tree: Tree, files: Sequence[TreeFile], config: Config, fleet: Sequence[Parsed] = ()
+) -> list[Parsed]:
+    """Parse the files, and add the errors that involve several of them. `after` may name `fleet` too."""
     results = []
     count = 0
     for start in range(0, len(files), _BATCH):
@@ -163,6 +169,7 @@ def parse_files(tree: Tree, files: Sequence[TreeFile], config: Config) -> list[P
     add_included_files(results, IncludedFiles(tree, config))
     _report_shared_names(results, config)
     _report_cycles(results, config)
+    resolve_after(results, config.storage.names, fleet)
     return results
 
 

@@ -24,8 +24,8 @@ def check_inputs(routine: Routine, report: FileReport) -> None:
         if other != name:
             message = f"inputs: {other} and {name} would both be {variable_name(name)}; rename one"
             report.error(("inputs", name), message)
-        if declared.default is None and (routine.timer or routine.trigger):
-            source = "a scheduled fire" if routine.timer else "an event"
+        if declared.default is None and (routine.timer or routine.trigger or routine.after):
+            source = "a scheduled fire" if routine.timer else "an event" if routine.trigger else "`after`"
             remedy = 'add one, or default: "" if it is optional'
             report.error(
                 ("inputs", name), f"inputs: {name} has no default, and {source} gives no value; {remedy}"

@@ -170,6 +170,13 @@ class Routine:
         listed=True,
         access={"triggers": lambda routine: routine.trigger.describe() if routine.trigger else ()},
     )
+    # These names are as the file has them. The fleet's `dependencies` has the routines that they mean.
+    after: tuple[str, ...] = from_key(
+        "after",
+        unique,
+        listed=True,
+        access={"triggers": lambda routine: [f"after {name}" for name in routine.after]},
+    )
     inputs: Mapping[str, Input] = from_key("inputs", read_inputs, listed=True, to_json=_inputs_json)
     # These are the values that make it a member of its file's matrix. Any other routine has none.
     matrix: Mapping[str, str] = computed("matrix", listed=True)

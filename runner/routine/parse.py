@@ -49,6 +49,8 @@ class Parsed:
     included: tuple[IncludedFile, ...] = ()
     # A change at one of these paths would alter what it includes. They need not exist.
     included_paths: set[str] = field(default_factory=set)
+    # This has the routines that each of the file's own follows. It is filled in once all files are parsed.
+    upstream: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def routines(self) -> tuple[Routine, ...]:

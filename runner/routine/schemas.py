@@ -38,12 +38,12 @@ def routine_schema() -> Schema:
 
 @cache
 def config_schema() -> Schema:
-    """Return the config's schema. Its `defaults` take every routine field apart from `name`."""
+    """Return the config's schema. Its `defaults` take every routine field apart from `name` and `after`."""
     schema = _read("config.schema.json")
     schema["properties"]["channels"]["additionalProperties"] = channel_schema()
     schema = _expand_references(schema)
     routine = routine_schema()
-    fields = {name: field for name, field in routine["properties"].items() if name != "name"}
+    fields = {name: field for name, field in routine["properties"].items() if name not in ("name", "after")}
     schema["properties"]["defaults"] |= {
         "properties": fields,
         "additionalProperties": False,

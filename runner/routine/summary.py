@@ -18,6 +18,8 @@ def what_fires(routine: Routine) -> str:
         causes.append(f"webhook {trigger.connector}")
     elif trigger:
         causes.append(f"github {','.join(trigger.event_names())}")
+    if routine.after:
+        causes.append(f"after {','.join(routine.after)}")
     if routine.routine_token_env_key:
         causes.append("/fire")
     return " + ".join(causes) or "by hand"

@@ -64,7 +64,10 @@ def check(
     whole = not paths or "." in paths
     chosen = fleet if whole else _within(fleet, paths)
     included_paths = {path for parsed in fleet for path in parsed.included_paths}
-    chosen = [*chosen, *_parse_outside_fleet(tree, config, outside_evals, routine_paths | included_paths)]
+    chosen = [
+        *chosen,
+        *_parse_outside_fleet(tree, config, outside_evals, fleet, routine_paths | included_paths),
+    ]
 
     problems = []
     configs = {path: check_config(tree, path) for path in paths if _is_config(path) and path != CONFIG_FILE}
@@ -175,14 +178,16 @@ def _within(fleet: Iterable[Parsed], paths: Sequence[str]) -> list[Parsed]:
     ]
 
 
-def _parse_outside_fleet(tree: Tree, config: Config, paths: Sequence[str], fleet: set[str]) -> list[Parsed]:
+def _parse_outside_fleet(
+    tree: Tree, config: Config, paths: Sequence[str], fleet: Sequence[Parsed], known: set[str]
+) -> list[Parsed]:
     """Parse the named files that are not in the fleet, such as drafts. Each is checked by itself."""
     files: dict[str, TreeFile] = {}
     for path in paths:
-        if not (path == "." or path in fleet or _is_config(path) or is_documentation(path)):
-            files |= {file.path: file for file in routine_files(tree, config, path) if file.path not in fleet}
+        if not (path == "." or path in known or _is_config(path) or is_documentation(path)):
+            files |= {file.path: file for file in routine_files(tree, config, path) if file.path not in known}
     drafts = [file for file in files.values() if not is_shared(file.path, config.routines_dir)]
-    return [parsed for file in drafts for parsed in parse_files(tree, [file], config)]
+    return [parsed for file in drafts for parsed in parse_files(tree, [file], config, fleet)]
 
 
 def _misnamed_routines(tree: Tree, config: Config) -> list[Problem]:

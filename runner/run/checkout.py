@@ -168,13 +168,16 @@ class Checkout:
         if source.reviewed:
             # Otherwise a run that adds to an output would publish the unmerged changes to it.
             self._remove(self._take(source.tree.commit, default, [*from_ledger, *source.reviewed_globs]))
-        if source.published and source.published.commit != default:
-            self._overlay(default, source.published.commit, from_ledger)
+        published = source.upstream_commit or (source.published.commit if source.published else default)
+        if published != default:
+            self._overlay(default, published, [*from_ledger, *source.upstream_globs])
         self.stored = read_index(self._git("ls-files", "--stage", "-z"))
-        roots = tuple(map(globs.fixed_root, outputs))
         files = [path for path, node in self.stored.items() if node.is_file]
-        self.committed_outputs = [path for path in files if path.startswith(roots) and self._is_output(path)]
-        self._convert([*self.committed_outputs, *(self._reencoded(files) if proposes else ())])
+        self.committed_outputs = _matching(outputs, files)
+        upstream_outputs = _matching(source.upstream_globs, files)
+        self._convert(
+            [*self.committed_outputs, *upstream_outputs, *(self._reencoded(files) if proposes else ())]
+        )
         large_files = self._convert_large_files(files) if source.with_lfs else []
         self._git_dir.copy_for_run()
         if source.objects:
@@ -278,6 +281,11 @@ class Checkout:
             self._git("update-index", "--force-remove", "-z", "--stdin", stdin=b"\0".join(paths) + b"\0")
         gone = (file for file in files if file.is_symlink() or not file.is_dir())
         self.apply(FileChange(str(file.relative_to(self.root)), None, None) for file in gone)
+
+
+def _matching(patterns: Sequence[str], paths: Iterable[str]) -> list[str]:
+    roots = tuple(map(globs.fixed_root, patterns))
+    return [path for path in paths if path.startswith(roots) and globs.matches(patterns, path)]
 
 
 def _roots(patterns: Iterable[str]) -> set[str]:

@@ -1,6 +1,6 @@
 """Collects what the steps of an attempt find out, and turns it into evidence for the verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from runner.run.verdict import Evidence, Fault
 if TYPE_CHECKING:
     from runner.github.writes.stager import WriteStager
     from runner.run.open_proposals import OpenProposals
+    from runner.run.upstream import UpstreamRun
 
 _ENDINGS_AT_A_LIMIT = ("cost", "turns", "tool_calls")
 
@@ -26,6 +27,7 @@ class Findings:
 
     source: str | None = None  # This is the commit that the attempt works on.
     fetched: tuple[FetchedCommit, ...] = ()  # These are the commits of other repositories that it reads.
+    upstream: Sequence["UpstreamRun"] = ()  # These are the runs that it follows.
     not_started: tuple[str, ...] = ()  # These are the problems that preflight found.
     idle: bool = False
     fault: Fault | None = None

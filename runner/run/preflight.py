@@ -33,6 +33,7 @@ from runner.run.options import PreflightRed
 from runner.run.pull_request import on_pull_request
 from runner.run.source import Source, find_source
 from runner.run.trust import TrustChecker, TrustDecision
+from runner.run.upstream import with_upstream
 from runner.run.visibility import fetched_problem, public_problem
 from runner.sandbox import shell, variables
 from runner.state.store import Refused
@@ -142,6 +143,10 @@ def _find_source(project: Project, attempt: Attempt, snapshot: Snapshot | None) 
         return routine, attempt.options.offline.source
     source = find_source(routine, project.definitions, project.remote, project.ledger, snapshot)
     attempt.findings.source = source.commit
+    if routine.after or attempt.lease.upstream:
+        source, attempt.findings.upstream = with_upstream(
+            source, routine, attempt.lease.upstream, project.definitions, project.ledger, snapshot
+        )
     note = partial(attempt.timeline.note, "preflight")
     return on_pull_request(routine, source, attempt.lease.fire, project.env, note)
 

@@ -92,6 +92,9 @@ def _record(attempt: Attempt, verdict: Verdict) -> dict[str, Any]:
     session = attempt.findings.session
     review = session.review if session else None
     fetched = [commit.to_json() for commit in attempt.findings.fetched]
+    followed = [
+        {"routine": run.entry.routine, "run_id": run.entry.run_id} for run in attempt.findings.upstream
+    ]
     inputs = with_defaults(attempt.routine.inputs, attempt.lease.fire.inputs)
     return {
         "v": 1,
@@ -109,6 +112,7 @@ def _record(attempt: Attempt, verdict: Verdict) -> dict[str, Any]:
         **_other_files(attempt.findings.changes),
         **({"inputs": inputs} if inputs else {}),
         **({"repositories": fetched} if fetched else {}),
+        **({"after": followed} if followed else {}),
         "assumed_usd": round(attempt.meter.assumed_usd, 9),
         "overrun_usd": round(attempt.meter.overrun_usd, 9),
     }

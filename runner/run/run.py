@@ -3,6 +3,7 @@
 `run` has the steps in order. `_carry_out` has those that a dry run shares, from preflight to the checks.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -114,6 +115,9 @@ def _carry_out(project: Project, attempt: Attempt) -> None:
             )
             variables = scripts.variables(lease.fire, lease.run_id, last_good, folder)
             variables |= scripts.in_files(attempt.trust.for_scripts(), folder)
+            if routine.after or findings.upstream:
+                listing = json.dumps([upstream.to_json() for upstream in findings.upstream])
+                variables |= scripts.in_files({"ROUTINE_AFTER_FILE": listing}, folder)
 
             # Gate and setup. They come before a proposal's or a checkpoint's files, so they never run
             # what an agent wrote.

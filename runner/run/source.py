@@ -52,6 +52,9 @@ class Source:
     reviewed_globs: tuple[str, ...] = ()  # These files are checked out as `reviewed` has them.
     pull_request: int | None = None  # `tree` is the head of the pull request with this number.
     objects: VisibleObjects | None = None  # An eval sets this, to keep its cases from the run.
+    upstream_globs: tuple[str, ...] = ()  # These are the outputs of the routines that it follows.
+    # If this is set, it is `published` with those outputs as the runs that it follows left them.
+    upstream_commit: str | None = None
 
     @property
     def definitions(self) -> CommitTree:

@@ -89,6 +89,7 @@ def agent_context(
         pull_request=environment.source.pull_request,
         gate_output=gate_output.decode(errors="replace").strip() if gate_output else None,
         fire_text=fire.text,
+        upstream=[upstream.to_json() for upstream in attempt.findings.upstream],
         open_proposals=attempt.findings.open_proposals,
         rejected_proposals=attempt.findings.rejected_proposals,
         scope=attempt.trust.spec.scope if attempt.trust.spec else None,

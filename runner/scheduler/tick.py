@@ -22,7 +22,7 @@ from runner.occurrences.admission import Lease, NotRun
 from runner.occurrences.due_work import find_due_work
 from runner.occurrences.finish import KeptResultsReport, publish_kept
 from runner.occurrences.model import read_states
-from runner.outbox.service import flush, has_tasks
+from runner.outbox.service import channel_problems, flush, has_tasks
 from runner.project import Project
 from runner.routine.model import Routine
 from runner.run.options import RunOptions, RunResult
@@ -58,6 +58,13 @@ class TickResult:
         self.problems.append(problem)
         self.completed = False
 
+    def add(self, other: "TickResult") -> None:
+        self.runs += other.runs
+        self.ended += other.ended
+        self.problems += other.problems
+        self.messages += other.messages
+        self.completed &= other.completed
+
     def add_kept_results(self, report: KeptResultsReport) -> None:
         self.messages += report.messages
         for name, failure in report.failures.items():
@@ -73,18 +80,40 @@ def tick(
     jobs: int | None = None,
     start_by: Deadline | None = None,
     work: Work = run_lease,
+    runs_followers: bool = True,
 ) -> TickResult:
     """Tick these routines, or all if `names` is empty, with at most `jobs` runs at a time.
 
-    No run starts after `start_by` ends. What is left stays queued for the next tick.
+    No run starts after `start_by` ends. What is left stays queued for the next tick. With
+    `runs_followers`, the routines that follow the named ones are run too, if this machine is able to.
     """
     result = TickResult()
     project, is_busy = prepare(project, names, result)
     names = _with_members(project, names)
-    if is_busy:
+    followers = project.fleet.dependencies.all_followers_of(names) if names and runs_followers else set()
+    if is_busy or (followers and result.ended):
         with RunPool[RunResult](jobs or project.config.max_concurrent_runs) as pool:
-            _TickRuns(project, names, options, result, pool, start_by or Deadline(), work).run_all()
+            start_by = start_by or Deadline()
+            _TickRuns(project, names, followers, options, result, pool, start_by, work).run_all()
     finish(project, names, result, stopped=options.stop.reason, changed=is_busy or bool(result.ended))
+    return result
+
+
+def run_queued(
+    project: Project,
+    names: Collection[str],
+    followers: Collection[str],
+    options: RunOptions,
+    *,
+    start_by: Deadline | None = None,
+    work: Work = run_lease,
+) -> TickResult:
+    """Run what these routines have queued, and claim nothing. Of `followers`, run those that can run here."""
+    result = TickResult()
+    if names or followers:
+        with RunPool[RunResult](project.config.max_concurrent_runs) as pool:
+            start_by = start_by or Deadline()
+            _TickRuns(project, names, followers, options, result, pool, start_by, work).run_all()
     return result
 
 
@@ -189,6 +218,7 @@ class _TickRuns:
         self,
         project: Project,
         names: Collection[str],
+        followers: Collection[str],
         options: RunOptions,
         result: TickResult,
         pool: RunPool[RunResult],
@@ -196,7 +226,9 @@ class _TickRuns:
         work: Work,
     ) -> None:
         self._project = project
-        self._names = names
+        self._names = {*names, *followers}
+        # Nobody asked for these by name, so this machine may lack what they need.
+        self._followers = set(followers).difference(names)
         self._options = options
         self._result = result
         self._pool = pool
@@ -249,7 +281,22 @@ class _TickRuns:
             if name not in left_out
             and self._pool.is_worth_trying(startable.key)
             and not self._waits_for_cap(view, startable)
+            and self._can_run_here(startable.routine)
         ]
+
+    def _can_run_here(self, routine: Routine) -> bool:
+        """Return False for a follower that preflight would refuse, which would use its fire up."""
+        if routine.name not in self._followers:
+            return True
+        # An idle tick runs nothing, and starts faster without the agent's code.
+        from runner.run.preflight import problems_running
+
+        project = self._project
+        problems = [*problems_running(project, routine, needs_key=True), *channel_problems(project, routine)]
+        if problems:
+            self._result.messages.append(f"{routine.name} is left queued for another machine: {problems[0]}")
+            self._failed_routines.add(routine.name)
+        return not problems
 
     def _waits_for_cap(self, view: Transaction, startable: Startable) -> bool:
         """Return whether it must wait for money that other runs have reserved under a cap.

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from runner.errors import RunnerError
-from runner.occurrences.fire import MAX_TEXT_LENGTH
+from runner.occurrences.fire import MAX_TEXT_LENGTH, for_all_members
 from runner.occurrences.model import MAX_QUEUED
 from runner.occurrences.payload import MAX_PAYLOAD_BYTES, NotFinite, PayloadDecoder
 from runner.occurrences.service import open_queue
@@ -62,6 +62,7 @@ class EventHandlers:
         The members of a matrix share an id, and the fire is for all of them that its inputs do not rule out.
         """
         routines = self._authorised_routines(request)
+        member_count = len(routines)
         source = FIRE_SOURCE + base_name(routines[0].name)
         self._rate_limiter.take(source, time.monotonic())
         text, given = _read_fire(await _read_body(request, _MAX_FIRE_BYTES))
@@ -75,7 +76,9 @@ class EventHandlers:
         body = fire_body(text, inputs)
         idempotency_key = request.headers.get("idempotency-key") or secrets.token_hex(16)
         key = digest(f"{request.path_params['id']} {idempotency_key}".encode(errors="replace"))
-        event = IncomingEvent(source, f"fire-{key}", body, digest(body))
+        is_for_all = len(routines) == member_count > 1
+        occurrence = for_all_members(f"fire-{key}") if is_for_all else f"fire-{key}"
+        event = IncomingEvent(source, occurrence, body, digest(body))
         if not await asyncio.to_thread(self._is_repeat, event):
             await self._refuse_if_blocked(routines)
             await asyncio.to_thread(self._take_fire, routines, event)

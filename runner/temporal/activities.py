@@ -18,6 +18,7 @@ from runner.occurrences.admission import NotRun, Waiting
 from runner.occurrences.fire import Fire
 from runner.occurrences.model import read_state
 from runner.occurrences.service import claim_due, withdraw
+from runner.routine.started_routines import routines_started_by
 from runner.run.options import RunOptions, RunResult
 from runner.scheduler import tick
 from runner.scheduler.dispatch import dispatch
@@ -169,8 +170,13 @@ class Activities:
             await self._wake_next(routine.name)
 
     async def _wake_next(self, name: str) -> None:
+        """Wake the routine's next occurrence, and any that its run has queued for other routines."""
+        project = self._fleet.project
+        name = project.storage.names.current(name)
         try:
-            await wake_startable(self._fleet, [self._fleet.project.storage.names.current(name)])
+            await wake_startable(
+                self._fleet, [name, *routines_started_by(name, project.fleet, project.config)]
+            )
         except (RunnerError, RPCError) as error:
             self.log(f"{name}: its next fire waits for the next tick: {error}")
 

@@ -100,7 +100,7 @@ def _from_findings(row: RoutineStatus) -> Iterator[Concern]:
     for finding in row.drift.findings:
         if finding.kind in ("hollow", "cost_jump"):
             yield Concern("amber", finding.kind, row.name, finding.detail, last.run_id if last else None)
-        elif finding.kind == "missed" and not (last and last.outcome == "lost"):
+        elif finding.kind == "held" or (finding.kind == "missed" and not (last and last.outcome == "lost")):
             yield Concern("amber", finding.kind, row.name, finding.detail)
 
 

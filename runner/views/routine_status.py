@@ -16,7 +16,7 @@ from runner.routine.model import Routine
 # These are in order from worst to best. Those up to "red" make `routine status` fail.
 HEALTH = (
     *("blind", "misconfigured", "stuck", "silent", "tripped", "red"),
-    *("amber", "running", "green", "new", "pending", "paused", "disabled"),
+    *("held", "amber", "running", "green", "new", "pending", "paused", "disabled"),
 )
 RECENT_RUNS = 10
 _NOT_A_RESULT = ("skipped", "coalesced", "replaced", "missed", "dispatched")
@@ -40,6 +40,9 @@ class RoutineStatus(NamedTuple):
         if self.drift.state != "ok":
             return self.drift.state
         status = self.last.status if self.last else "new"
+        is_held_back = any(finding.kind == "held" for finding in self.drift.findings)
+        if is_held_back and status != "red" and not self.running:
+            return "held"
         return "running" if self.running and status in ("green", "new") else status
 
     @property
@@ -47,6 +50,8 @@ class RoutineStatus(NamedTuple):
         """The style to show the health in: "green", "amber", "red", "busy" or "quiet"."""
         if self.drift.failing:
             return "red"
+        if self.health == "held":
+            return "amber"
         if self.health == "running":
             return "busy"
         return self.health if self.health in STATUSES else "quiet"

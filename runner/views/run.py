@@ -170,6 +170,12 @@ class Run(NamedTuple):
         return list(map(_condition, _mappings(_mapping(self.record.get("classifier")).get("done_when"))))
 
     @property
+    def followed(self) -> list[tuple[str, str]]:
+        """The routine and the id of each run that this one came after."""
+        runs = _mappings(self.record.get("after"))
+        return [(_text(run.get("routine")) or "", _text(run.get("run_id")) or "") for run in runs]
+
+    @property
     def deleted(self) -> list[str]:
         return _texts(self.record.get("deleted"))
 
@@ -197,6 +203,7 @@ class Run(NamedTuple):
             "reasons": self.why,
             "caveats": self.caveats,
             "timeline": self.record.get("timeline") or [],
+            "after": [{"routine": name, "run_id": run_id} for name, run_id in self.followed],
             "deleted": self.deleted,
             "discarded": self.discarded,
         }

@@ -28,6 +28,7 @@ EXAMPLES = {
     "at": ({"at": "2031-01-01 09:00"}, "2031-02-03 09:00", "2031-02-03"),
     "timezone": ({}, "Asia/Tokyo", "Asia/Tokyo"),
     "catch_up": ({}, "all", '"all"'),
+    "after": ({}, "job1", "after job1"),
     "overlap": ({}, "skip", "skip"),
     "max_parallel": ({}, 7, "2 -> 7"),
     "target": ({}, "same_chat", "same_chat"),
