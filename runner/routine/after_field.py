@@ -42,7 +42,7 @@ def resolve_after(files: Sequence[Parsed], names: Renames, others: Iterable[Pars
                 except _UnknownUpstream as error:
                     errors.setdefault(index, f"after: {error}")
                     # Something must take its place, or the other items alone would fire the routine.
-                    upstream.append(f"{written} (unknown)")
+                    upstream.append(f"unknown {written}")
             parsed.upstream[routine.name] = unique(upstream)
         for index, message in errors.items():
             parsed.report.error(("after", index), message)
