@@ -1,7 +1,8 @@
 """`routine validate` and `routine tick` on one matrix of 256, beside the same 256 routines as separate files.
 
 Each program is timed whole, with its start-up. The remote is local, so a tick's CPU time includes the
-server's side of git. With --runs, a tick that runs all 256 is timed too, which takes several minutes.
+server's side of git. With --runs N, a tick that runs N routines of each kind is timed too. For 256 that
+takes ten minutes or more.
 """
 
 import argparse
@@ -34,12 +35,12 @@ def add_routine(clone: Clone, name: str, customer: str, **fields: object) -> Non
     )
 
 
-def fill(clone: Clone, kind: str, **fields: object) -> Clone:
+def fill(clone: Clone, kind: str, count: int = MAX_MEMBERS, **fields: object) -> Clone:
     """The files repeat each other, as they would in a fleet that a matrix could replace."""
     if kind == "matrix":
-        add_routine(clone, "report", "{{inputs.customer}}", matrix={"customer": CUSTOMERS}, **fields)
+        add_routine(clone, "report", "{{inputs.customer}}", matrix={"customer": CUSTOMERS[:count]}, **fields)
     else:
-        for customer in CUSTOMERS:
+        for customer in CUSTOMERS[:count]:
             add_routine(clone, f"report-{customer}", customer, **fields)
     two_days_ago = clock.iso(clock.now() - timedelta(days=2))
     clone.env |= {"GIT_AUTHOR_DATE": two_days_ago, "GIT_COMMITTER_DATE": two_days_ago}
@@ -51,7 +52,7 @@ def fill(clone: Clone, kind: str, **fields: object) -> Clone:
 def claim_until(clone: Clone, ago: timedelta) -> None:
     """Give each routine the state that it has once its fires have been claimed up to that long ago."""
     project = Project.local(clone.path, clone.env)
-    assert len(project.fleet.routines) == MAX_MEMBERS
+    assert project.fleet.routines and not project.fleet.broken
 
     def claim_all(tx: Transaction) -> None:
         for name in project.fleet.routines:
@@ -66,18 +67,18 @@ def idle_tick(clone: Clone) -> Cost:
     return measure(["routine", "tick"], clone.path, clone.env)
 
 
-def tick_that_runs_all(kind: str) -> Cost:
+def tick_that_runs_all(kind: str, count: int) -> Cost:
     with scratch_origin() as origin:
-        clone = fill(origin.first_clone, kind, command=GREEN_COMMAND)
+        clone = fill(origin.first_clone, kind, count, command=GREEN_COMMAND)
         claim_until(clone, timedelta(days=1))
         cost = measure(["routine", "tick"], clone.path, clone.env)
-        assert [line["status"] for line in origin.lines()] == ["green"] * MAX_MEMBERS
+        assert [line["status"] for line in origin.lines()] == ["green"] * count
         return cost
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", action="store_true", help="also time a tick that runs all 256")
+    parser.add_argument("--runs", type=int, metavar="N", help="also time a tick that runs N routines")
     arguments = parser.parse_args()
     contenders: dict[str, Callable[[], Cost]] = {}
     tomorrow = clock.iso(clock.now() + timedelta(days=1))
@@ -93,8 +94,11 @@ def main() -> None:
             )
         costs = medians(contenders)
     if arguments.runs:
-        for kind in ("matrix", "files"):
-            costs[f"tick that runs all, {kind}"] = tick_that_runs_all(kind)
+        busy_ticks = {
+            f"tick that runs {arguments.runs}, {kind}": partial(tick_that_runs_all, kind, arguments.runs)
+            for kind in ("matrix", "files")
+        }
+        costs |= medians(busy_ticks, rounds=3)
     for name, ours in costs.items():
         what = name.removesuffix(", matrix")
         if what != name:
