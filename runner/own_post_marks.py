@@ -8,6 +8,7 @@ import re
 import uuid
 
 MARK_LENGTH = 42  # `marked` adds this many characters to a text.
+UPLOAD_BRANCHES = "routine-files/"  # The branches of `upload_file` start with this.
 PUSH_TRAILER = "Routine-Run"  # The commit of a `push` write ends in this trailer, with its run's id.
 
 _MARKED = re.compile(r"(.*)<!-- routine-runner ([0-9a-f]{16}) -->\s*", re.DOTALL)
@@ -22,6 +23,11 @@ def marked(markdown: str) -> str:
 def is_marked(markdown: str) -> bool:
     match = _MARKED.fullmatch(markdown)
     return match is not None and match[2] == _hash_of(match[1])
+
+
+def not_rejected_mark(tip: str) -> str:
+    """Return the mark of a pull request that the runner closed at this commit, and that nobody rejected."""
+    return f"<!-- routine-runner empty at {tip} -->"
 
 
 def marked_id(seed: str) -> str:

@@ -6,11 +6,12 @@ text of the event reaches a script.
 
 import json
 import re
+from collections.abc import Collection
 
 from runner.events.filters import values_passing
+from runner.events.places import DESCRIPTIONS
 from runner.events.trigger import Trigger
 
-_BODY = "toJSON(github.event.comment.body || github.event.review.body)"
 _RUN = "github.event.workflow_run"
 _CONCLUSIONS = [
     "success",
@@ -30,7 +31,7 @@ def job_condition(trigger: Trigger) -> list[str]:
     """Return expressions of which one must hold for the job to start. With none, every event starts it."""
     started_otherwise = "github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'"
     if trigger.command:
-        return [started_otherwise, *command_condition(trigger.command)]
+        return [started_otherwise, *command_condition(trigger.command, trigger.places)]
     if trigger.label:
         return [started_otherwise, f"github.event.label.name == {_literal(trigger.label)}"]
     if "workflow_run" in trigger.github:
@@ -38,12 +39,14 @@ def job_condition(trigger: Trigger) -> list[str]:
     return []
 
 
-def command_condition(name: str) -> list[str]:
-    """Return expressions of which one holds if the event's comment or review starts with `/name`.
+def command_condition(name: str, places: Collection[str] = ()) -> list[str]:
+    """Return expressions of which one holds if the event's text starts with `/name`.
 
     In the JSON of the text, the name is followed by a space, the closing quote, or a line break's backslash.
     """
-    return [f"""startsWith({_BODY}, '"/{name}{after}')""" for after in (" ", '"', "\\")]
+    posts = ["comment", "review", *(place for place in DESCRIPTIONS if place in places)]
+    body = f"toJSON({' || '.join(f'github.event.{post}.body' for post in posts)})"
+    return [f"""startsWith({body}, '"/{name}{after}')""" for after in (" ", '"', "\\")]
 
 
 def _run_condition(trigger: Trigger) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from runner.actions.errors import UnsupportedSetting
 from runner.channels.registry import find_channel
 from runner.channels.spec import ChannelSpec
+from runner.events.trigger import Trigger
 from runner.routine import tool_table
 from runner.routine.channel_lists import for_operators, without_lists
 from runner.routine.config import Config
@@ -37,6 +38,24 @@ _SWITCHES = {
 _WORKSPACE = "ANTHROPIC_WORKSPACE_ID"
 OPTIONAL_VARIABLES = (_WORKSPACE,)
 _ANTHROPIC_LOGINS = frozenset({"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FEDERATION_RULE_ID"})
+# To react or reply to each event takes these permissions. A pull request's reactions are those of an issue.
+_ANSWER_SCOPES = {
+    "issues": ("issues",),
+    "discussion": ("discussions",),
+    "discussion_comment": ("discussions",),
+    **dict.fromkeys(
+        (
+            "issue_comment",
+            "pull_request",
+            "pull_request_review",
+            "pull_request_review_comment",
+            "workflow_run",
+            "check_run",
+            "check_suite",
+        ),
+        ("issues", "pull-requests"),
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -86,8 +105,10 @@ def routine_needs(routine: Routine, config: Config, servers: Mapping[str, Mappin
     proposes_with_job_token = routine.propose and not routine.github.own_token
     if proposes_with_job_token or tool_table.opens_pull_requests(routine.tools):
         write_scopes.append("pull-requests")
-    if routine.trigger and routine.trigger.is_request and not routine.trigger.connector:
-        write_scopes += ["issues", "pull-requests"]  # These are for the reaction and the reply to a failure.
+    if proposes_with_job_token and routine.propose and routine.propose.falls_back:
+        write_scopes.append("issues")
+    if routine.trigger and routine.trigger.answers and not routine.trigger.connector:
+        write_scopes += _scopes_for_answers(routine.trigger)
     if "ANTHROPIC_FEDERATION_RULE_ID" in variables:
         write_scopes.append("id-token")
     extras = [_SWITCHES[name] for name in variables if _SWITCHES.get(name)]
@@ -122,6 +143,11 @@ def combined_needs(all_needs: Sequence[Needs]) -> Needs:
                 permissions[scope] = level
     variables = unique(name for needs in all_needs for name in needs.variables)
     return Needs(variables, permissions, frozenset(extra for needs in all_needs for extra in needs.extras))
+
+
+def _scopes_for_answers(trigger: Trigger) -> list[str]:
+    """Return the permissions for the runner's own reactions and replies to the trigger's events."""
+    return [scope for event in trigger.github for scope in _ANSWER_SCOPES.get(event, ())]
 
 
 def _field_that_asks_for(variable: str, routine: Routine, mcp_variables: list[str]) -> Where:

@@ -101,8 +101,8 @@ def _fire(project: Project, routine: Routine, event: ActionsEvent, options: RunO
         reason = _reason_to_ignore(project, routine, sent)
         if reason:
             return TickResult(messages=[f"{name} was not started: {reason}."])
-        if routine.enabled and routine.trigger and routine.trigger.is_request:
-            warning = acknowledge(github_client(project.env, project.remote), sent)
+        if routine.enabled and routine.trigger and routine.trigger.reaction:
+            warning = acknowledge(github_client(project.env, project.remote), sent, routine.trigger.reaction)
             if warning:
                 options.progress(warning)
         fire = Fire(name, event.occurrence, "event", payload=event.payload)

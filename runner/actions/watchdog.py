@@ -14,6 +14,7 @@ from runner.errors import RunnerError
 from runner.occurrences.service import claim_due
 from runner.outbox.approve_comment import obey_comment, run_named_in
 from runner.outbox.calls import routines_with_calls_due
+from runner.outbox.expiries import routines_with_expiries_due
 from runner.outbox.items import routines_with_posts_due
 from runner.outbox.service import decide, flush_without_routine
 from runner.outbox.writes import routines_with_writes_due
@@ -93,7 +94,7 @@ def _routines_needing_a_job(project: Project, result: WatchdogResult) -> list[st
     result.messages += flush_without_routine(project)
     view = project.store.view(project.snapshot)
     due |= routines_with_posts_due(view, project.clock()) | routines_with_writes_due(view, project.clock())
-    due |= routines_with_calls_due(view, project.clock())
+    due |= routines_with_calls_due(view, project.clock()) | routines_with_expiries_due(view, project.clock())
     return as_whole_matrices(sorted(due & fleet.routines.keys()), fleet.matrices)
 
 

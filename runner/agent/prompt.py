@@ -180,6 +180,10 @@ def _outputs(routine: Routine) -> str:
     others = "go to a pull request" if routine.propose else "are discarded"
     if routine.propose and routine.propose.paths:
         others += f" if they are in {', '.join(routine.propose.paths)}, and are otherwise discarded"
+    if routine.propose and routine.propose.excepted:
+        others += f"; no pull request may change {', '.join(routine.propose.excepted)}"
+    if routine.propose and routine.propose.falls_back:
+        others += "; if you change such a file or a protected one, your changes go into an issue as a patch"
     if routine.pushes:
         others = f"go to this pull request if you stage `push`, and otherwise {others}"
     return f"Output files: {', '.join(routine.outputs) or 'none'} (other changes {others})"

@@ -10,7 +10,7 @@ from typing import Any
 from runner.ledger.draft import name_some
 from runner.ledger.entry import Entry
 from runner.ledger.submission import FileChange, Receipt
-from runner.ledger.writes import describe_write, name_write
+from runner.ledger.writes import describe_write, name_write, readable_fields
 from runner.run.options import RunResult
 
 _WAITING = {
@@ -78,7 +78,7 @@ def describe_run(result: RunResult, *, dry: bool = False) -> list[str]:
 def _describe_unsent(write: Mapping[str, Any]) -> str:
     """Return a staged write with all that it would send."""
     lines = [f"Would write on GitHub: {name_write(write['action'], write['repo'], write['number'])}"]
-    for name, value in write["fields"].items():
+    for name, value in readable_fields(write["fields"]).items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         lines.append(f"  {name}: {indent(text, '    ').lstrip()}")
     return "\n".join(lines)

@@ -13,6 +13,7 @@ from runner.github.api import GitHub
 from runner.github.grants import GitHubGrants
 from runner.github.items import fired_item
 from runner.github.writes.action import StagedWrite
+from runner.github.writes.run_facts import run_facts
 from runner.github.writes.stager import WriteStager
 from runner.network.failure import ServiceError
 from runner.network.http import HttpResponse
@@ -34,7 +35,8 @@ def open_recorded_stager(
 ) -> WriteStager:
     payload = with_repository(case.payload, repository)
     client = _RecordedClient(text_at("repository.full_name", payload) or repository, None, case=case)
-    return _RecordedStager(GitHubAccess(grants, client, fired_item(payload)), redactor)
+    run = run_facts("eval", client.repository, {})
+    return _RecordedStager(GitHubAccess(grants, client, fired_item(payload)), redactor, run=run)
 
 
 class _RecordedStager(WriteStager):
@@ -42,9 +44,8 @@ class _RecordedStager(WriteStager):
         """Tell the client which write it is asked about. The stager's lock is held."""
         access = self.access
         assert isinstance(access.own, _RecordedClient)
-        category = access.grants.write[name].category
         fired = access.item.number if access.item else 0
-        asked = {"number": fired, **arguments, "action": name, "category": category}
+        asked = {"number": fired, **arguments, "action": name, "grant": access.grants.write[name]}
         self.access = replace(access, own=replace(access.own, asked=asked))
         return super()._checked(name, arguments)
 
@@ -65,6 +66,11 @@ class _RecordedClient(GitHub):
             case ["labels"]:
                 names = self.asked.get("labels", ()) if self.case.labels is None else self.case.labels
                 return [{"name": name} for name in names]
+            case ["issue-types"]:
+                return [{"name": self.asked["type"]}]
+            case ["issues", "comments", _]:
+                issue_url = f"{self._url}/issues/{self.asked['number']}"
+                return {"issue_url": issue_url, "html_url": issue_url, "node_id": ""}
             case ["issues", number]:
                 return self._item(int(number))
             case ["pulls", "comments", _]:
@@ -80,16 +86,18 @@ class _RecordedClient(GitHub):
         return super().call(method, path, body, **params)
 
     def graphql(self, query: str, variables: Mapping[str, Any] | None = None) -> Any:
-        category = self.asked["category"] or ""
+        category = self.asked["grant"].category
         repository = {
             "id": "",
             "hasDiscussionsEnabled": True,
             "discussionCategories": {"nodes": [{"id": "", "name": category, "slug": category}]},
-            "discussion": {"id": "", "url": self._url, "closed": False},
+            "discussion": {"id": "", "url": self._url, "title": "", "closed": False},
         }
         return {"repository": repository}
 
-    def _send(self, method: str, url: str, body: Any, params: Mapping[str, str]) -> HttpResponse:
+    def _send(
+        self, method: str, url: str, body: Any, params: Mapping[str, str], accept: str | None = None
+    ) -> HttpResponse:
         raise ServiceError("Nothing is available for that call.", "permanent")
 
     @property
@@ -97,13 +105,14 @@ class _RecordedClient(GitHub):
         return f"https://github.com/{self.repository}"
 
     def _item(self, number: int) -> dict[str, Any]:
-        """Return an open item, with whatever the event says of it."""
+        """Return an item that the write can go to, with whatever the event says of it."""
+        grant = self.asked["grant"]
         item = {
-            "state": "open",
-            "title": "",
+            "state": "closed" if self.asked["action"] == "reopen_issue" else "open",
+            "title": grant.required_title_prefix,
             "body": "",
             "html_url": f"{self._url}/issues/{number}",
-            "labels": [{"name": name} for name in self.asked.get("labels", ())],
+            "labels": [{"name": name} for name in (*self.asked.get("labels", ()), *grant.required_labels)],
         }
         payload = self.case.payload if isinstance(self.case.payload, dict) else {}
         for key in ("issue", "pull_request"):

@@ -11,6 +11,7 @@ from runner.events.commands import command_args, with_command
 from runner.events.filters import first_failing
 from runner.events.github_events import actions_wanted
 from runner.events.paths import look_up, text_at
+from runner.events.places import place_of
 from runner.events.trigger import Trigger
 
 # Only someone with write access can cause these. Their sender is often an app or a deploy key, with no role.
@@ -54,6 +55,8 @@ def why_not_wanted(trigger: Trigger, event: GitHubEvent) -> str | None:
         return f"the default branch does not list {event.name} in its trigger"
     if trigger.command and command_args(trigger.command, payload) is None:
         return f"the comment does not start with /{trigger.command}"
+    if trigger.command and place_of(event.name, payload) not in trigger.places:
+        return f"its trigger takes the command only in: {', '.join(trigger.places)}"
     if trigger.label and text_at("label.name", payload).casefold() != trigger.label.casefold():
         return f"the event is not about the label {trigger.label}"
     failing = first_failing(trigger.filters, with_command(trigger.command, payload))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from runner.events.filters import values_passing
-from runner.events.trigger import COMMAND_ACTIONS, LABEL_ACTIONS, Trigger
+from runner.events.trigger import Trigger
 
 _CHANGED = "created edited deleted"
 # These are the events that can start a routine, with their activity types.
@@ -100,7 +100,7 @@ def actions_wanted(trigger: Trigger, event: str) -> list[str] | None:
     """Return the event's actions that may fire the trigger, or None if it leaves that to GitHub's default."""
     known = EVENTS[event].split()
     if trigger.is_request:
-        known = [(COMMAND_ACTIONS | LABEL_ACTIONS)[event]]
+        known = [trigger.request_actions[event]]
     if not known:
         return None
     passing = values_passing(trigger.filters, "action", known)

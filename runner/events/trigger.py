@@ -1,15 +1,12 @@
 """A routine's `trigger` field, which says which events fire it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-# A command or a label stands for these GitHub events, each with the one action that counts.
-COMMAND_ACTIONS = {
-    "issue_comment": "created",
-    "pull_request_review_comment": "created",
-    "pull_request_review": "submitted",
-}
+from runner.events.places import DEFAULT_PLACES, PLACES
+
+# A label stands for these GitHub events, each with the one action that counts.
 LABEL_ACTIONS = {"issues": "labeled", "pull_request": "labeled"}
 
 
@@ -26,6 +23,20 @@ class Trigger:
     label: str | None = None
     workflows: tuple[str, ...] = ()
     bots: tuple[str, ...] = ()  # These are logins in lower case, such as "dependabot[bot]".
+    places: tuple[str, ...] = DEFAULT_PLACES  # The command counts in these.
+    reaction: str | None = None  # What fired the run gets this reaction.
+    # These are the texts of the comment that follows the run, under "started", "succeeded" and "failed".
+    replies: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def request_actions(self) -> Mapping[str, str]:
+        """The one action that counts for each event of a command or a label."""
+        return dict(PLACES[place] for place in self.places) if self.command else LABEL_ACTIONS
+
+    @property
+    def answers(self) -> bool:
+        """Whether the runner itself reacts or replies to the events that fire it."""
+        return bool(self.is_request or self.reaction or self.replies)
 
     @property
     def is_request(self) -> bool:
@@ -35,7 +46,8 @@ class Trigger:
     def event_names(self) -> list[str]:
         """Return the trigger's GitHub events, as a person would name them."""
         if self.command:
-            return [f"/{self.command}"]
+            places = "" if self.places == DEFAULT_PLACES else f" in {', '.join(self.places)}"
+            return [f"/{self.command}{places}"]
         if self.label:
             return [f"label {self.label}"]
         runs = f"workflow_run of {', '.join(self.workflows)}"
@@ -60,7 +72,11 @@ def read_trigger(trigger: Mapping[str, Any] | None) -> Trigger | None:
         return None
     command = trigger.get("command", "").removeprefix("/") or None
     label = trigger.get("label", "").strip() or None
-    events = COMMAND_ACTIONS if command else LABEL_ACTIONS if label else trigger.get("github", ())
+    places = tuple(place for place in PLACES if place in trigger.get("places", DEFAULT_PLACES))
+    events = LABEL_ACTIONS if label else trigger.get("github", ())
+    if command:
+        events = [PLACES[place].event for place in places]
+    reaction = trigger.get("reaction", "eyes" if command or label else "none")
     bots = [f"{name.lower().removesuffix('[bot]')}[bot]" for name in trigger.get("bots", ())]
     return Trigger(
         connector=trigger.get("connector"),
@@ -71,4 +87,7 @@ def read_trigger(trigger: Mapping[str, Any] | None) -> Trigger | None:
         label=label,
         workflows=tuple(dict.fromkeys(trigger.get("workflows", ()))),
         bots=tuple(dict.fromkeys(bots)),
+        places=places,
+        reaction=None if reaction == "none" else reaction,
+        replies=dict(trigger.get("replies", {})),
     )

@@ -89,9 +89,9 @@ class GitHub:
 
     def graphql(self, query: str, variables: Mapping[str, Any] | None = None) -> Any:
         """Return the data of a GraphQL query or mutation. GitHub reports its failures with status 200."""
-        # An Enterprise server has its REST API at /api/v3, and this one at /api/graphql.
-        url = f"{self.api_url.rstrip('/').removesuffix('/v3')}/graphql"
-        answer = self._request("POST", url, {"query": query, "variables": dict(variables or {})}, {})
+        answer = self._request(
+            "POST", self._graphql_url, {"query": query, "variables": dict(variables or {})}, {}
+        )
         for error in answer.get("errors") or ():
             message = f"GitHub answered: {error.get('message')}"
             if error.get("type") in ("RATE_LIMITED", "RATE_LIMIT"):
@@ -100,6 +100,17 @@ class GitHub:
             status = 404 if error.get("type") == "NOT_FOUND" else None
             raise ServiceError(message, "permanent" if error.get("type") else "unknown", status=status)
         return answer["data"]
+
+    @property
+    def _graphql_url(self) -> str:
+        # An Enterprise server has its REST API at /api/v3, and this one at /api/graphql.
+        return f"{self.api_url.rstrip('/').removesuffix('/v3')}/graphql"
+
+    def relay(self, target: str, query: Any, accept: str | None) -> http.HttpResponse:
+        """Send another client's GET, or else its GraphQL `query`. Return the reply, whatever its status."""
+        if query:
+            return self._send("POST", self._graphql_url, query, {}, accept)
+        return self._send("GET", f"{self.api_url.rstrip('/')}{target}", None, {}, accept)
 
     def login(self) -> str:
         """Return the account that the token belongs to. The REST API would not tell that to an app."""
@@ -112,8 +123,10 @@ class GitHub:
             raise _error(reply, _READ_REMEDIES)
         return reply
 
-    def _send(self, method: str, url: str, body: Any, params: Mapping[str, str]) -> http.HttpResponse:
-        headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+    def _send(
+        self, method: str, url: str, body: Any, params: Mapping[str, str], accept: str | None = None
+    ) -> http.HttpResponse:
+        headers = {"Accept": accept or "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"
         return http.request(method, url, json=body, params=params, headers=headers, deadline=self.deadline)

@@ -9,6 +9,7 @@ from typing import Any
 from runner.github.write_table import WRITES
 
 DEFAULT_TOKEN_ENV = "GITHUB_TOKEN"
+COPILOT = "copilot"  # Among `assignees`, this stands for GitHub's coding agent.
 EXPECT_PREFIX = "github:"  # An item of `expect` that starts with this names a write, and not a file.
 
 # A workflow needs these permissions to read each area.
@@ -35,13 +36,25 @@ class WriteGrant:
     title_prefix: str = ""
     close_older: bool = False
     category: str = "General"
+    blocked: tuple[str, ...] = ()
+    required_title_prefix: str = ""
+    required_labels: tuple[str, ...] = ()
+    hide_older: bool = False
+    discussions: bool = False
+    assignees: tuple[str, ...] = ()
+    group: bool = False
+    close_after: str = ""
+    tool: str = ""
+    excepted: tuple[str, ...] = ()  # This is `except`, which Python keeps for itself.
 
     def allows(self, name: str) -> bool:
         """Return whether a label, login or workflow is allowed. Like GitHub, this ignores letter case."""
-        if self.allowed is None:
-            return True
-        patterns = (".*".join(map(re.escape, pattern.split("*"))) for pattern in self.allowed)
-        return any(re.fullmatch(pattern, name, re.IGNORECASE) for pattern in patterns)
+        return (self.allowed is None or _is_listed(name, self.allowed)) and not _is_listed(name, self.blocked)
+
+
+def _is_listed(name: str, listed: Collection[str]) -> bool:
+    patterns = (".*".join(map(re.escape, pattern.split("*"))) for pattern in listed)
+    return any(re.fullmatch(pattern, name, re.IGNORECASE) for pattern in patterns)
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,10 @@ class GitHubGrants:
     repos: tuple[str, ...] = ()  # The grants hold in these repositories too, besides the routine's own.
     write: Mapping[str, WriteGrant] = field(default_factory=dict)
     token_env: str = DEFAULT_TOKEN_ENV
+    members_only: bool = False  # If true, reads of a public repository withhold what outsiders wrote.
+    in_gate: bool = False  # If true, `gh` can read GitHub in the gate.
+    footer: str = ""
+    references: bool = True  # If false, "#1" in a post leaves no mention in that issue.
 
     def __bool__(self) -> bool:
         return bool(self.read or self.write)
@@ -68,13 +85,18 @@ class GitHubGrants:
 
     def describe(self) -> Iterator[str]:
         """Yield a phrase for each power, for `routine plan`."""
-        yield from (f"read {area}" for area in self.read)
+        authors = " from members" if self.members_only else ""
+        yield from (f"read {area}{authors}" for area in self.read)
+        if self.in_gate:
+            yield "read with gh in the gate"
         for name, grant in self.write.items():
             default = WriteGrant(grant.max)
             limits = [f"max {grant.max}"]
             for key, value in vars(grant).items():
                 if value != getattr(default, key):
-                    limits.append(f"{key}: {json.dumps(value, ensure_ascii=False)}")
+                    limits.append(
+                        f"{'except' if key == 'excepted' else key}: {json.dumps(value, ensure_ascii=False)}"
+                    )
             yield f"{name} ({'; '.join(limits)})"
         yield from (f"the repository {repo}" for repo in self.repos)
 
@@ -91,6 +113,8 @@ class GitHubGrants:
                 scopes = _scopes_of_items(events) if grant.target == "trigger" else scopes
             elif facts.item == "pull request":
                 permissions.setdefault("pull-requests", "read")
+            if grant.discussions:
+                scopes = (*scopes, "discussions")
             permissions |= dict.fromkeys(scopes, "write")
         return permissions
 
@@ -119,12 +143,17 @@ def read_github_grants(github: Mapping[str, Any] | None) -> GitHubGrants:
             if written.get(name, False) is not False
         },
         token_env=github.get("tokenEnv") or DEFAULT_TOKEN_ENV,
+        members_only=github.get("from") == "members",
+        in_gate=bool(github.get("gate")),
+        references=github.get("references") is not False,
+        footer=(github.get("footer") or "").strip(),
     )
 
 
 def _read_write_grant(name: str, written: Mapping[str, Any] | bool) -> WriteGrant:
     options: dict[str, Any] = {} if isinstance(written, bool) else dict(written)
     options["max"] = int(options.get("max", WRITES[name].default_max))
-    for key in options.keys() & {"allowed", "labels"}:
+    options["excepted"] = tuple(options.pop("except", ()))
+    for key in options.keys() & {"allowed", "blocked", "labels", "required_labels", "assignees"}:
         options[key] = tuple(options[key])
     return WriteGrant(**options)

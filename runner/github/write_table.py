@@ -8,6 +8,10 @@ To add a write, add a row to WRITES, and put a `WriteAction` of that name in its
 
 from typing import Any, Literal, NamedTuple
 
+from runner.github.periods import PERIOD_SCHEMA
+
+MAX_WRITES = 1000  # A run may stage this many in all.
+
 # A write goes to an existing item of this kind. GitHub's API counts a pull request as an issue too.
 ItemKind = Literal["issue or pull request", "issue", "pull request", "discussion"]
 
@@ -28,41 +32,85 @@ class WriteFacts(NamedTuple):
     counts: str = "times"  # This is what `max` counts.
     # If this is true, the write looks at GitHub before a repeat, and so happens exactly once.
     can_be_looked_for: bool = True
+    # If there are any of these, `allowed` chooses among them, and not among names on GitHub.
+    choices: tuple[str, ...] = ()
 
 
 _EITHER = ("issues", "pull-requests")
 _PULLS = ("pull-requests",)
+_TEXTS = ("title", "body")
+_LABEL_OPTIONS = ("allowed", "blocked")
 
 WRITES = {
     facts.name: facts
     for facts in (
-        WriteFacts("comment", "comments", _EITHER, "issue or pull request", ("replace",)),
-        WriteFacts("add_labels", "labels", _EITHER, "issue or pull request", ("allowed",), 3, "labels"),
-        WriteFacts("remove_labels", "labels", _EITHER, "issue or pull request", ("allowed",), 3, "labels"),
+        WriteFacts(
+            "comment", "comments", _EITHER, "issue or pull request", ("replace", "hide_older", "discussions")
+        ),
+        WriteFacts(
+            "hide_comment",
+            "hiding",
+            _EITHER,
+            "issue or pull request",
+            ("allowed",),
+            choices=("spam", "abuse", "off_topic", "outdated", "duplicate", "resolved"),
+        ),
+        WriteFacts("add_labels", "labels", _EITHER, "issue or pull request", _LABEL_OPTIONS, 3, "labels"),
+        WriteFacts("remove_labels", "labels", _EITHER, "issue or pull request", _LABEL_OPTIONS, 3, "labels"),
         WriteFacts("assign", "assignees", _EITHER, "issue or pull request", ("allowed",), 1, "people"),
-        WriteFacts("create_issue", "issues", ("issues",), None, ("title_prefix", "labels", "close_older")),
-        WriteFacts("update_issue", "edits", ("issues",), "issue"),
-        WriteFacts("close_issue", "edits", ("issues",), "issue"),
-        WriteFacts("review", "reviews", _PULLS, "pull request", (), 10, "review comments"),
+        WriteFacts(
+            "create_issue",
+            "issues",
+            ("issues",),
+            None,
+            ("title_prefix", "labels", "assignees", "group", "close_older", "close_after"),
+        ),
+        WriteFacts("update_issue", "edits", ("issues",), "issue", ("allowed",), choices=_TEXTS),
+        WriteFacts(
+            "close_issue",
+            "edits",
+            ("issues",),
+            "issue",
+            ("allowed",),
+            choices=("completed", "not_planned", "duplicate"),
+        ),
+        WriteFacts("reopen_issue", "edits", ("issues",), "issue"),
+        WriteFacts("set_issue_type", "issue_types", ("issues",), "issue", ("allowed",)),
+        WriteFacts("link_sub_issue", "sub_issues", ("issues",), None),
+        WriteFacts(
+            "review",
+            "reviews",
+            _PULLS,
+            "pull request",
+            ("allowed",),
+            10,
+            "review comments",
+            choices=("approve", "request_changes"),
+        ),
         WriteFacts("reply_to_review", "reviews", _PULLS, "pull request"),
-        WriteFacts("push", "pushes", ("contents",), "pull request"),
-        WriteFacts("update_pull_request", "edits", _PULLS, "pull request"),
+        WriteFacts("push", "pushes", ("contents",), "pull request", ("except",)),
+        WriteFacts("update_pull_request", "edits", _PULLS, "pull request", ("allowed",), choices=_TEXTS),
         WriteFacts("close_pull_request", "edits", _PULLS, "pull request"),
         WriteFacts(
             "create_discussion",
             "discussions",
             ("discussions",),
             None,
-            ("title_prefix", "category", "close_older"),
+            ("title_prefix", "category", "close_older", "close_after"),
         ),
         WriteFacts("close_discussion", "discussions", ("discussions",), "discussion"),
         WriteFacts(
             "dispatch_workflow", "workflows", ("actions",), None, ("allowed",), can_be_looked_for=False
         ),
+        WriteFacts("upload_file", "uploads", ("contents",), None, ("allowed",), 10, "files"),
+        WriteFacts("report_alerts", "alerts", ("security-events",), None, ("tool",), 100, "alerts"),
     )
 }
+# The runner stages this write itself, for `close_after`, so no routine can be granted it.
+EXPIRE = WriteFacts("expire", "expiry", (), None)
+ALL_WRITES = {**WRITES, EXPIRE.name: EXPIRE}
 
-_MAX_PER_GRANT = 100
+_ITEM_OPTIONS = ("target", "required_title_prefix", "required_labels")
 _NAMES = {
     "type": ["array", "string"],
     "items": {"type": "string", "minLength": 1, "maxLength": 200},
@@ -76,6 +124,36 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "enum": ["trigger", "any"],
     },
     "allowed": {"description": "The only names that it may use. * stands for any text.", **_NAMES},
+    "blocked": {"description": "Names that it may not use, whatever `allowed` says.", **_NAMES},
+    "required_title_prefix": {
+        "description": "It may go only to items whose title starts with this.",
+        "type": "string",
+        "maxLength": 100,
+    },
+    "required_labels": {"description": "It may go only to items that have all these labels.", **_NAMES},
+    "hide_older": {"description": "Collapse the routine's earlier comments on the item.", "type": "boolean"},
+    "discussions": {"description": "It may comment on discussions too.", "type": "boolean"},
+    "assignees": {
+        "description": "Who each new issue is assigned to. copilot is GitHub's agent.",
+        **_NAMES,
+        "maxItems": 10,
+    },
+    "group": {
+        "description": "Make each new issue a sub-issue of one that the routine keeps.",
+        "type": "boolean",
+    },
+    "except": {
+        **_NAMES,
+        "description": "Globs of the files that it may not change.",
+        "items": {"type": "string", "minLength": 1},
+    },
+    "close_after": PERIOD_SCHEMA,
+    "tool": {
+        "description": "The name under which GitHub lists the alerts.",
+        "type": "string",
+        "minLength": 1,
+        "maxLength": 100,
+    },
     "labels": {"description": "Labels that each new issue gets.", **_NAMES},
     "replace": {"description": "Edit the routine's earlier comment, if there is one.", "type": "boolean"},
     "title_prefix": {"description": "Text put before each title.", "type": "string", "maxLength": 100},
@@ -94,13 +172,17 @@ def _grant_schema(facts: WriteFacts) -> dict[str, Any]:
         "description": f"The most that one run may do, in {facts.counts}.",
         "type": "integer",
         "minimum": 1,
-        "maximum": _MAX_PER_GRANT,
+        "maximum": MAX_WRITES,
         "default": facts.default_max,
     }
-    keys = ("target", *facts.options) if facts.item else facts.options
+    keys = (*_ITEM_OPTIONS, *facts.options) if facts.item else facts.options
+    options = {key: _OPTIONS[key] for key in keys}
+    if facts.choices:
+        items = {"type": "string", "enum": list(facts.choices)}
+        options["allowed"] = {**_NAMES, "description": "The only ones that it may use.", "items": items}
     return {
         "description": "true, or the limits of this write.",
         "type": ["object", "boolean"],
-        "properties": {"max": limit, **{key: _OPTIONS[key] for key in keys}},
+        "properties": {"max": limit, **options},
         "additionalProperties": False,
     }

@@ -1,7 +1,10 @@
 """How a ledger line lists a run's GitHub writes, and how commands show them."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+_MAX_LISTED = 100  # A ledger line has room for this many.
 
 # A run's first line has its writes as "waiting", or as "dropped" if it is red. A later line has the rest.
 STATE_WORDS = {
@@ -31,6 +34,22 @@ def listed_write(
     place = {"url": url} if url else {"repo": repo, "number": number}  # The line has no room for both.
     item = {"action": action, **place, "state": state, "error": error}
     return {key: value for key, value in item.items() if value is not None}
+
+
+def within_limit(listed: Iterable[dict[str, Any]]) -> tuple[dict[str, Any], ...]:
+    """Return an entry's `github` list. A long one starts with the writes in trouble, and counts the last."""
+    items = list(listed)
+    if len(items) <= _MAX_LISTED:
+        return tuple(items)
+    items.sort(key=lambda item: "error" not in item)
+    room = _MAX_LISTED - len(STATE_WORDS)
+    counts = Counter(item["state"] for item in items[room:])
+    return (*items[:room], *({"action": f"{count} more", "state": state} for state, count in counts.items()))
+
+
+def readable_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a staged write's fields without the bytes of an upload, for a person or a model to read."""
+    return {name: value for name, value in fields.items() if name != "base64"}
 
 
 def name_write(action: object, repo: object, number: object) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
@@ -17,6 +18,18 @@ _HELD_FOOTNOTE = re.compile(r"\x00([\w-]+)\x00")
 
 class GitHubWriteMarkdown(Markdown):
     """Keeps relative links, alerts, footnotes and the exact text of code blocks."""
+
+    def __init__(self, images: Collection[str] = ()) -> None:
+        """`images` are the addresses that may be embedded. They must be the runner's own."""
+        super().__init__()
+        self._images = images
+
+    def inline(self, node: Node) -> str:
+        rendered = super().inline(node)
+        is_embedded = node.type == "image" and node.attrs.get("src") in self._images
+        if not is_embedded:
+            return rendered
+        return f"!{rendered}" if rendered.startswith("[") else f"![]({node.attrs['src']})"
 
     def render(self, markdown: str) -> str:
         return _with_footnotes(super().render(markdown))

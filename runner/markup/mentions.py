@@ -13,6 +13,22 @@ _KEYWORD = r"(?<![a-z])(c(?=lose)|f(?=ix)|r(?=esolve))(?=(?:lose[sd]?|ix(?:e[sd]
 _CLOSING = re.compile(rf"{_KEYWORD}(?:{_REFERENCE}|\Z))", re.IGNORECASE)
 _WHOLE_CLOSING = re.compile(rf"{_KEYWORD}(?:{_REFERENCE}))", re.IGNORECASE)
 _BOT_COMMAND = re.compile(r"^([ \t]*)(?=/[a-z-]+(?:\s|$))", re.IGNORECASE | re.MULTILINE)
+_ITEM_REFERENCE = re.compile(
+    rf"\\`|(?s:{CODE_SPAN})"
+    r"|(?P<link>https?://(?:www\.)?github\.com(?=/[\w.-]+/[\w.-]+/(?:issues|pull|discussions)/\d))"
+    r"|https?://\S+|(?P<sign>(?<!&)#|\b(?i:gh)-)(?=\d)"
+)
+
+
+def without_references(markdown: str) -> str:
+    """Return Markdown in which "#1", or a link to that issue, leaves no mention in the issue's history."""
+
+    def replaced(match: re.Match[str]) -> str:
+        if match["link"]:
+            return "https://redirect.github.com"  # GitHub provides this name for just that purpose.
+        return f"{match[0]}{ZERO_WIDTH}" if match["sign"] else match[0]
+
+    return _ITEM_REFERENCE.sub(replaced, markdown)
 
 
 def without_mentions(text: str) -> str:

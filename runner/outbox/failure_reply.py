@@ -16,7 +16,9 @@ REPLY_CHANNELS = {REPLY_CHANNEL: {"type": "github-comment"}}
 def reply_place(trigger: Trigger | None, payload: Any) -> dict[str, dict[str, Any]]:
     """Return where to reply, for an occurrence's `places`. That is stored, so a lost run is answered too."""
     item = fired_item(payload) if trigger and trigger.is_request else None
-    return {REPLY_CHANNEL: {"options": {"issue": str(item.number)}}} if item else {}
+    if item is None or item.kind == "discussion":  # The channel can post only on issues and pull requests.
+        return {}
+    return {REPLY_CHANNEL: {"options": {"issue": str(item.number)}}}
 
 
 def failure_replies(

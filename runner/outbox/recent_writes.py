@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from runner.github.write_table import MAX_WRITES
 from runner.outbox.writes import WriteGroup, WriteTask
 from runner.state.records import StateRecord, to_document
 from runner.state.store import Transaction, UnreadableState
 
 _PREFIX = "recent-writes/"
 _MAX_AGE = timedelta(days=1)
-_MAX_KEPT = 300
+_MAX_KEPT = 2 * MAX_WRITES
 _CLOCK_SKEW = timedelta(seconds=30)
 
 # Each of these writes causes an event with this action. A reply to a review comes with an empty review.
@@ -24,11 +25,16 @@ _EVENT_ACTIONS = {
     "update_issue": "edited",
     "update_pull_request": "edited",
     "close_issue": "closed",
+    "expire": "closed",
+    "reopen_issue": "reopened",
+    "set_issue_type": "typed",
     "close_pull_request": "closed",
     "close_discussion": "closed",
     "reply_to_review": "submitted",
     "dispatch_workflow": "dispatched",
 }
+# A write that opens a post causes these events on the routine's own posts, if it has the option.
+_OPTION_ACTIONS = {"close_older": "closed", "assignees": "assigned"}
 
 
 @dataclass
@@ -57,27 +63,31 @@ class _Recent(StateRecord):
 def note_taken(tx: Transaction, group: WriteGroup, index: int, now: datetime, longest: timedelta) -> None:
     """Note a write that is about to be tried, within the `longest` time from now."""
     task = group.writes[index]
-    event_action = "closed" if task.fields.get("close_older") else _EVENT_ACTIONS.get(task.action)
-    if event_action is None:
+    event_actions = [action for option, action in _OPTION_ACTIONS.items() if task.fields.get(option)]
+    if task.action in _EVENT_ACTIONS:
+        event_actions = [_EVENT_ACTIONS[task.action]]
+    if not event_actions:
         return
     recent = _read(tx, group)
     kept = [write for write in recent.writes if now - write.end < _MAX_AGE][-_MAX_KEPT:]
-    taken = RecentWrite(
-        f"{group.id}/{index}", task.repo, task.number, event_action, _names(task), now, now + longest
-    )
-    recent.writes = [*kept, taken]
+    taken = [
+        RecentWrite(f"{group.id}/{index}", task.repo, task.number, action, _names(task), now, now + longest)
+        for action in event_actions
+    ]
+    recent.writes = [*kept, *taken]
     tx.put(_key(tx, group), to_document(recent))
 
 
 def note_tried(tx: Transaction, group: WriteGroup, index: int, now: datetime, login: str) -> None:
     """Note when the write's last try ended, and which account made it."""
     recent = _read(tx, group)
-    for write in reversed(recent.writes):
-        if write.id == f"{group.id}/{index}":
+    tries = [write for write in recent.writes if write.id == f"{group.id}/{index}"]
+    for write in tries:
+        if write.start == tries[-1].start:
             write.end = min(write.end, now)
             write.login = login
-            tx.put(_key(tx, group), to_document(recent))
-            return
+    if tries:
+        tx.put(_key(tx, group), to_document(recent))
 
 
 def recent_writes(view: Transaction) -> Iterator[RecentWrite]:
@@ -89,7 +99,7 @@ def _names(task: WriteTask) -> list[str]:
     fields = task.fields
     if task.action == "dispatch_workflow":
         return [fields["workflow"].lower()]
-    return [name.lower() for name in fields.get("labels") or fields.get("assignees") or ()]
+    return [name.lower() for name in (*fields.get("labels", ()), *fields.get("assignees", ()))]
 
 
 def _read(tx: Transaction, group: WriteGroup) -> _Recent:

@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Any
 from runner.errors import RunnerError
 from runner.git.remote import Snapshot
 from runner.git.tree import Tree
+from runner.github.write_table import EXPIRE
 from runner.ledger.submission import Submission
 from runner.outbox import approvals
 from runner.outbox.calls import CallGroup
 from runner.outbox.destinations import Places, alert_destinations, has_audience
+from runner.outbox.expiries import ExpiryGroup, stage_expiry
 from runner.outbox.items import OutboxItem, save_item
 from runner.outbox.tasks import GroupT, save_group
 from runner.outbox.writes import WriteGroup, group_for_run, read_write_groups
@@ -71,8 +73,23 @@ def stage_run_posts(
 
 def stage_run_writes(tx: Transaction, submission: Submission, now: datetime) -> None:
     """Put a run's GitHub writes in the transaction that saves its line. From then on they are owed."""
-    if submission.writes and submission.entry.status != "red":
-        save_group(tx, group_for_run(submission.entry, submission.writes, now))
+    if submission.entry.status == "red":
+        return
+    writes = []
+    for write in submission.writes:
+        if write["action"] == EXPIRE.name:
+            stage_expiry(
+                tx,
+                submission.entry.routine,
+                repo=write["repo"],
+                token_env=write["token_env"],
+                now=now,
+                **write["fields"],
+            )
+        else:
+            writes.append(write)
+    if writes:
+        save_group(tx, group_for_run(submission.entry, writes, now))
 
 
 def hold_for_approval(
@@ -102,7 +119,13 @@ def decide(project: Project, run_id: str, decision: "Decision") -> "DecidedRun":
 
 def has_tasks(view: Transaction) -> bool:
     """Return whether the outbox holds anything, due or not. No document is read."""
-    prefixes = (OutboxItem.key_prefix, WriteGroup.key_prefix, CallGroup.key_prefix, approvals.PREFIX)
+    prefixes = (
+        OutboxItem.key_prefix,
+        WriteGroup.key_prefix,
+        ExpiryGroup.key_prefix,
+        CallGroup.key_prefix,
+        approvals.PREFIX,
+    )
     return any(map(view.has_any, prefixes))
 
 
@@ -119,6 +142,7 @@ def flush(
 
     # The writes go first, so that a post can tell of one that failed.
     report = _make_writes(project, lambda group: not names or group.subject in names, snapshot)
+    report.merge(_close_expired(project, lambda group: not names or group.subject in names, snapshot))
     report.merge(_make_calls(project, lambda group: not names or group.subject in names, snapshot))
     report.merge(_lapse_approvals(project, snapshot))
     report.merge(_send_posts(project, is_wanted, None if report else snapshot))
@@ -132,6 +156,13 @@ def flush_without_routine(project: Project) -> "SendReport":
     broken = project.fleet.broken
     report = _make_writes(
         project, lambda group: group.subject not in routines and group.subject not in broken, project.snapshot
+    )
+    report.merge(
+        _close_expired(
+            project,
+            lambda group: group.subject not in routines and group.subject not in broken,
+            project.snapshot,
+        )
     )
     report.merge(_make_calls(project, lambda group: group.subject not in routines, project.snapshot))
     report.merge(_lapse_approvals(project, project.snapshot))
@@ -200,6 +231,23 @@ def _make_writes(
     routines = project.fleet.routines.values()
     requested = {routine.name for routine in routines if routine.trigger and routine.trigger.is_request}
     handler = WriteHandler(project.env, project.redactor, landed_runs, project.clock, requested)
+    return _send_due(project, handler, wanted, snapshot)
+
+
+def _close_expired(
+    project: Project, wanted: Callable[[WriteGroup], bool], snapshot: Snapshot | None
+) -> "SendReport":
+    from runner.outbox.handler import SendReport
+
+    # A tick passes a snapshot. A run, which does not, leaves this to the ticks.
+    if snapshot is None or not _had_any(project, ExpiryGroup.key_prefix, snapshot):
+        return SendReport()
+    from runner.outbox.landed_runs import LandedRuns
+    from runner.outbox.write_handler import ExpiryHandler
+
+    handler = ExpiryHandler(
+        project.env, project.redactor, partial(LandedRuns, ledger=project.ledger), project.clock
+    )
     return _send_due(project, handler, wanted, snapshot)
 
 

@@ -1,6 +1,6 @@
 """The handler for GitHub writes. It makes each run's writes in order, and keeps the run's line in step."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -9,12 +9,13 @@ from typing import Any, ClassVar, NamedTuple
 from runner.clock import Clock, Deadline
 from runner.errors import RunnerError
 from runner.github.api import API_URL, GitHub
-from runner.github.write_table import WRITES
+from runner.github.write_table import ALL_WRITES, EXPIRE
 from runner.github.writes.action import StagedWrite, WriteJob, WriteSuperseded, action_named
 from runner.github.writes.authorship import Authorship, Marker, hashed
 from runner.network import http
 from runner.network.failure import ServiceError
 from runner.outbox.attempts import TaskAttempt
+from runner.outbox.expiries import read_expiry_groups, stage_expiry
 from runner.outbox.failure_reply import REPLY_CHANNEL
 from runner.outbox.handler import OutboxStep, SendReport, TaskHandler
 from runner.outbox.items import OutboxItem, Post, save_item
@@ -78,7 +79,7 @@ class WriteHandler(TaskHandler[WriteGroup, OutgoingWrite, WriteAttempt]):
         self._landed_runs = lru_cache(maxsize=1)(landed_runs)
         self._logins: dict[str, str] = {}  # The key is the token's variable.
 
-    def read(self, tx: Transaction) -> list[WriteGroup]:
+    def read(self, tx: Transaction) -> Sequence[WriteGroup]:
         return read_write_groups(tx)
 
     def prepare(self, step: OutboxStep, group: WriteGroup) -> bool:
@@ -98,7 +99,7 @@ class WriteHandler(TaskHandler[WriteGroup, OutgoingWrite, WriteAttempt]):
 
     def problems(self, group: WriteGroup, index: int) -> list[str]:
         task = group.writes[index]
-        if task.action not in WRITES:
+        if task.action not in ALL_WRITES:
             return ["this version does not know the write; upgrade routine-runner"]
         return [] if self._env.get(task.token_env, "").strip() else [f"{task.token_env} is not set"]
 
@@ -110,7 +111,7 @@ class WriteHandler(TaskHandler[WriteGroup, OutgoingWrite, WriteAttempt]):
                 super().leave(report, group, position, problems)
 
     def is_safe_to_repeat(self, group: WriteGroup, index: int) -> bool:
-        facts = WRITES.get(group.writes[index].action)
+        facts = ALL_WRITES.get(group.writes[index].action)
         return facts is None or facts.can_be_looked_for
 
     def make_job(self, tx: Transaction, group: WriteGroup, index: int) -> OutgoingWrite:
@@ -149,6 +150,16 @@ class WriteHandler(TaskHandler[WriteGroup, OutgoingWrite, WriteAttempt]):
         task.url = attempt.url
         if attempt.is_superseded:
             task.close("quiet")
+        elif attempt.url and task.action != EXPIRE.name and "close_after" in task.fields:
+            stage_expiry(
+                tx,
+                group.subject,
+                repo=task.repo,
+                url=attempt.url,
+                close_after=task.fields["close_after"],
+                token_env=task.token_env,
+                now=self._clock(),
+            )
         if task.action == "push" and task.state == "failed" and group.subject in self._requested:
             save_item(tx, _failed_push_reply(group, task))
         if attempt.login:
@@ -186,7 +197,7 @@ class WriteHandler(TaskHandler[WriteGroup, OutgoingWrite, WriteAttempt]):
             if error.kind != "unknown":
                 return self._failed(attempt, error)
             reason = self._redactor.text(str(error))
-        if not WRITES[write.action].can_be_looked_for:
+        if not ALL_WRITES[write.action].can_be_looked_for:
             return replace(attempt, done=True, doubt=reason)
         # The request may still be on its way, so for now the write is only looked for.
         read_only = _ReadOnly(github.repository, github.token, github.api_url, deadline)
@@ -197,6 +208,21 @@ class WriteHandler(TaskHandler[WriteGroup, OutgoingWrite, WriteAttempt]):
     def _failed(self, attempt: WriteAttempt, error: ServiceError) -> WriteAttempt:
         reason = self._redactor.text(str(error))
         return replace(attempt, error=reason, permanent=error.kind == "permanent", wait=error.retry_after)
+
+
+class ExpiryHandler(WriteHandler):
+    """Closes the posts whose `close_after` has passed. Their runs are over, so no ledger line changes."""
+
+    name = "expiry"
+
+    def read(self, tx: Transaction) -> Sequence[WriteGroup]:
+        return read_expiry_groups(tx)
+
+    def prepare(self, step: OutboxStep, group: WriteGroup) -> bool:
+        return True
+
+    def update_ledger(self, step: OutboxStep, group: WriteGroup) -> None:
+        pass
 
 
 class _ReadOnly(GitHub):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from runner.ledger.entry import Entry
-from runner.ledger.writes import listed_write
+from runner.ledger.writes import listed_write, within_limit
 from runner.outbox.landed_runs import MAX_WAIT_FOR_LINE, LandedRuns, with_trouble_shown
 from runner.outbox.writes import WriteGroup
 
@@ -46,7 +46,7 @@ def _with_write_status(entry: Entry, group: WriteGroup) -> Entry:
         listed_write(task.action, task.repo, task.number, task.status, url=task.url, error=task.error)
         for task in group.writes
     )
-    entry = replace(entry, github=tuple(listed))
+    entry = replace(entry, github=within_limit(listed))
     if group.status != "green":
         return entry
     return with_trouble_shown(replace(entry, status="green", bullets=tuple(group.bullets)))

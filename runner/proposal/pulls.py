@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from runner.github.api import GitHub
+from runner.own_post_marks import not_rejected_mark
 from runner.routine.propose_field import KEY_SEPARATOR, ProposalSettings
 
 _MAX_OWN_PULLS = 300
@@ -27,7 +28,7 @@ class PullRequest(NamedTuple):
     @property
     def is_rejected(self) -> bool:
         """Whether a person closed it without merging it."""
-        return not (self.is_open or self.is_merged or _empty_mark(self.tip) in self.body)
+        return not (self.is_open or self.is_merged or not_rejected_mark(self.tip) in self.body)
 
 
 def list_pulls(github: GitHub, branches: Iterable[str], keyed_from: str | None = None) -> list[PullRequest]:
@@ -59,12 +60,8 @@ def add_labels_and_reviewers(github: GitHub, number: int, settings: ProposalSett
 
 def close_as_empty(github: GitHub, pull: PullRequest) -> None:
     """Close the pull request and say why, in one call. The mark tells later runs that nobody rejected it."""
-    body = f"Closed, as nothing is left to merge.\n{_empty_mark(pull.tip)}\n\n{pull.body}"
+    body = f"Closed, as nothing is left to merge.\n{not_rejected_mark(pull.tip)}\n\n{pull.body}"
     github.call("PATCH", f"/pulls/{pull.number}", {"state": "closed", "body": body})
-
-
-def _empty_mark(tip: str) -> str:
-    return f"<!-- routine-runner empty at {tip} -->"
 
 
 def _pull_request(pull: Mapping[str, Any]) -> PullRequest:

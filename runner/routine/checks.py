@@ -106,11 +106,12 @@ def _protected_reach_with_inputs(pattern: str, routine: Routine, config: Config)
 def _check_propose(routine: Routine, report: FileReport) -> None:
     if routine.propose is None:
         return
-    for pattern in routine.propose.paths:
-        try:
-            globs.alternatives(pattern)
-        except RunnerError as error:
-            report.error(("propose", "paths"), f"propose.paths: {error}")
+    for key, patterns in (("paths", routine.propose.paths), ("except", routine.propose.excepted)):
+        for pattern in patterns:
+            try:
+                globs.alternatives(pattern)
+            except RunnerError as error:
+                report.error(("propose", key), f"propose.{key}: {error}")
     if routine.command and routine.propose.max > 1:
         report.warn(
             ("propose", "max"), "propose.max has no effect beside `command`, which has no keys; remove it"

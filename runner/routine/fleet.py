@@ -61,7 +61,7 @@ class Fleet(NamedTuple):
 
     @property
     def writes_to_github(self) -> bool:
-        return any(routine.github.write for routine in self.routines.values())
+        return any(routine.writes_to_github for routine in self.routines.values())
 
     def knows(self, name: str) -> bool:
         """Return whether a file has this name, as a routine or as a matrix, even if the file is broken."""

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from runner import globs
 from runner.errors import RunnerError
-from runner.github.grants import EXPECT_PREFIX
+from runner.github.grants import COPILOT, EXPECT_PREFIX, GitHubGrants
 from runner.github.write_table import WRITES
 from runner.routine.model import Routine
 from runner.routine.problems import FileReport, Where, did_you_mean
@@ -21,7 +22,12 @@ def check_github(routine: Routine, report: FileReport) -> None:
                 f"github.write.{name} goes only to the item that fired the run, and there is no `trigger`"
             )
             report.warn(("github", "write", name), f"{message}; add one, or set target: any")
-    if routine.command and routine.github.read and ("github", "read") in report.lines:
+    if (
+        routine.command
+        and routine.github.read
+        and not routine.github.in_gate
+        and ("github", "read") in report.lines
+    ):
         report.warn(
             ("github", "read"), "github.read has no effect beside `command`, which has no tools; remove it"
         )
@@ -47,12 +53,11 @@ def _errors(routine: Routine) -> Iterator[tuple[Where, str]]:
             ("secrets",),
             f"secrets: {name} is the token of `github`, which only the runner may hold; remove it",
         )
-    for name, grant in grants.write.items():
-        where = ("github", "write", name)
-        if name == "dispatch_workflow" and not grant.allowed:
-            yield where, f"github.write.{name} needs `allowed`; list the workflows' files, such as ci.yml"
-        elif grant.allowed == ():
-            yield where, f"github.write.{name}.allowed is empty; list some names, or remove the write"
+    if grants.in_gate and not (routine.gate and grants.read):
+        yield ("github", "gate"), "github.gate needs a `gate`, and the areas that it reads in github.read"
+    if grants.in_gate and "GH_TOKEN" in routine.secrets:
+        yield ("github", "gate"), "github.gate would replace the secret GH_TOKEN in the gate; remove one"
+    yield from _errors_in_options(grants)
     push = grants.write.get("push")
     where = ("github", "write", "push")
     if push and not routine.works_on_head:
@@ -68,3 +73,19 @@ def _errors(routine: Routine) -> Iterator[tuple[Where, str]]:
             yield ("expect",), f"expect: {EXPECT_PREFIX}{name} is no write{did_you_mean(name, list(WRITES))}"
         elif name not in grants.write:
             yield ("expect",), f"expect: {EXPECT_PREFIX}{name} is not granted; add {name} to github.write"
+
+
+def _errors_in_options(grants: GitHubGrants) -> Iterator[tuple[Where, str]]:
+    for name, grant in grants.write.items():
+        where = ("github", "write", name)
+        if COPILOT in map(str.lower, grant.assignees) and not grants.own_token:
+            yield where, f"only a person's token can assign {COPILOT}; name its variable in github.tokenEnv"
+        for pattern in grant.excepted:
+            try:
+                globs.alternatives(pattern)
+            except RunnerError as error:
+                yield where, f"github.write.{name}.except: {error}"
+        if name == "dispatch_workflow" and not grant.allowed:
+            yield where, f"github.write.{name} needs `allowed`; list the workflows' files, such as ci.yml"
+        elif grant.allowed == ():
+            yield where, f"github.write.{name}.allowed is empty; list some names, or remove the write"

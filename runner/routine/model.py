@@ -123,6 +123,11 @@ def _open_web_tools(routine: "Routine") -> list[str]:
     return [name for name in tool_table.web_tools(routine.usable_tools) if name not in limited]
 
 
+def _tools_with_limits(routine: "Routine") -> list[str]:
+    shell = [f"Bash({pattern})" for pattern in routine.bash_commands] or ["Bash"]
+    return [shown for name in routine.usable_tools for shown in (shell if name == "Bash" else [name])]
+
+
 def _script(key: str, script: str | None) -> list[str]:
     return [f"{key}: {script.strip()}"] if script else []
 
@@ -244,6 +249,9 @@ class Routine:
         access={"repositories": lambda routine: _phrase_if(routine.submodules, "its submodules")},
     )
     lfs: bool = from_key("lfs")
+    branches: bool = from_key(
+        "branches", access={"repositories": lambda routine: _phrase_if(routine.branches, "all its branches")}
+    )
     checkout: Literal["head", "default"] = from_key(
         "checkout",
         access={
@@ -273,12 +281,13 @@ class Routine:
     tools: tuple[str, ...] = computed(
         "tools",
         listed=True,
-        to_json=lambda routine: {"tools": list(routine.usable_tools)},
+        to_json=lambda routine: {"tools": _tools_with_limits(routine)},
         access={
-            "tools": lambda routine: routine.usable_tools,
+            "tools": _tools_with_limits,
             "network": _open_web_tools,
         },
     )
+    bash_commands: tuple[str, ...] = computed()  # If there are any, Bash runs only what these patterns allow.
     mcp_servers: tuple[str, ...] = computed("mcpServers")
     # This holds only single tools of `mcp_servers`. Any other disallowed tool is left out of `tools`.
     disallowed_mcp_tools: tuple[str, ...] = computed("disallowedTools")
@@ -339,6 +348,13 @@ class Routine:
         return any(event.startswith(("pull_request", "issue_comment")) for event in events)
 
     @property
+    def writes_to_github(self) -> bool:
+        """Whether its runs can leave GitHub writes in the outbox."""
+        return bool(
+            self.github.write or (self.propose and (self.propose.falls_back or self.propose.close_after))
+        )
+
+    @property
     def pushes(self) -> bool:
         return "push" in self.github.write
 
@@ -368,6 +384,10 @@ class Routine:
     def keeps_edit_of(self, path: str) -> bool:
         """Return whether a change at this path, outside `outputs`, may be proposed or pushed."""
         return self.propose.covers(path) if self.propose else self.keeps_edits
+
+    def falls_back_for(self, path: str) -> bool:
+        """Return whether a change at this path goes into an issue, if it may not be proposed."""
+        return bool(self.propose and self.propose.may_fall_back(path))
 
     def secret_field(self, name: str) -> str:
         """Return the field that asks for one of `all_secrets`."""

@@ -113,6 +113,7 @@ def _parse_text(text: str, config: Config, report: FileReport) -> Parsed:
         timer=timer,
         timezone=timezone,
         tools=granted.tools,
+        bash_commands=granted.bash_commands,
         mcp_servers=granted.servers,
         disallowed_mcp_tools=granted.disallowed,
         skills=granted.skills,

@@ -20,15 +20,30 @@ class ProposalSettings:
     draft: bool = False
     paths: tuple[str, ...] = ()  # With none, any path may be proposed.
     max: int = 1
+    excepted: tuple[str, ...] = ()  # This is `except`. These paths are never proposed.
+    falls_back: bool = False  # If true, a change to an excepted or protected path goes into an issue.
+    close_after: str = ""
 
     def covers(self, path: str) -> bool:
+        return self._is_in_paths(path) and not globs.matches(self.excepted, path)
+
+    def may_fall_back(self, path: str) -> bool:
+        """Return whether a change at this path goes into an issue, if it cannot go into a pull request."""
+        return self.falls_back and self._is_in_paths(path)
+
+    def _is_in_paths(self, path: str) -> bool:
         return not self.paths or globs.matches(self.paths, path)
 
     def describe(self) -> Iterator[str]:
         """Yield a phrase for each power, for `routine plan`."""
-        yield from (f"pull requests that change {pattern}" for pattern in self.paths)
+        excepted = f", except {', '.join(self.excepted)}" if self.excepted else ""
+        yield from (f"pull requests that change {pattern}{excepted}" for pattern in self.paths)
         if not self.paths:
-            yield "pull requests (propose: true)"
+            yield f"pull requests (propose: true){excepted}"
+        if self.falls_back:
+            yield "issues with the changes that no pull request may hold"
+        if self.close_after:
+            yield f"pull requests that are closed after {self.close_after}"
         if self.max > 1:
             yield f"up to {self.max} open pull requests"
         if self.draft:
@@ -49,4 +64,7 @@ def read_propose(propose: Mapping[str, Any] | bool | None) -> ProposalSettings |
         draft=bool(propose.get("draft")),
         paths=unique(propose.get("paths")),
         max=int(propose.get("max") or 1),
+        excepted=unique(propose.get("except")),
+        falls_back=propose.get("fallback") == "issue",
+        close_after=propose.get("close_after") or "",
     )

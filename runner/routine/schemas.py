@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.channels.registry import channel_schema, option_schemas
+from runner.github.periods import PERIOD_SCHEMA
 from runner.github.write_table import write_schemas
 from runner.routine.tool_table import tool_name_schema
 
@@ -32,6 +33,7 @@ def routine_schema() -> Schema:
     schema = _read("schema.json")
     schema["definitions"]["destination"]["properties"] |= option_schemas()
     schema["properties"]["github"]["properties"]["write"]["properties"] = write_schemas()
+    schema["properties"]["propose"]["properties"]["close_after"] = PERIOD_SCHEMA
     schema["definitions"]["tool"] = tool_name_schema()
     return _expand_references(schema)
 

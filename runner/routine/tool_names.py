@@ -6,6 +6,8 @@ Those fields may be written as they are for Claude Code, with its names for the 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from runner.errors import RunnerError
+from runner.routine.command_patterns import pattern_of, simple_commands
 from runner.routine.problems import FileReport, nearest
 from runner.routine.tool_table import ALIASES, LEFT_OUT, MCP_PREFIX
 
@@ -15,6 +17,7 @@ class Granted(NamedTuple):
     servers: tuple[str, ...]  # These MCP servers are granted with all their tools.
     skills: tuple[str, ...]
     disallowed: tuple[str, ...]  # These single tools are kept back from those servers.
+    bash_commands: tuple[str, ...]  # If there are any of these patterns, Bash runs only what they allow.
 
 
 def read_grants(fields: Mapping[str, Any], report: FileReport) -> Granted:
@@ -22,7 +25,10 @@ def read_grants(fields: Mapping[str, Any], report: FileReport) -> Granted:
     denied = [name.removesuffix("__*") for name in fields["disallowedTools"] or ()]
     if "Agent" in denied:
         denied.append("Task")  # Claude Code has renamed this one tool.
-    asked = [name.removesuffix("__*") for name in fields["tools"]]
+    asked = ["Bash" if pattern_of(name) else name.removesuffix("__*") for name in fields["tools"]]
+    for name in filter(pattern_of, denied):
+        message = f"disallowedTools: the runner cannot limit a tool as {name} does"
+        report.error(("disallowedTools",), f"{message}; list in `tools` the commands that Bash may run")
     single_tools = [name for name in asked if not _is_whole_server(name)]
     whole_servers = list(fields["mcpServers"] or ())
     whole_servers += [_server_of(name) for name in asked if _is_whole_server(name)]
@@ -45,7 +51,22 @@ def read_grants(fields: Mapping[str, Any], report: FileReport) -> Granted:
         servers=servers,
         skills=() if "Skill" in denied else _unique(fields["skills"] or ()),
         disallowed=_unique(name for name in denied if _server_of(name) in servers),
+        bash_commands=_bash_commands(fields["tools"], report) if "Bash" in tools else (),
     )
+
+
+def _bash_commands(tools: list[str], report: FileReport) -> tuple[str, ...]:
+    patterns = _unique(filter(None, map(pattern_of, tools)))
+    if patterns and "Bash" in tools:
+        report.error(
+            ("tools",), "tools: Bash allows every command, so Bash(…) would limit nothing; remove one"
+        )
+    for pattern in patterns:
+        try:
+            simple_commands(pattern)
+        except RunnerError as error:
+            report.error(("tools",), f"tools: in Bash({pattern}), {error}")
+    return patterns
 
 
 def _server_of(tool: str) -> str:

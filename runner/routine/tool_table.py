@@ -93,6 +93,7 @@ def tool_name_schema() -> dict[str, Any]:
         "type": "string",
         "anyOf": [
             {"enum": [*_BY_NAME, *ALIASES, *LEFT_OUT]},
+            {"pattern": r"^(?=.{1,256}$)Bash\(\s*\S.*\)$(?!\n)"},
             {"pattern": r"^(?=.{1,256}$)mcp__[A-Za-z0-9_.-]*[A-Za-z0-9.-](__\*)?$"},
             {"pattern": r"^(?=.{1,256}$)mcp__[A-Za-z0-9_.-]+__[A-Za-z0-9_.-]+$"},
         ],

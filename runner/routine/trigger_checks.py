@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from runner.events.filters import FilterError, parse_filter
+from runner.events.places import DEFAULT_PLACES
 from runner.events.trigger import Trigger
 from runner.routine.problems import FileReport
 
@@ -21,6 +22,13 @@ def check_trigger(trigger: Trigger, connectors: Mapping[str, Mapping[str, Any]],
     if trigger.workflows and not follows_runs:
         message = "trigger.workflows has no effect without `github: workflow_run`; add that, or remove this"
         report.error(("trigger", "workflows"), message)
+    if trigger.places != DEFAULT_PLACES and not trigger.command:
+        report.error(("trigger", "places"), "trigger.places has no effect without `command`; remove it")
+    if trigger.answers and not trigger.github:
+        key = "reaction" if trigger.reaction else "replies"
+        report.error(
+            ("trigger", key), f"trigger.{key} needs an event of GitHub's; add `github`, `command` or `label`"
+        )
     if trigger.bots and not trigger.github:
         message = "trigger.bots has no effect on a connector that takes every sender"
         report.error(("trigger", "bots"), f"{message}; add `github`, `command` or `label`, or remove it")

@@ -233,6 +233,8 @@ class Checkout:
         }
         if source.reviewed:
             files[source.reviewed.branch] = f"{source.reviewed.commit}\n"  # The run can compare with it.
+        for ref, tip in source.branches:
+            files[f"refs/remotes/origin/{ref.removeprefix('refs/heads/')}"] = f"{tip}\n"
         if self._has_repositories:
             files["info/exclude"] = f"/{repositories.FOLDER}/\n"
         config = "[core]\nsparseCheckout = true\n"

@@ -1,7 +1,7 @@
 """Checks a run's work: each time the agent calls Finish, or else once the work has ended."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from runner import globs
@@ -10,6 +10,7 @@ from runner.agent.session_types import CheckFailure
 from runner.agent.sizes import clip
 from runner.ledger.draft import name_some
 from runner.ledger.submission import FileChange
+from runner.ledger.writes import readable_fields
 from runner.process import Finished
 from runner.redact import Redactor
 from runner.routine.model import Routine
@@ -18,7 +19,7 @@ from runner.run import citations
 from runner.run.attempt import Attempt
 from runner.run.environment import RunEnvironment
 from runner.run.file_descriptions import describe_files
-from runner.run.outputs import Changes
+from runner.run.outputs import Changes, move_to_patch
 from runner.run.pull_request import proposal_problem
 from runner.run.pushing import fill_push, push_problem
 from runner.run.script_log import log_script
@@ -77,9 +78,13 @@ class WorkChecks:
     def _describe(self, changes: Changes) -> list[str]:
         stager = self._attempt.findings.github
         writes = [
-            f"Staged on GitHub: {write.summary}\n{json.dumps(write.fields, ensure_ascii=False)}"
+            f"Staged on GitHub: {write.summary}\n"
+            f"{json.dumps(readable_fields(write.fields), ensure_ascii=False)}"
             for write in (stager.staged if stager else ())
         ]
+        patched = [file.path for file in changes.patched]
+        if patched:
+            writes.append(f"To be offered in an issue, as a patch: {name_some(patched, most=20)}")
         with self._attempt.faults_recorded():
             return [*describe_files(self._environment, changes), *writes]
         return []
@@ -116,6 +121,11 @@ class WorkChecks:
         if not (routine.propose or findings.has_push):
             changes.discarded += [environment.redactor.credentials(file.path) for file in changes.proposed]
             changes.proposed = []
+        _leave_out_uploads(changes, findings.uploaded_paths)
+        if findings.has_push:
+            changes.discarded += [environment.redactor.credentials(file.path) for file in changes.barred]
+        elif changes.barred:
+            move_to_patch(changes, environment.checkout, environment.source)
         findings.changes = changes  # They can then be set aside, even if a check crashes.
         changes.withheld += environment.watch.refused
         changes.unconverted += self._attempt.notes.unconverted()
@@ -191,6 +201,14 @@ class WorkChecks:
             failures.append(CheckFailure(checked.fault.reason, checked.fault_advice))
         mask = self._environment.redactor.credentials
         return [CheckFailure(mask(failure.reason), mask(failure.advice)) for failure in failures]
+
+
+def _leave_out_uploads(changes: Changes, uploaded: Collection[str]) -> None:
+    """A new file that was made to be uploaded is not lost, and is no change to the code."""
+    changes.discarded = [path for path in changes.discarded if path not in uploaded]
+    changes.unsaved_edits = [path for path in changes.unsaved_edits if path not in uploaded]
+    changes.proposed = [file for file in changes.proposed if file.base or file.path not in uploaded]
+    changes.barred = [file for file in changes.barred if file.base or file.path not in uploaded]
 
 
 def _verify_advice(finished: Finished, changes: Changes, redactor: Redactor) -> str:

@@ -247,7 +247,9 @@ def _resumed(attempt: Attempt, checkout: Checkout) -> list[FileChange]:
 
 def _is_kept(routine: Routine, baseline: Baseline, path: str) -> bool:
     """Return whether a file at this path would be published or proposed."""
-    is_wanted = routine.keeps_edit_of(path) or globs.matches(routine.outputs, path)
+    is_wanted = (
+        routine.keeps_edit_of(path) or routine.falls_back_for(path) or globs.matches(routine.outputs, path)
+    )
     return is_wanted and not (baseline.is_left_by_gate(path) or baseline.is_left_by_setup(path))
 
 

@@ -1,4 +1,4 @@
-"""Fetches what a run reads beside its source commit: other repositories, submodules and Git LFS objects."""
+"""Fetches what a run reads beside its source commit: branches, repositories, submodules and LFS objects."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -7,6 +7,7 @@ from functools import cached_property
 from runner.errors import RunnerError
 from runner.git import lfs
 from runner.git.address import RepositoryAddress, parse_address, remote_address, submodule_address
+from runner.git.history import fetch_whole_history
 from runner.git.mirror import MissingRef, RepositoryMirror
 from runner.git.remote import Remote
 from runner.git.repository import Repository
@@ -20,6 +21,7 @@ from runner.sandbox import variables
 
 MAX_SUBMODULES = 500
 MAX_SUBMODULE_DEPTH = 10
+_BRANCHES = "refs/heads/"
 
 
 def with_fetched(source: Source, routine: Routine, env: Mapping[str, str]) -> Source:
@@ -27,6 +29,8 @@ def with_fetched(source: Source, routine: Routine, env: Mapping[str, str]) -> So
 
     Raises RunnerError, with one line for each thing that cannot be fetched.
     """
+    if routine.branches and not source.branches:
+        source = _with_branches(source)
     if not (routine.repositories or routine.submodules or routine.lfs):
         return source
     fetcher = _Fetcher(routine, source.remote, env)
@@ -46,6 +50,15 @@ def with_fetched(source: Source, routine: Routine, env: Mapping[str, str]) -> So
     if fetcher.problems:
         raise RunnerError("\n".join(fetcher.problems))
     return replace(source, fetched=tuple(fetched), with_lfs=routine.lfs)
+
+
+def _with_branches(source: Source) -> Source:
+    refs = source.remote.snapshot(_BRANCHES).refs
+    tips = {ref: tip for ref, tip in refs.items() if ref.startswith(_BRANCHES)}
+    source.remote.fetch(tips.values())
+    for tip in set(tips.values()):
+        fetch_whole_history(source.remote, tip)
+    return replace(source, branches=tuple(tips.items()))
 
 
 class _Fetcher:

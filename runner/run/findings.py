@@ -14,6 +14,7 @@ from runner.run.outputs import Changes
 from runner.run.verdict import Evidence, Fault
 
 if TYPE_CHECKING:
+    from runner.github.writes.action import StagedWrite
     from runner.github.writes.stager import WriteStager
     from runner.run.open_proposals import OpenProposals
     from runner.run.upstream import UpstreamRun
@@ -40,6 +41,8 @@ class Findings:
     unstaged: list[str] = field(
         default_factory=list
     )  # `expect` asks for these writes, which were not staged.
+    own_writes: "list[StagedWrite]" = field(default_factory=list)  # The runner staged these after the work.
+    expiries: list[Mapping[str, Any]] = field(default_factory=list)  # These close its pull requests later.
     proposals: "OpenProposals | None" = None  # This is set if an agent started from them.
     open_proposals: str = ""  # The agent is told this and the next.
     rejected_proposals: str = ""
@@ -55,6 +58,16 @@ class Findings:
     def writes(self) -> tuple[dict[str, Any], ...]:
         """The GitHub writes that have been staged so far, in their stored form."""
         return tuple(map(asdict, self.github.staged)) if self.github else ()
+
+    @property
+    def final_writes(self) -> tuple[dict[str, Any], ...]:
+        """All the run's GitHub writes as they are to be made, in their stored form."""
+        staged = self.github.with_footer() if self.github else []
+        return tuple(map(asdict, [*staged, *self.own_writes]))
+
+    @property
+    def uploaded_paths(self) -> set[str]:
+        return {upload["path"] for upload in self.github.uploads} if self.github else set()
 
     @property
     def has_push(self) -> bool:
@@ -76,7 +89,7 @@ class Findings:
             produced=[change.path for change in changes.produced],
             unmet=self.unmet,
             unstaged=self.unstaged,
-            has_writes=bool(self.writes or self.calls),
+            has_writes=bool(self.writes or self.calls or changes.patched),
             cited_but_missing=self.cited,
             has_unchanged=bool(changes.unchanged),
             unpublishable=unpublished.unpublishable(changes, routine.budget.max_files),

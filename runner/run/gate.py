@@ -1,6 +1,7 @@
 """Runs a routine's `gate`, the script that says whether there is anything to do."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 
 from runner.baseline import listing
 from runner.process import Finished
@@ -27,7 +28,8 @@ def run_gate(attempt: Attempt, environment: RunEnvironment, variables: Mapping[s
         listing.await_next_timestamp(folder)
     recorded = attempt.options.offline.gate_output if attempt.options.offline else None
     if recorded is None:
-        finished = environment.run_script(routine.gate, variables)
+        with _gh_variables(attempt) as for_gh:
+            finished = environment.run_script(routine.gate, {**variables, **for_gh})
     else:
         finished = Finished(0, recorded.encode(errors="replace"), b"", stopped=False)
     passed = record_script(attempt, "gate", finished)
@@ -50,3 +52,13 @@ def run_gate(attempt: Attempt, environment: RunEnvironment, variables: Mapping[s
         after = listing.list_run_folder(folder)
         environment.saved_baseline.keep("gate", listing.difference(before, after), after)
     return finished.stdout if has_output else None
+
+
+def _gh_variables(attempt: Attempt) -> AbstractContextManager[dict[str, str]]:
+    stager = attempt.findings.github
+    if not (stager and attempt.routine.github.in_gate):
+        return nullcontext({})
+    # Most gates do without GitHub, and start faster without the HTTP server.
+    from runner.github.gh_relay import gh_relay
+
+    return gh_relay(stager.access)

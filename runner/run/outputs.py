@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from runner import globs
 from runner.git import lfs
@@ -29,6 +30,16 @@ _SPACES_AND_JOINERS = re.compile(r"[\u00a0\u2000-\u200a\u200c\u200d\u202f\u205f\
 _FileStats = dict[str, os.stat_result | None]  # The keys are paths. None stands for a deleted file.
 
 
+class PatchedFile(NamedTuple):
+    """A change that goes into an issue's patch. A content of None means that there is no such file."""
+
+    path: str
+    before: bytes | None
+    after: bytes | None
+    is_executable: bool
+    is_barred: bool  # This file is why the change cannot be a pull request.
+
+
 @dataclass
 class Changes:
     """The files that a run changed, sorted by what becomes of them.
@@ -40,6 +51,11 @@ class Changes:
     proposed: list[FileChange] = field(default_factory=list)
     # These were to be proposed, but their branch could not be pushed.
     unproposed: list[FileChange] = field(default_factory=list)
+    # With `propose.fallback`, these may not be proposed. They are never committed anywhere, or set aside.
+    barred: list[FileChange] = field(default_factory=list)
+    # If there are any such, all the changes outside `outputs` are here, and those of `proposed` in the next.
+    patched: list[PatchedFile] = field(default_factory=list)
+    held_with_patched: list[FileChange] = field(default_factory=list)
     # This has each file's bytes as the run left them, before any filter. They are never pushed.
     plain: dict[str, bytes] = field(default_factory=dict)
     # These outputs were written again, just as they are already published.
@@ -173,7 +189,8 @@ class Collector:
             status = self._checkout.status(path)
             if status and stat.S_ISDIR(status.st_mode) and not path.endswith("/"):
                 status = None  # A file became a folder, whose files are listed by themselves.
-            if not self._is_wanted(path) or (status and not stat.S_ISREG(status.st_mode)):
+            is_kept = self._is_wanted(path) or self._is_barred(path)
+            if not is_kept or (status and not stat.S_ISREG(status.st_mode)):
                 self._list_in(self._changes.discarded, path)
             elif status and status.st_size > MAX_OUTPUT_FILE_BYTES:
                 self._list_in(self._changes.too_large, path)
@@ -245,7 +262,10 @@ class Collector:
         before = current if self._source.pull_request else published
         base = self._resumed_bases.get(path, before.id if before else None)
         change = FileChange(path, content, base, executable)
-        (self._changes.outputs if is_output else self._changes.proposed).append(change)
+        if self._is_barred(path):
+            self._changes.barred.append(change)
+        else:
+            (self._changes.outputs if is_output else self._changes.proposed).append(change)
 
     def _made_from_stored_form(self) -> list[Unconverted]:
         """Return the files that would be ruined by going through their Git filter a second time.
@@ -310,9 +330,26 @@ class Collector:
             return False
         return _SPACES_AND_JOINERS.sub("", path).isprintable() and not self._source.protected.covers(path)
 
+    def _is_barred(self, path: str) -> bool:
+        """Return whether a change at this path can go only into an issue."""
+        if not self._routine.falls_back_for(path) or self._is_output(path):
+            return False
+        return path.isprintable() and not self._is_wanted(path)
+
     def _list_in(self, names: list[str], path: str) -> None:
         """Add the path to one of the lists of unpublished files, with any credential in it masked."""
         names.append(self._redactor.credentials(path))
+
+
+def move_to_patch(changes: Changes, checkout: Checkout, source: Source) -> None:
+    """Keep all the changes outside `outputs` for an issue. The rest may need the barred ones."""
+    for change in sorted([*changes.barred, *changes.proposed], key=lambda change: change.path):
+        stored = checkout.stored.get(change.path)
+        before = source.tree.repository.git("cat-file", "blob", stored.id) if stored else None
+        is_barred = change in changes.barred
+        changes.patched.append(PatchedFile(change.path, before, change.content, change.executable, is_barred))
+    changes.held_with_patched = changes.proposed
+    changes.proposed = []
 
 
 def unchanged_but_expected(routine: Routine, source: Source, changes: Changes) -> list[FileChange]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
+from typing import TYPE_CHECKING
 
 from runner.agent import claude, prices, providers, search
 from runner.agent.memory import Memory
@@ -10,7 +11,6 @@ from runner.agent.tools.tool import Tool
 from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.git.remote import UNREACHABLE, Remote, Snapshot, Unreachable
-from runner.git.tree import Tree
 from runner.ledger.reader import Reader
 from runner.manage.caller import Caller
 from runner.occurrences import service
@@ -37,6 +37,9 @@ from runner.run.upstream import with_upstream
 from runner.run.visibility import fetched_problem, public_problem
 from runner.sandbox import shell, variables
 from runner.state.store import Refused
+
+if TYPE_CHECKING:
+    from runner.github.writes.stager import WriteStager
 
 _MAX_OUTAGE_SECONDS = 120.0
 _RETRY_SECONDS = 2
@@ -117,13 +120,15 @@ def prepare(project: Project, attempt: Attempt, stack: ExitStack) -> tuple[RunEn
         if routine.github and attempt.options.offline:
             attempt.findings.github = attempt.options.offline.open_stager(attempt.redactor)
         elif routine.github:
-            _open_github(project, attempt, source.definitions)
+            _open_github(project, attempt, source)
         attempt.findings.calls += attempt.lease.checkpoint.calls if attempt.lease.checkpoint else ()
         shells = Shells(routine, project.env, project.remote, attempt.timeline)
         make_routines_tool = partial(_routines_tool, project, attempt)
         environment = stack.enter_context(
             open_environment(attempt, source, memory, shells, make_routines_tool)
         )
+        if attempt.findings.github:
+            _let_writes_read(attempt.findings.github, environment)
     except RunnerError as error:
         raise PreflightRed([*problems, *str(error).splitlines()]) from error
     if problems:
@@ -246,17 +251,23 @@ def _trust_checker(project: Project) -> TrustChecker:
     )
 
 
-def _open_github(project: Project, attempt: Attempt, source: Tree) -> None:
+def _open_github(project: Project, attempt: Attempt, source: Source) -> None:
     # Other runs start faster without the writes and their Markdown parser.
     from runner.run.github_writes import open_stager
 
     routine = attempt.routine
     used = servers_used(routine)
-    servers = read_mcp_servers(source) if used else {}
+    servers = read_mcp_servers(source.definitions) if used else {}
     given = [variable for name in used for variable in variables_in(servers.get(name, {}))]
     attempt.findings.github = open_stager(
-        routine, attempt.lease, project.env, project.remote.url, attempt.redactor, given
+        routine, attempt.lease, project.env, source, attempt.redactor, given
     )
+
+
+def _let_writes_read(stager: "WriteStager", environment: RunEnvironment) -> None:
+    from runner.run.github_writes import read_from_checkout  # See `_open_github`.
+
+    stager.read_file = partial(read_from_checkout, environment.checkout.root)
 
 
 def _routines_tool(project: Project, attempt: Attempt) -> Tool:

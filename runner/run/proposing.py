@@ -3,7 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from runner.git.remote import Remote
+from runner.github.api import repository_slug
+from runner.github.write_table import EXPIRE
+from runner.github.writes.run_facts import run_facts
 from runner.ledger.submission import FileChange
+from runner.markup.mentions import without_references
 from runner.markup.services import bullet_list
 from runner.proposal.access import proposal_access
 from runner.proposal.branches import ProposalBranches, branch_name
@@ -60,19 +64,36 @@ def propose_changes(
             return
     proposer = Proposer(remote, config, attempt.redactor, env, routine.propose, routine.github.token_env)
     titles = {proposal.key: proposal.title for proposal in claim.proposals}
+    repository = repository_slug(env, remote.url) or ""
+    body = f"{bullet_list(bullets)}\n\n{claim.response or ''}"
+    if not routine.github.references:
+        body = without_references(body)
+    if routine.github.footer:
+        body += f"\n\n{run_facts(routine.name, repository, env).fill(routine.github.footer)}"
     for key, changes in parts.items():
         proposal = proposer.propose(
             routine.name,
             changes,
             base=findings.source,
             title=titles.get(key) or claim.title or f"{routine.name}: {claim.bullets[0]}",
-            body=f"{bullet_list(bullets)}\n\n{claim.response or ''}",
+            body=body,
             key=key,
             seen=proposals.seen_by(key) if proposals and key in proposals.by_key else None,
             answered=proposals.shown_comments.get(key, ()) if proposals else (),
         )
         if changes or proposal.problem or proposal.note:
             _record(attempt, proposal)
+        if changes and proposal.pushed and proposal.url and routine.propose and routine.propose.close_after:
+            fields = {"url": proposal.url, "close_after": routine.propose.close_after}
+            findings.expiries.append(
+                {
+                    "action": EXPIRE.name,
+                    "repo": repository,
+                    "number": None,
+                    "fields": fields,
+                    "token_env": routine.github.token_env,
+                }
+            )
         if proposal.problem and not proposal.pushed:
             findings.changes.unproposed += changes
 

@@ -4,6 +4,7 @@ import base64
 from dataclasses import replace
 from typing import Any
 
+from runner import globs
 from runner.git import lfs
 from runner.ledger.draft import name_some
 from runner.ledger.submission import FileChange
@@ -24,6 +25,10 @@ def push_problem(changes: Changes, environment: RunEnvironment) -> str | None:
         return f"`push` is staged, but no change can be pushed{left_out}"
     if len(files) > MAX_PUSH_FILES or sum(len(file.content or b"") for file in files) > MAX_PUSH_BYTES:
         return f"`push` takes at most {MAX_PUSH_FILES} files, of {MAX_PUSH_BYTES >> 20} MB in all"
+    grant = environment.routine.github.write["push"]
+    excepted = [file.path for file in files if globs.matches(grant.excepted, file.path)]
+    if excepted:
+        return f"`push` may not change {name_some(excepted, most=3)}; undo that"
     written = [file.path for file in files if file.content is not None]
     attributes = environment.source.conversion.attributes(written)
     large = [path for path in written if attributes[path].get("filter") == lfs.FILTER]

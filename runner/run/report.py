@@ -6,7 +6,7 @@ from typing import Any
 from runner.agent.session import ClassifierReview
 from runner.ledger.entry import Entry, Outcome
 from runner.ledger.submission import MAX_RESPONSE_LENGTH, Submission
-from runner.ledger.writes import listed_write
+from runner.ledger.writes import listed_write, within_limit
 from runner.routine.inputs import with_defaults
 from runner.run.attempt import Attempt
 from runner.run.outputs import Changes
@@ -29,14 +29,14 @@ def submission_of(attempt: Attempt, verdict: Verdict, now: datetime) -> Submissi
         # This machine could not resume the work, and the checkpoint is deleted when the run ends.
         set_aside = attempt.resumed.outputs
     elif is_red:
-        set_aside = changes.produced
+        set_aside = [*changes.produced, *changes.held_with_patched]
     else:
         set_aside = changes.unproposed
     return Submission(
         _entry(attempt, verdict, now),
         files=(*published, *attempt.notes.files()),
         set_aside=tuple(change for change in set_aside if change.content is not None),
-        writes=() if is_red else attempt.findings.writes,
+        writes=() if is_red else (*attempt.findings.final_writes, *attempt.findings.expiries),
         calls=() if is_red else tuple(attempt.findings.calls),
         approval=attempt.routine.approval,
         record=attempt.redactor.json(_record(attempt, verdict)),
@@ -59,7 +59,7 @@ def _entry(attempt: Attempt, verdict: Verdict, now: datetime) -> Entry:
     write_state = "dropped" if verdict.status == "red" else "waiting"
     writes = (
         listed_write(write["action"], write["repo"], write["number"], write_state)
-        for write in findings.writes
+        for write in findings.final_writes
     )
     return Entry(
         ts=now,
@@ -81,7 +81,7 @@ def _entry(attempt: Attempt, verdict: Verdict, now: datetime) -> Entry:
         cost_usd=round(attempt.meter.spent_usd, 9),
         tool_calls=attempt.tool_calls if findings.session else None,
         source=findings.source,
-        github=tuple(writes),
+        github=within_limit(writes),
         notes=verdict.notes,
         trust=attempt.trust.audit(attempt.redactor, verdict.status),
     )

@@ -75,6 +75,8 @@ def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -
 
     # Deliver.
     entry = receipt.reported
+    if not attempt.findings.idle:
+        _show_status(project, attempt, entry.status if receipt.where == "landed" else "red")
     problems = list(result.problems)
     for message in _update_unsaved_alert(project, routine, receipt):
         options.progress(f"alert {message}")
@@ -126,6 +128,8 @@ def _carry_out(project: Project, attempt: Attempt) -> None:
                 gate_output = gate.run_gate(attempt, environment, variables)
                 if findings.idle:
                     return
+                if attempt.keeper:
+                    _show_status(project, attempt, None)
                 setup.run_setup(attempt, environment)
                 if not attempt.options.offline:
                     _start_from_proposals(attempt, environment, project.env)
@@ -154,6 +158,24 @@ def _carry_out(project: Project, attempt: Attempt) -> None:
 
         # Checks. Those that ran at the agent's last Finish are not run again.
         checks.conclude()
+
+
+def _show_status(project: Project, attempt: Attempt, status: str | None) -> None:
+    routine = attempt.routine
+    if routine.trigger and routine.trigger.replies:
+        # Few routines have these, and the others start faster without the Markdown parser.
+        from runner.run.status_comment import show_status
+
+        warning = show_status(
+            routine,
+            attempt.lease.fire,
+            status,
+            env=project.env,
+            remote_url=project.remote.url,
+            now=project.clock(),
+        )
+        if warning:
+            attempt.options.progress(attempt.redactor.text(warning))
 
 
 def _start_from_proposals(attempt: Attempt, environment: RunEnvironment, env: Mapping[str, str]) -> None:
@@ -287,8 +309,11 @@ def _follow_up(project: Project, attempt: Attempt) -> None:
         return
     if verdict.status != "red" and attempt.routine.propose and not attempt.findings.idle:
         # Most runs propose nothing, and start faster without the Markdown parser and the GitHub client.
+        from runner.run.fallback_issue import stage_fallback_issue
         from runner.run.proposing import propose_changes
 
+        if attempt.findings.changes.patched:
+            stage_fallback_issue(attempt, verdict.bullets, project.env, project.remote.url)
         propose_changes(
             attempt, verdict.bullets, remote=project.remote, config=project.config, env=project.env
         )

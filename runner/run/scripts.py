@@ -35,6 +35,7 @@ def variables(fire: Fire, run_id: str, last_good: Entry | None, folder: Path) ->
         "ROUTINE_NAME": fire.routine,
         "ROUTINE_RUN_ID": run_id,
         "ROUTINE_OCCURRENCE": fire.occurrence,
+        "ROUTINE_TRIGGER": fire.trigger,
         "ROUTINE_LAST_GOOD_AT": clock.iso(last_good.started_at or last_good.ts) if last_good else "",
         "ROUTINE_LAST_GOOD_COMMIT": (last_good.source or "") if last_good else "",
     }

@@ -47,6 +47,7 @@ class Source:
     protected: ProtectedPaths
     fetched: tuple[FetchedCommit, ...] = ()  # These are the other repositories and the submodules.
     with_lfs: bool = False
+    branches: tuple[tuple[str, str], ...] = ()  # With `branches: true`, these are their full names and tips.
     # If `tree` is code that nobody has merged, this is the source that the run would otherwise have had.
     reviewed: "Source | None" = None
     reviewed_globs: tuple[str, ...] = ()  # These files are checked out as `reviewed` has them.

@@ -166,6 +166,10 @@ def _save_checkpoint(attempt: Attempt, environment: RunEnvironment, marker: str)
     reasons = unpublishable(changes, attempt.routine.budget.max_files)
     if reasons:
         raise RunnerError(reasons[0])
+    if changes.barred:
+        raise ToolFailed(
+            f"Nothing was saved, as a checkpoint cannot hold {changes.barred[0].path}. Go on, and Finish."
+        )
     if changes.withheld:
         raise ToolFailed(f"Nothing was saved. {advice(changes.withheld)}")
     unchanged = outputs.unchanged_but_expected(attempt.routine, environment.source, changes)

@@ -17,7 +17,7 @@ from runner.errors import RunnerError
 from runner.git.commits import FALLBACK_IDENTITY, identity
 from runner.git.remote import Remote, Snapshot
 from runner.ledger.ledger import Ledger
-from runner.own_post_marks import PUSH_TRAILER, is_marked, is_marked_id
+from runner.own_post_marks import PUSH_TRAILER, UPLOAD_BRANCHES, is_marked, is_marked_id
 from runner.routine.config import Storage
 from runner.scheduler.own_writes import is_own_write
 from runner.state.store import Store
@@ -26,6 +26,7 @@ _LEDGER_MESSAGE = re.compile(r"chore\(routine\): .*\n\nNonce: [0-9a-f]{24}\s*", 
 _PUSH_ENDING = re.compile(rf"\n\n{PUSH_TRAILER}: \S+\s*\Z")
 _PROPOSAL_ENDING = re.compile(r"\nProposed-on: [\w ]+\n\nNonce: [0-9a-f]{24}\s*\Z")
 _PROPOSAL_BRANCHES = ("refs/heads/routine/", "refs/heads/routine-edit/")
+_UPLOAD_BRANCHES = f"refs/heads/{UPLOAD_BRANCHES}"
 _COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # A host sends these beside `opened`, for the labels of a new issue and the code owners of a pull request.
 _ACTIONS_SENT_ON_OPENING = ("labeled", "label_updated", "review_requested")
@@ -73,6 +74,8 @@ class OwnEvents:
         # before. Only the head counts for those.
         if ref.startswith(_PROPOSAL_BRANCHES):
             return bool(_PROPOSAL_ENDING.search(_text(head, "message")))
+        if ref.startswith(_UPLOAD_BRANCHES):
+            return bool(_PUSH_ENDING.search(_text(head, "message")))
         if ref != self._ledger_ref():
             return False
         is_new_branch = not _text(payload, "before").strip("0")
@@ -100,6 +103,8 @@ class OwnEvents:
         if ref.startswith(_PROPOSAL_BRANCHES):
             tip = _text(payload, "sha") or self.remote.snapshot().refs.get(ref, "")
             return self._is_proposal_commit(tip)
+        if ref.startswith(_UPLOAD_BRANCHES):
+            return True
         return bool(self.storage.ledger_branch) and ref == self._ledger_ref()
 
     def _is_check_of_ledger_commit(self, payload: Mapping[str, Any]) -> bool:

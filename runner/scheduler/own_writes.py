@@ -76,7 +76,10 @@ def _change_to_item(payload: Mapping[str, Any]) -> _Change | None:
         if not (action == "submitted" and is_empty):
             return None
         time_path = "review.submitted_at"
-    elif action in (*_NAME_PATHS, "edited", "closed") and look_up(f"{item}.merged", payload) is not True:
+    elif (
+        action in (*_NAME_PATHS, "edited", "closed", "reopened", "typed")
+        and look_up(f"{item}.merged", payload) is not True
+    ):
         time_path = f"{item}.updated_at"
     else:
         return None

@@ -53,7 +53,11 @@ class GitHubGate:
             return _failed(job, f"GitHub did not say whether its sender may fire the routine: {error}")
         if reason:
             return job._replace(outcome="filtered", reason=reason)
-        warning = acknowledge(self._github, event) if trigger.is_request and routine.enabled else None
+        warning = (
+            acknowledge(self._github, event, trigger.reaction)
+            if trigger.reaction and routine.enabled
+            else None
+        )
         if warning:
             self._log.problem(f"{routine.name}: {warning}")
         return job._replace(outcome=None, reason=None)

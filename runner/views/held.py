@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from runner.ledger.writes import readable_fields
 from runner.outbox.approvals import HeldRun
 
 
@@ -40,7 +41,7 @@ def _fields(name: str, value: Any) -> Iterator[str]:
 
 def unsent_of(held: HeldRun) -> list[Unsent]:
     """Return what an approval would send, in the order in which it would be sent."""
-    unsent = [Unsent("github", write.target, write.fields) for write in held.writes]
+    unsent = [Unsent("github", write.target, readable_fields(write.fields)) for write in held.writes]
     unsent += [Unsent("call", call.target, call.arguments) for call in held.calls]
     if held.item:
         # The handler loads the channels, which no other view needs.

@@ -59,6 +59,7 @@ EXAMPLES = {
     "sandbox": ({}, "none", "true -> false"),
     "repositories": ({}, [{"repo": "acme/web", "ref": "stable"}], "acme/web at stable"),
     "checkout": ({}, "default", '"default"'),
+    "branches": ({}, True, "all its branches"),
     "lfs": ({}, True, "false -> true"),
     "submodules": ({"submodules": True}, {"tokenEnv": "READER"}, "READER"),
     "actions": ({}, {"steps": [{"run": "make tools"}]}, 'outside the sandbox: {"run": "make tools"}'),

@@ -55,7 +55,7 @@ def test_the_agent_mends_a_refused_write_and_a_missing_one(repo, api):
     assert set(tool["input_schema"]["properties"]) == {"action", "body", "labels"}
 
 
-def test_the_schema_with_every_grant_is_under_4_kb(api):
+def test_the_schema_with_every_grant_is_under_6_kb(api):
     grants = {name: ANY if facts.item else True for name, facts in WRITES.items()}
     grants |= {"dispatch_workflow": {"allowed": ["ci.yml"]}} | ({"push": True} if "push" in grants else {})
     fields = {"read": True, "write": grants, "repos": ["acme/api"], "tokenEnv": "APP_TOKEN"}
@@ -65,7 +65,7 @@ def test_the_schema_with_every_grant_is_under_4_kb(api):
     built = build(SimpleNamespace(github=WriteStager(access, Redactor()), deadline=None, redactor=Redactor()))
     tool = {"name": built.name, "description": built.description, "input_schema": built.input_schema}
     assert set(WRITES) < set(tool["input_schema"]["properties"]["action"]["enum"])
-    assert len(json.dumps(tool)) < 4000, len(json.dumps(tool))
+    assert len(json.dumps(tool)) < 6000, len(json.dumps(tool))
 
 
 def test_a_resumed_run_keeps_the_writes_of_its_checkpoint_and_their_count(repo, api):

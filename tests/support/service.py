@@ -118,8 +118,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.reply(*answer)
 
     def reply(self, status, body, headers=None):
-        plain = isinstance(body, str)
-        data = (body if plain else json.dumps(body)).encode()
+        plain = isinstance(body, str | bytes)
+        text = body if plain else json.dumps(body)
+        data = text if isinstance(text, bytes) else text.encode()
         self.send_response(status)
         self.send_header("Content-Type", "text/plain" if plain else "application/json")
         self.send_header("Content-Length", str(len(data)))

@@ -82,19 +82,29 @@ def _write_action(stager: WriteStager, name: str) -> ToolAction:
     grant = stager.access.grants.write[name]
     action = action_named(name)
     required = {"number": NUMBER, **action.required} if grant.target == "any" else action.required
-    names = ", ".join([*required, *(f"{key}?" for key in action.optional)])
+    optional = {key: schema for key, schema in action.optional.items() if key != "verdict" or grant.allowed}
+    names = ", ".join([*required, *(f"{key}?" for key in optional)])
     counts = WRITES[name].counts
     notes = [f"max {grant.max}" if counts == "times" else f"max {grant.max} {counts}", action.hint]
-    if grant.allowed:
+    if "verdict" in optional:
+        notes.append(f"verdict is {'|'.join(('comment', *(grant.allowed or ())))}")
+    elif grant.allowed:
         notes.append(f"only {', '.join(grant.allowed)}")
+    if grant.blocked:
+        notes.append(f"never {', '.join(grant.blocked)}")
+    if grant.required_title_prefix:
+        notes.append(f"only on titles that start with {grant.required_title_prefix!r}")
+    if grant.required_labels:
+        notes.append(f"only on items labelled {' and '.join(grant.required_labels)}")
 
     def call(arguments: Arguments) -> str:
-        return Confirmation(
-            f"Staged: {stager.stage(name, arguments).summary}. The runner makes it after Finish."
-        )
+        write = stager.stage(name, arguments)
+        if name == "upload_file":
+            return f"Staged. After Finish the file will be at {write.fields['url']}"
+        return Confirmation(f"Staged: {write.summary}. The runner makes it after Finish.")
 
     usage = f"{name} {{{names}}}: {'; '.join(filter(None, notes))}"
-    return ToolAction(name, usage, {**required, **action.optional}, call)
+    return ToolAction(name, usage, {**required, **optional}, call)
 
 
 def _call(actions: Sequence[ToolAction], arguments: Arguments) -> str:

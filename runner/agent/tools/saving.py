@@ -11,7 +11,8 @@ from runner.routine.repositories import is_in_repositories
 def locate_writable(context: ToolContext, given: str) -> str:
     """Return the located path. Raises ToolDenied if no routine may change it."""
     path = context.folder.locate(given)
-    if ".git" in path.casefold().split("/") or context.is_protected(path):
+    is_protected = context.is_protected(path) and not context.routine.falls_back_for(path)
+    if ".git" in path.casefold().split("/") or is_protected:
         raise ToolDenied(f"{path} is protected: no routine may change it")
     if context.routine.repositories and is_in_repositories(path):
         raise ToolDenied(f"{path} is in another repository, which is read-only")
@@ -31,6 +32,13 @@ def save(context: ToolContext, path: str, content: bytes, *, verb: str) -> str:
     context.folder.write(path, content)
     context.written.add(path)
     result = f"{verb} {printable(path)}"
+    is_barred = context.is_protected(path) or not context.routine.keeps_edit_of(path)
+    if (
+        is_barred
+        and context.routine.falls_back_for(path)
+        and not globs.matches(context.routine.outputs, path)
+    ):
+        return f"{result} (no pull request may change it, so all your edits will go into an issue as a patch)"
     if context.routine.keeps_edit_of(path) or globs.matches(context.routine.outputs, path):
         return Confirmation(result)
     return f"{result} (outside your outputs, so it will not be saved)"

@@ -16,6 +16,7 @@ _HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)")
 
 def read_diff(reader: RepositoryReader, number: int, path: str = "") -> str:
     """`path` chooses a file or folder. GitHub lists files even if it refuses the whole diff."""
+    reader.require_member_of(number)
     files = reader.every(f"/pulls/{number}/files")
     if path:
         files = [file for file in files if f"{file['filename']}/".startswith(f"{path.rstrip('/')}/")]

@@ -8,7 +8,7 @@ from runner.github.reads.reader import RepositoryReader
 
 _MAX_COMMENT_PAGES = 20
 _MAX_FOUND = 50
-_POST = "author { login } authorAssociation createdAt body"
+_POST = "author { __typename login } authorAssociation createdAt body"
 _DISCUSSION = f"""
 query($owner: String!, $name: String!, $number: Int!, $after: String) {{
   repository(owner: $owner, name: $name) {{ discussion(number: $number) {{
@@ -22,7 +22,8 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {{
 _SEARCH = """
 query($query: String!, $first: Int!) {
   search(type: DISCUSSION, query: $query, first: $first) { nodes { ... on Discussion {
-    number title closed updatedAt author { login } category { name } repository { nameWithOwner }
+    number title closed updatedAt author { __typename login } authorAssociation
+    category { name } repository { nameWithOwner }
   } } }
 }"""
 
@@ -32,7 +33,8 @@ def read_discussion(reader: RepositoryReader, number: int) -> str:
     variables = {"owner": owner, "name": name, "number": number, "after": None}
     comments: list[dict[str, Any]] = []
     for _page in range(_MAX_COMMENT_PAGES):
-        discussion = reader.github.graphql(_DISCUSSION, variables)["repository"]["discussion"]
+        discussion = reader.visible(reader.github.graphql(_DISCUSSION, variables))["repository"]["discussion"]
+        reader.require_member(discussion)
         listed = discussion["comments"]
         comments += map(_comment, listed["nodes"])
         if not listed["pageInfo"]["hasNextPage"]:
@@ -47,7 +49,7 @@ def search_discussions(reader: RepositoryReader, query: str) -> str:
     found = reader.github.graphql(_SEARCH, {"query": f"repo:{repository} {query}", "first": _MAX_FOUND})
     lines = [
         line(_summary(one) | {"user": _login(one), "updated_at": one["updatedAt"]})
-        for one in found["search"]["nodes"]
+        for one in reader.visible(found)["search"]["nodes"]
         if one and one["repository"]["nameWithOwner"].lower() == repository.lower()
     ]
     if len(lines) == _MAX_FOUND:

@@ -20,6 +20,7 @@ def read_item(reader: RepositoryReader, number: int) -> str:
     try:
         if reader.may_read("issues"):
             issue = reader.json(f"/issues/{number}")
+            reader.require_member(issue)
             if not issue.get("pull_request"):
                 head = line(_summary("issue", issue) | pick(issue, "reactions", "body"))
                 return "\n".join([head, *_comments(reader, number)])
@@ -35,18 +36,25 @@ def read_item(reader: RepositoryReader, number: int) -> str:
 
 def _summary(kind: str, item: Mapping[str, Any]) -> dict[str, Any]:
     milestone = item.get("milestone") or {}
-    rare = {"milestone": milestone.get("title"), "locked": item["locked"] or None}
+    rare = {
+        "milestone": milestone.get("title"),
+        "locked": item["locked"] or None,
+        "type": (item.get("type") or {}).get("name"),
+    }
     return {kind: item["number"], **pick(item, *_ITEM), **rare}
 
 
 def _comments(reader: RepositoryReader, number: int) -> list[str]:
     comments = reader.every(f"/issues/{number}/comments")
-    return section("Comments", (pick(one, *_AUTHOR, "created_at", "reactions", "body") for one in comments))
+    ids = ["id"] if "hide_comment" in reader.access.grants.write else []
+    shown = (*ids, *_AUTHOR, "created_at", "reactions", "body")
+    return section("Comments", (pick(one, *shown) for one in comments))
 
 
 def _read_pull(reader: RepositoryReader, number: int) -> str:
     path = f"/pulls/{number}"
     pull = reader.json(path)
+    reader.require_member(pull)
     sides = {"head": pull["head"]["label"], "sha": pull["head"]["sha"], "base": pull["base"]["ref"]}
     # Each reply to a review comment comes with an empty review.
     reviews = [one for one in reader.every(f"{path}/reviews") if one["body"] or one["state"] != "COMMENTED"]

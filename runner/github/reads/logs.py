@@ -46,12 +46,21 @@ def _summary(job: Mapping[str, Any]) -> dict[str, Any]:
     return {"job_id": job["id"], "name": job["name"], "state": state, "failed_steps": steps}
 
 
-def _job_log(reader: RepositoryReader, job_id: int) -> str:
-    reply = reader.request(reader.in_repository(f"/actions/jobs/{job_id}/logs"), {})
+def download_redirected(reader: RepositoryReader, path: str) -> bytes:
+    """Return the file to which GitHub redirects a path in the repository."""
+    return _download(_address_of(reader, path), Deadline(_DOWNLOAD_SECONDS, reader.deadline), {}).body
+
+
+def _address_of(reader: RepositoryReader, path: str) -> str:
+    """The address is on another host and carries its own signature, so it must not be sent the token."""
+    reply = reader.request(reader.in_repository(path), {})
     if reply.status != 302:  # A repository that has moved answers 301.
-        raise ReadRefused(f"GitHub answered {reply.status}, and gave no address for the log.")
-    # The address is on another host and carries its own signature, so it must not be sent the token.
-    address = reply.headers.get("location", "")
+        raise ReadRefused(f"GitHub answered {reply.status}, and gave no address for the download.")
+    return reply.headers.get("location", "")
+
+
+def _job_log(reader: RepositoryReader, job_id: int) -> str:
+    address = _address_of(reader, f"/actions/jobs/{job_id}/logs")
     deadline = Deadline(_DOWNLOAD_SECONDS, reader.deadline)
     log = _download(address, deadline, {})
     size = int(log.headers.get("content-length", 0))
@@ -74,5 +83,5 @@ def _download(address: str, deadline: Deadline, headers: Mapping[str, str]) -> h
         "GET", address, headers={"Accept-Encoding": "identity", **headers}, deadline=deadline
     )
     if not reply.ok:
-        raise reply.error("the log cannot be downloaded")
+        raise reply.error("it cannot be downloaded")
     return reply

@@ -42,8 +42,11 @@ def read_path(reader: RepositoryReader, path: str) -> str:
         reader = replace(reader, github=reader.access.client(whole[1]))
         inside = whole[2]
     _check_area(reader, inside)
+    item = re.match(r"(?:issues|pulls)/(\d+)", inside)
+    if item:
+        reader.require_member_of(item[1])
     reply = reader.request(reader.in_repository(quote(f"/{inside}".rstrip("/"))), dict(parse_qsl(query)))
-    lines = _lines(_granted_part(reader, json_of(reply)))
+    lines = _lines(_granted_part(reader, reader.visible(json_of(reply))))
     if has_next_page(reply):
         lines.append(f"There is more. Next: ?{_next_query(reply)}")
     return "\n".join(lines) or "The list is empty."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -9,6 +10,7 @@ from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.github.access import GitHubAccess, NotGranted
 from runner.github.api import GitHub
+from runner.github.reads.outsiders import is_by_outsider, without_outsiders
 from runner.network.failure import ServiceError
 from runner.network.http import HttpResponse
 
@@ -45,6 +47,25 @@ class RepositoryReader:
         area = "pulls" if item.get("pull_request") else "issues"
         return self.may_read(area) and item["repository_url"].lower().endswith(endings)
 
+    @cached_property
+    def _withholds(self) -> bool:
+        # In a private repository, everyone who can write a word was let in.
+        return self.access.grants.members_only and self.github.is_public()
+
+    def visible(self, answer: Any) -> Any:
+        """Return a reply without what `github.from` withholds. Every reply with posts goes through this."""
+        return without_outsiders(answer) if self._withholds else answer
+
+    def require_member(self, item: Mapping[str, Any]) -> None:
+        """Raise NotGranted if `github.from` withholds this item, and so all that belongs to it."""
+        if self._withholds and is_by_outsider(item):
+            raise NotGranted("An outsider wrote that, and this routine reads only what members wrote.")
+
+    def require_member_of(self, number: int | str) -> None:
+        """Do as `require_member` for an issue or a pull request that has not been read."""
+        if self._withholds:
+            self.require_member(self.json(f"/{'issues' if self.may_read('issues') else 'pulls'}/{number}"))
+
     def request(self, path: str, params: Mapping[str, str]) -> HttpResponse:
         """GET a path from the API's root. A short rate limit is waited out once, as the agent cannot wait."""
         try:
@@ -61,7 +82,7 @@ class RepositoryReader:
 
     def json(self, path: str, **params: str) -> Any:
         """Return the JSON at a path in the repository."""
-        return json_of(self.request(self.in_repository(path), params))
+        return self.visible(json_of(self.request(self.in_repository(path), params)))
 
     def every(self, path: str, key: str | None = None) -> list[Any]:
         """Return all pages of a list. `key` names the list, if the reply wraps it in an object."""
@@ -70,7 +91,7 @@ class RepositoryReader:
             reply = self.request(self.in_repository(path), {"per_page": str(_PAGE_SIZE), "page": str(page)})
             items += json_of(reply)[key] if key else json_of(reply)
             if not has_next_page(reply):
-                return items
+                return list(self.visible(items))
         raise ReadRefused(f"{path} lists over {len(items):,} items. Read its pages with `api`.")
 
 

@@ -36,7 +36,7 @@ def search(reader: RepositoryReader, query: str, page: int = 1) -> str:
     if area == "discussions":
         return search_discussions(reader, query.strip())
     reply = reader.request("/search/issues", _parameters(reader.github.repository, area, query, page))
-    found = json_of(reply)
+    found = reader.visible(json_of(reply))
     lines = [_result(reader, item) for item in found["items"] if reader.may_show(item)]
     if found["incomplete_results"]:
         lines.append("GitHub ran out of time, so results may be missing.")

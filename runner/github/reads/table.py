@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from runner.github.grants import READ_SCOPES
+from runner.github.reads.artifacts import read_artifact
 from runner.github.reads.diff import read_diff
 from runner.github.reads.item import read_item
 from runner.github.reads.logs import read_logs
@@ -38,6 +39,13 @@ READS = {
     ),
     "logs": ReadAction(
         "the failed steps, or a job's whole log", ("actions",), read_logs, {"run_id": int}, {"job_id": int}
+    ),
+    "artifact": ReadAction(
+        "lists them, then one's files, then shows one",
+        ("actions",),
+        read_artifact,
+        {"run_id": int},
+        {"name": str, "path": str},
     ),
     "api": ReadAction("any other REST GET under /repos/OWNER/NAME/", _REST, read_path, {"path": str}, {}),
 }

@@ -8,12 +8,16 @@ from typing import Any, NamedTuple
 from runner.errors import RunnerError
 from runner.github.api import GitHub
 from runner.github.grants import WriteGrant
-from runner.github.write_table import WRITES
+from runner.github.write_table import ALL_WRITES
 from runner.github.writes.authorship import Authorship
+from runner.github.writes.run_facts import RunFacts
 
 TEXT = {"type": "string"}
 NAMES = {"type": "array", "items": TEXT}
 NUMBER = {"type": "integer"}
+
+# This is given a path and a limit. It returns the path from the checkout's root, and at most that many bytes.
+FileReader = Callable[[str, int], tuple[str, bytes]]
 
 
 class WriteRefused(RunnerError):
@@ -57,6 +61,16 @@ class WriteRequest:
     number: int = 0  # This is 0 if the write goes to no existing item.
     item: Mapping[str, Any] = field(default_factory=dict)  # This is the item as GitHub has it now.
     earlier: Sequence[StagedWrite] = ()  # The run has staged these, with the same repository and number.
+    run: RunFacts = field(default_factory=RunFacts)
+    uploads: Sequence[str] = ()  # These are the addresses of the files that the run has staged for upload.
+    read_file: FileReader | None = None  # Every run has this.
+
+    def chosen(self, name: str, choices: Sequence[str]) -> str:
+        """Return an argument that must be one of these choices, and one that the grant allows."""
+        usable = [choice for choice in choices if self.grant.allows(choice)]
+        if self.arguments[name] not in usable:
+            raise WriteRefused(f"`{name}` must be one of {', '.join(usable)}.")
+        return str(self.arguments[name])
 
     def earlier_fields(self, action: str) -> list[Mapping[str, Any]]:
         return [write.fields for write in self.earlier if write.action == action]
@@ -99,6 +113,6 @@ class WriteAction(NamedTuple):
 
 
 def action_named(name: str) -> WriteAction:
-    """Return the action for a key of WRITES."""
-    action: WriteAction = import_module(f"runner.github.writes.{WRITES[name].module}").ACTIONS[name]
+    """Return the action for a key of ALL_WRITES."""
+    action: WriteAction = import_module(f"runner.github.writes.{ALL_WRITES[name].module}").ACTIONS[name]
     return action

@@ -4,10 +4,13 @@ import re
 from typing import Any
 
 from runner.github.access import NotGranted
+from runner.github.grants import COPILOT
 from runner.github.writes.action import NAMES, WriteAction, WriteJob, WriteRefused, WriteRequest
 from runner.github.writes.history import own_changes
 from runner.network.failure import ServiceError
 
+# GitHub is asked for its coding agent by this name, and then lists it as Copilot.
+_COPILOT_ACCOUNT = "copilot-swe-agent[bot]"
 _LOGIN = re.compile(r"[\w-]{1,100}", re.ASCII)
 
 
@@ -35,15 +38,21 @@ def _can_be_assigned(request: WriteRequest, login: str) -> bool:
     return True
 
 
-def _apply(job: WriteJob) -> str:
+def assign(job: WriteJob) -> None:
+    """Assign the job's `assignees` to its item, apart from those that an earlier try assigned."""
     done = {event["assignee"]["login"].lower() for event in own_changes(job, "assigned")}
     logins = [login for login in job.fields["assignees"] if login not in done]
     if logins:
-        issue = job.github.call("POST", f"{job.issue_path}/assignees", {"assignees": logins})
+        accounts = [_COPILOT_ACCOUNT if login == COPILOT else login for login in logins]
+        issue = job.github.call("POST", f"{job.issue_path}/assignees", {"assignees": accounts})
         # GitHub passes over a login that it will not assign, and still reports success.
         ignored = set(logins) - {user["login"].lower() for user in issue["assignees"]}
         if ignored:
             raise ServiceError(f"GitHub did not assign {', '.join(sorted(ignored))}", "permanent")
+
+
+def _apply(job: WriteJob) -> str:
+    assign(job)
     return str(job.fields["url"])
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from runner.clock import iso, parse_instant
 from runner.github.api import GitHub
 from runner.network.failure import ServiceError
-from runner.own_post_marks import marked
+from runner.own_post_marks import is_marked, marked
 
 ACTIONS_LOGIN = "github-actions[bot]"
 
@@ -52,6 +52,11 @@ def marker_in(body: str | None) -> Marker | None:
     """Return a post's marker. One that the post merely quotes is never in the last place."""
     match = _MARKER.search((body or "").rpartition(_LAST_LINE)[0])
     return Marker(match[1], match[2], int(match[3]), match[4], match[5]) if match else None
+
+
+def without_markers(body: str) -> str:
+    """Return a post's text without the hidden lines that the runner put at its end."""
+    return _MARKER.sub("", body.rpartition(_LAST_LINE)[0]) if is_marked(body) else body
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The `create_discussion` and `close_discussion` writes. Only GitHub's GraphQL API has discussions."""
+"""The writes to discussions, which only GitHub's GraphQL API has."""
 
 from collections.abc import Iterator, Mapping
 from itertools import islice, takewhile
@@ -12,15 +12,63 @@ _REASONS = ("resolved", "outdated", "duplicate")
 _MAX_SEARCHED_FOR_OLDER = 300
 
 _CATEGORIES = "id hasDiscussionsEnabled discussionCategories(first: 100) { nodes { id name slug } }"
-_ONE = "discussion(number: $number) { id url closed }"
+_ONE = "discussion(number: $number) { id url title closed }"
 _NEWEST = """discussions(first: 50, after: $after, orderBy: {field: CREATED_AT, direction: DESC}) {
   pageInfo { hasNextPage endCursor }
   nodes { id url body closed createdAt author { __typename login } }
+}"""
+_COMMENTS = """discussion(number: $number) { comments(first: 100, after: $after) {
+  pageInfo { hasNextPage endCursor }
+  nodes { id url body author { __typename login } }
+} }"""
+_ADD_COMMENT = """mutation($input: AddDiscussionCommentInput!) {
+  addDiscussionComment(input: $input) { comment { url } }
+}"""
+_EDIT_COMMENT = """mutation($input: UpdateDiscussionCommentInput!) {
+  updateDiscussionComment(input: $input) { clientMutationId }
 }"""
 _CREATE = (
     "mutation($input: CreateDiscussionInput!) { createDiscussion(input: $input) { discussion { url } } }"
 )
 _CLOSE = "mutation($input: CloseDiscussionInput!) { closeDiscussion(input: $input) { discussion { url } } }"
+
+
+class DiscussionComments:
+    """The comments of one discussion, with the fields that the REST API gives those of an issue."""
+
+    def __init__(self, github: GitHub, number: int) -> None:
+        self._github = github
+        self._number = number
+
+    def listed(self, since: str | None = None) -> Iterator[Mapping[str, Any]]:
+        """Yield all the comments, as GitHub cannot leave out those before `since`."""
+        after = None
+        while True:
+            found = _repository(
+                self._github, _COMMENTS, "$number: Int! $after: String", number=self._number, after=after
+            )
+            page = found["discussion"]["comments"]
+            for comment in page["nodes"]:
+                yield {**_with_user(comment), "node_id": comment["id"], "html_url": comment["url"]}
+            if not page["pageInfo"]["hasNextPage"]:
+                return
+            after = page["pageInfo"]["endCursor"]
+
+    def add(self, body: str) -> str:
+        comment = {"discussionId": read_discussion(self._github, self._number)["id"], "body": body}
+        answer = self._github.graphql(_ADD_COMMENT, {"input": comment})
+        return str(answer["addDiscussionComment"]["comment"]["url"])
+
+    def edit(self, comment: Mapping[str, Any], body: str) -> None:
+        self._github.graphql(_EDIT_COMMENT, {"input": {"commentId": comment["id"], "body": body}})
+
+
+def close_discussion(github: GitHub, number: int, reason: str) -> str:
+    """Close the discussion if it is open, and return its address."""
+    discussion = read_discussion(github, number)
+    if not discussion["closed"]:
+        github.graphql(_CLOSE, {"input": {"discussionId": discussion["id"], "reason": reason.upper()}})
+    return str(discussion["url"])
 
 
 def read_discussion(github: GitHub, number: int) -> Any:
@@ -36,15 +84,19 @@ def _repository(github: GitHub, selection: str, declared: str = "", **variables:
     return github.graphql(query, {"owner": owner, "name": name, **variables})["repository"]
 
 
+def _with_user(post: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the post with a `user`, as the REST API would name its author."""
+    author = post["author"]
+    suffix = "[bot]" if author and author["__typename"] == "Bot" else ""
+    return {**post, "user": author and {"login": author["login"].removesuffix("[bot]") + suffix}}
+
+
 def _newest(github: GitHub) -> Iterator[Mapping[str, Any]]:
-    """Yield the discussions, newest first, each with a `user` as the REST API would name it."""
+    """Yield the discussions, newest first."""
     after = None
     while True:
         page = _repository(github, _NEWEST, "$after: String", after=after)["discussions"]
-        for discussion in page["nodes"]:
-            author = discussion["author"]
-            suffix = "[bot]" if author and author["__typename"] == "Bot" else ""
-            yield {**discussion, "user": author and {"login": author["login"].removesuffix("[bot]") + suffix}}
+        yield from map(_with_user, page["nodes"])
         if not page["pageInfo"]["hasNextPage"]:
             return
         after = page["pageInfo"]["endCursor"]
@@ -60,10 +112,11 @@ def _check_create(request: WriteRequest) -> dict[str, Any]:
         if grant.category.lower() in (category["name"].lower(), category["slug"]):
             return {
                 "title": title_text(request.arguments["title"], grant.title_prefix),
-                "body": body_text(request.arguments["body"]),
+                "body": body_text(request.arguments["body"], images=request.uploads),
                 "category": category["name"],
                 "ids": {"repositoryId": repository["id"], "categoryId": category["id"]},
                 "close_older": grant.close_older,
+                **({"close_after": grant.close_after} if grant.close_after else {}),
             }
     names = ", ".join(category["name"] for category in categories)
     raise WriteRefused(
@@ -99,11 +152,7 @@ def _check_close(request: WriteRequest) -> dict[str, Any]:
 
 def _close(job: WriteJob) -> str:
     assert job.write.number
-    discussion = read_discussion(job.github, job.write.number)
-    if not discussion["closed"]:
-        closing = {"discussionId": discussion["id"], "reason": job.fields["reason"].upper()}
-        job.github.graphql(_CLOSE, {"input": closing})
-    return str(discussion["url"])
+    return close_discussion(job.github, job.write.number, job.fields["reason"])
 
 
 ACTIONS = {

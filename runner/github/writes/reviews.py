@@ -1,9 +1,10 @@
-"""The `review` and `reply_to_review` writes. A review only comments: it never approves or blocks."""
+"""The `review` and `reply_to_review` writes. Unless its grant says so, a review only comments."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from runner.github.access import NotGranted
 from runner.github.writes.action import NUMBER, TEXT, WriteAction, WriteJob, WriteRefused, WriteRequest
 from runner.github.writes.texts import body_text
 from runner.network.failure import ServiceError
@@ -37,7 +38,12 @@ def _check_review(request: WriteRequest) -> dict[str, Any]:
     problems = [problem for comment in comments if (problem := _place_problem(comment, patches))]
     if problems:
         raise WriteRefused(" ".join(dict.fromkeys(problems)))
+    verdict = request.arguments.get("verdict", "comment").lower()
+    verdicts = ("comment", *(request.grant.allowed or ()))
+    if verdict not in verdicts:
+        raise NotGranted(f"`verdict` must be {' or '.join(verdicts)}.")
     return {
+        **({} if verdict == "comment" else {"verdict": verdict}),
         "body": body_text(request.arguments["body"]),
         "comments": [_as_sent(comment) for comment in comments],
         # The lines were checked against this commit, and stay right if the branch moves on.
@@ -84,7 +90,7 @@ def _review(job: WriteJob) -> str:
     path = f"/pulls/{job.write.number}/reviews"
     made = job.authorship.made_already(job.github.pages(path)) if job.is_repeat else None
     review = {
-        "event": "COMMENT",
+        "event": job.fields.get("verdict", "comment").upper(),
         "commit_id": job.fields["commit_id"],
         "body": job.authorship.sign(job.fields["body"]),
         "comments": [{**comment, "body": marked(comment["body"])} for comment in job.fields["comments"]],
@@ -122,7 +128,7 @@ ACTIONS = {
     "review": WriteAction(
         "one call with all comments, each on a line of the diff; side LEFT is the old file",
         {"body": TEXT},
-        {"comments": _COMMENTS},
+        {"comments": _COMMENTS, "verdict": TEXT},
         _check_review,
         _review,
         lambda fields: max(1, len(fields["comments"])),

@@ -1,5 +1,7 @@
 """Prepares the agent's text for GitHub, so that it notifies nobody, closes nothing and hides nothing."""
 
+from collections.abc import Collection
+
 from runner.github.writes.action import WriteRefused
 from runner.markup.github_writes import GitHubWriteMarkdown
 from runner.markup.mentions import inert_title, without_closing
@@ -8,10 +10,13 @@ MAX_BODY_LENGTH = 65_000  # GitHub takes 65,536 characters, and the markers need
 MAX_TITLE_LENGTH = 256
 
 
-def body_text(markdown: str, name: str = "body") -> str:
-    """Return the Markdown with its mentions and closing keywords inert outside code."""
+def body_text(markdown: str, name: str = "body", images: Collection[str] = ()) -> str:
+    """Return the Markdown with its mentions and closing keywords inert outside code.
+
+    Only an image whose address is in `images` stays an image.
+    """
     _check_length(markdown, name, MAX_BODY_LENGTH)
-    return _check_length(GitHubWriteMarkdown().render(markdown), name, MAX_BODY_LENGTH)
+    return _check_length(GitHubWriteMarkdown(images).render(markdown), name, MAX_BODY_LENGTH)
 
 
 def pull_request_text(markdown: str) -> str:

@@ -1,5 +1,8 @@
 """The endpoints for workflow runs, their jobs and logs, and dispatches."""
 
+import io
+import zipfile
+
 from tests.support.github_api import shapes
 from tests.support.github_api.routes import Refusal, not_found, one, route
 
@@ -39,6 +42,36 @@ def get_job_log(call, job_id):
     if job["log"] is None:
         raise Refusal(410, "Gone")
     return 302, "", {"Location": call.api.stored_at(f"/logs/{job_id}.txt", job["log"])}
+
+
+def _artifacts(run):
+    """A test gives a run `artifacts`, which maps each name to its files' paths and contents."""
+    for index, (name, files) in enumerate(run.get("artifacts", {}).items()):
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+            for path, content in files.items():
+                archive.writestr(path, content)
+        facts = {
+            "id": run["id"] * 100 + index,
+            "name": name,
+            "size_in_bytes": packed.tell(),
+            "expired": False,
+        }
+        yield facts, packed.getvalue()
+
+
+@route("GET", "/actions/runs/{run_id}/artifacts", "actions")
+def list_artifacts(call, run_id):
+    found = [facts for facts, _ in _artifacts(one(call.repo.runs, id=run_id))]
+    return 200, {"total_count": len(found), "artifacts": found}
+
+
+@route("GET", "/actions/artifacts/{artifact_id}/{archive_format}", "actions")
+def download_artifact(call, artifact_id, archive_format):
+    for facts, packed in _artifacts(one(call.repo.runs, id=int(artifact_id) // 100)):
+        if facts["id"] == int(artifact_id):
+            return 302, "", {"Location": call.api.stored_at(f"/artifacts/{artifact_id}.zip", packed)}
+    raise not_found()
 
 
 @route("GET", "/actions/workflows/{workflow_id}", "actions")

@@ -46,6 +46,14 @@ def update_ref(call, ref):
     return get_ref(call, ref)
 
 
+@route("POST", "/git/refs", "contents")
+def create_ref(call):
+    if call.repo.has(call.sent["ref"]):
+        raise Refusal(422, "Reference already exists")
+    _git(call, "update-ref", call.sent["ref"], call.sent["sha"])
+    return 201, get_ref(call, call.sent["ref"].removeprefix("refs/"))[1]
+
+
 @route("POST", "/git/blobs", "contents")
 def create_blob(call):
     content = call.sent["content"]

@@ -4,7 +4,7 @@ from graphql import GraphQLError, graphql_sync
 
 from tests.support.github_api import shapes
 from tests.support.github_api.graphql_schema import schema
-from tests.support.github_api.repository import now
+from tests.support.github_api.repository import Comment, now
 from tests.support.github_api.routes import MAX_BODY, MAX_TITLE, Refusal, route
 from tests.support.github_api.search import discussion_matches
 
@@ -76,7 +76,15 @@ class Root:
         raise _missing(f"a Repository with the name '{owner}/{name}'")
 
     def search(self, info, query, type, **paging):
-        assert type == "DISCUSSION", "The stand-in searches only discussions here"
+        if type != "DISCUSSION":
+            found = [
+                self._item(repo, item)
+                for repo in self.repos
+                for item in repo.issues.values()
+                if self.token.may(repo, "pull-requests" if "head" in item else "issues")
+                and discussion_matches(repo, item, query)
+            ]
+            return _connection(found)(info, **paging) | {"issueCount": len(found)}
         found = [
             self._discussion(repo, one) | {"__typename": "Discussion", "repository": self._repository(repo)}
             for repo in self.repos
@@ -113,6 +121,47 @@ class Root:
         repo, discussion = self._discussion_to_change(input)
         repo.add_comment(discussion, input["body"], self.token.login)
         return {"comment": self._discussion(repo, discussion)["comments"](info, last=1)["nodes"][0]}
+
+    def updateDiscussionComment(self, info, input):
+        item, index = self._comment(input["commentId"], write=True)
+        item["comments"][index] = Comment(input["body"], item["comments"][index].fields)
+        return {}
+
+    def nodes(self, info, ids):
+        found = [self._comment(node_id) for node_id in ids]
+        return [
+            {
+                "__typename": "DiscussionComment" if "category" in item else "IssueComment",
+                "id": item["comments"][index].fields["node_id"],
+                "isMinimized": "hidden_as" in item["comments"][index].fields,
+            }
+            for item, index in found
+        ]
+
+    def minimizeComment(self, info, input):
+        item, index = self._comment(input["subjectId"], write=True)
+        item["comments"][index].fields["hidden_as"] = input["classifier"]
+        return {}
+
+    def addReaction(self, info, input):
+        if input["subjectId"].startswith("D_"):
+            _, fields = self._discussion_to_change({"discussionId": input["subjectId"]})
+        else:
+            item, index = self._comment(input["subjectId"], write=True)
+            fields = item["comments"][index].fields
+        fields.setdefault("reactions", []).append(input["content"].lower())
+        return {}
+
+    def _comment(self, node_id, write=False):
+        """Return the item that has this comment, and the comment's place in it."""
+        for repo in self.repos:
+            for item in (*repo.issues.values(), *repo.discussions.values()):
+                for index, comment in enumerate(item["comments"]):
+                    if getattr(comment, "fields", {}).get("node_id") == node_id:
+                        scope = "pull-requests" if "head" in item else "issues"
+                        self._require(repo, "discussions" if "category" in item else scope, write)
+                        return item, index
+        raise _missing("a node with that global id")
 
     def resolveReviewThread(self, info, input):
         repo, pull, first = self._thread_to_change(input["threadId"])
@@ -171,8 +220,19 @@ class Root:
                 "reviewThreads": threads,
             }
 
+        def listed(permission, is_pull):
+            def resolve(info, **arguments):
+                self._require(repo, permission)
+                items = [item for item in repo.issues.values() if ("head" in item) == is_pull]
+                return _connection([self._item(repo, item) for item in items])(info, **arguments)
+
+            return resolve
+
         return {
             "id": shapes.repository(repo)["node_id"],
+            "hasIssuesEnabled": True,
+            "issues": listed("issues", is_pull=False),
+            "pullRequests": listed("pull-requests", is_pull=True),
             "nameWithOwner": repo.name,
             "hasDiscussionsEnabled": bool(repo.categories),
             "discussionCategories": _connection([_category(repo, name) for name in repo.categories]),
@@ -195,6 +255,24 @@ class Root:
             "viewerDidAuthor": user["login"] == self.token.login,
             "createdAt": fields["created_at"],
             "updatedAt": fields["updated_at"],
+        }
+
+    def _item(self, repo, item):
+        """Return an issue or a pull request, with what `gh issue list` and `gh pr list` commonly ask for."""
+        labels = [
+            {"id": f"LA_{name}", "name": name, "color": "ededed", "createdAt": item["created_at"]}
+            for name in item["labels"]
+        ]
+        post = self._post(repo, item)
+        return post | {
+            "__typename": "PullRequest" if "head" in item else "Issue",
+            "author": post["author"] | {"id": f"U_{item['user']['login']}"},
+            "number": item["number"],
+            "url": item["html_url"],
+            "state": item["state"].upper(),
+            "closed": item["state"] == "closed",
+            "labels": _connection(labels),
+            "assignees": _connection([{"id": f"U_{login}", "login": login} for login in item["assignees"]]),
         }
 
     def _discussion(self, repo, discussion):

@@ -16,6 +16,8 @@ TYPES = """
     PullRequestReviewComment PullRequestReviewCommentConnection
     CreateDiscussionPayload UpdateDiscussionPayload CloseDiscussionPayload AddDiscussionCommentPayload
     ResolveReviewThreadPayload AddPullRequestReviewThreadReplyPayload
+    IssueComment Minimizable MinimizeCommentPayload UpdateDiscussionCommentPayload AddReactionPayload
+    IssueConnection PullRequestConnection Label LabelConnection UserConnection Milestone
 """.split()  # noqa: SIM905
 
 

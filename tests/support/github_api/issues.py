@@ -2,7 +2,7 @@
 
 from tests.support.github_api import shapes
 from tests.support.github_api.repository import Comment, now, record
-from tests.support.github_api.routes import Refusal, check_texts, comment_body, invalid, not_found, route
+from tests.support.github_api.routes import Refusal, check_texts, comment_body, invalid, not_found, one, route
 
 
 def in_order(call, items):
@@ -55,6 +55,10 @@ def update_issue(call, issue_number):
     sent = call.sent
     check_texts(sent)
     item |= {name: sent[name] for name in ("title", "body", "assignees") if name in sent}
+    if "type" in sent:
+        if sent["type"] not in call.repo.issue_types:
+            raise invalid(field="type", code="invalid")
+        item["type"] = sent["type"]
     if "labels" in sent:
         item["labels"].clear()
         call.repo.add_labels(item, _names(sent["labels"]))
@@ -158,7 +162,27 @@ def add_assignees(call, issue_number):
     """GitHub silently ignores a person who cannot be assigned."""
     item = call.item(issue_number)
     for login in call.sent["assignees"]:
-        if login in call.repo.collaborators and login not in item["assignees"]:
+        # Only a person's token can assign the coding agent, which is then listed under another name.
+        is_copilot = login == "copilot-swe-agent[bot]" and not call.token.login.endswith("[bot]")
+        login = "Copilot" if is_copilot else login
+        if (is_copilot or login in call.repo.collaborators) and login not in item["assignees"]:
             item["assignees"].append(login)
             call.repo.add_to_history(item, "assigned", call.token.login, assignee=shapes.user(login))
     return 201, shapes.issue(call.repo, item)
+
+
+@route("GET", "/issue-types")
+def list_issue_types(call):
+    return 200, [shapes.issue_type(name) for name in call.repo.issue_types]
+
+
+@route("POST", "/issues/{issue_number}/sub_issues", "issues")
+def add_sub_issue(call, issue_number):
+    parent = call.item(issue_number)
+    child = one(call.repo.issues.values(), id=call.sent["sub_issue_id"])
+    if child.get("parent") or child is parent:
+        raise invalid(
+            message="Issue may not contain duplicate sub-issues and Sub issue may only have one parent"
+        )
+    child["parent"] = parent["number"]
+    return 201, shapes.issue(call.repo, parent)

@@ -1,6 +1,9 @@
 """The endpoints for a repository itself: collaborators, labels, files, releases, checks and statuses."""
 
 import base64
+import gzip
+import json
+import subprocess
 
 from tests.support.github_api import shapes
 from tests.support.github_api.routes import Refusal, not_found, one, route
@@ -65,9 +68,21 @@ def get_file(call, path):
     revision = call.query.get("ref", "main")
     if not call.repo.origin or not call.repo.has(f"{revision}:{path}"):
         raise not_found()
-    data = call.repo.origin.read(path, revision).encode()
+    origin = call.repo.origin
+    data = subprocess.check_output(
+        ["git", "cat-file", "-p", f"{revision}:{path}"], cwd=origin.path, env=origin.env
+    )
     file = {"type": "file", "name": path.rpartition("/")[2], "path": path, "size": len(data)}
     return 200, file | {"encoding": "base64", "content": base64.encodebytes(data).decode()}
+
+
+@route("POST", "/code-scanning/sarifs", "security-events")
+def upload_sarif(call):
+    if not call.repo.has(call.sent["commit_sha"]) or not call.repo.has(call.sent["ref"]):
+        raise not_found()
+    sarif = json.loads(gzip.decompress(base64.b64decode(call.sent["sarif"])))
+    call.repo.analyses.append(call.sent | {"sarif": sarif})
+    return 202, {"id": "47177e22-5596-11eb-80a1-c1e54ef945c6"}
 
 
 @route("GET", "/releases", "contents")

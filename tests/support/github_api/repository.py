@@ -54,6 +54,8 @@ class Repository:
         self.discussions = {}  # By number.
         self.categories = ["Announcements", "General", "Ideas", "Q&A"]
         self.releases = []
+        self.issue_types = ["Bug", "Feature", "Task"]
+        self.analyses = []  # Each is a code scanning upload, with its SARIF decoded.
         self._numbers = count(1)
 
     def add_issue(self, title, body="", labels=(), user_type="Bot", user=None, **fields):

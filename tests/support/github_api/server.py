@@ -13,7 +13,16 @@ from tests.support.github_api.routes import ROUTES, Call, Refusal, Token, not_fo
 from tests.support.service import Service
 
 TOKEN = "dummy-github-token"
-PERMISSIONS = ("actions", "checks", "contents", "discussions", "issues", "pull-requests", "statuses")
+PERMISSIONS = (
+    "actions",
+    "checks",
+    "contents",
+    "discussions",
+    "issues",
+    "pull-requests",
+    "security-events",
+    "statuses",
+)
 MAX_PAGE_SIZE = 100
 
 

@@ -39,6 +39,10 @@ def label(name):
     return {"id": zlib.crc32(name.encode()), "name": name, "color": "ededed", "default": False}
 
 
+def issue_type(name):
+    return {"id": zlib.crc32(name.encode()), "name": name, "is_enabled": True}
+
+
 def authored(repo, fields):
     login = fields["user"]["login"]
     association = "COLLABORATOR" if login in repo.collaborators else "NONE"
@@ -58,6 +62,12 @@ def issue(repo, item):
         "assignee": assignees[0] if assignees else None,
         "comments": len(item["comments"]),
     }
+    children = [one for one in repo.issues.values() if one.get("parent") == item["number"]]
+    shape["sub_issues_summary"] = {"total": len(children), "completed": 0, "percent_completed": 0}
+    if item.get("parent"):
+        shape["parent_issue_url"] = f"{API}/repos/{repo.name}/issues/{item['parent']}"
+    if item.get("type"):
+        shape["type"] = issue_type(item["type"])
     if "head" in item:
         url = f"{API}/repos/{repo.name}/pulls/{item['number']}"
         shape["pull_request"] = {"url": url, "html_url": item["html_url"], "merged_at": item["merged_at"]}
