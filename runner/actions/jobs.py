@@ -10,7 +10,7 @@ from runner.actions.install import is_source_folder, requirement
 from runner.actions.needs import JOB_TOKEN, Needs
 from runner.actions.render import Expression, WorkflowJob
 from runner.actions.triggers import events_of, schedule_of
-from runner.evals.command import COMMAND
+from runner.evals.command import COMMAND, MAX_COMMENT_MINUTES
 from runner.renames import base_name
 from runner.routine.config import Config
 from runner.routine.model import Routine
@@ -109,7 +109,7 @@ def eval_job(config: Config, needs: Needs) -> WorkflowJob:
         "eval",
         "Routines eval",
         {"issue_comment": {"types": ["created"]}},
-        minutes=120,
+        minutes=MAX_COMMENT_MINUTES + SPARE_MINUTES,
         env=_env(needs),
         checkout={"fetch-depth": 0},
         condition=[f"github.event.issue.pull_request && ({' || '.join(command_condition(COMMAND))})"],

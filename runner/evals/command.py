@@ -1,4 +1,4 @@
-"""Recognises `/eval` in a comment on a pull request. It is apart, so that this loads none of the run code."""
+"""Recognises `/eval` in a comment on a pull request, without loading the code that runs an eval."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,6 +9,7 @@ from runner.own_post_marks import is_marked
 from runner.routine.model import Routine
 
 COMMAND = "eval"
+MAX_COMMENT_MINUTES = 110
 
 
 def is_taken_by_a_routine(routines: Iterable[Routine]) -> bool:

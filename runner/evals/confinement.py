@@ -5,8 +5,13 @@ from dataclasses import astuple, replace
 from runner.network.allow_list import AllowList
 from runner.network.presets import REGISTRIES
 from runner.routine.model import Budget, Routine
+from runner.routine.schemas import defaults_of, routine_schema
 from runner.routine.setup import Setup
 from runner.routine.tool_table import MCP_PREFIX
+
+# A routine that a pull request adds has no merged budget to keep to, and so gets at most this.
+MAX_NEW_USD = 3.0
+MAX_NEW_MINUTES = 30.0
 
 
 def confined(routine: Routine) -> Routine:
@@ -34,7 +39,7 @@ def confined(routine: Routine) -> Routine:
 def within_merged(proposed: Routine, merged: Routine | None, *, is_fork: bool) -> Routine:
     """Return a pull request's routine with no more budget, hosts or repositories than the default branch's.
 
-    `merged` is None for a new routine, whose spend only the limit on the whole eval bounds.
+    `merged` is None for a new routine.
     """
     setup = proposed.setup
     if setup:
@@ -43,7 +48,7 @@ def within_merged(proposed: Routine, merged: Routine | None, *, is_fork: bool) -
     fetching = None if is_fork else merged
     return replace(
         proposed,
-        budget=_lower(proposed.budget, merged.budget) if merged else proposed.budget,
+        budget=_lower(proposed.budget, merged.budget if merged else _budget_of_new_routine()),
         network=merged.network if merged and proposed.network else False,
         setup=setup,
         repositories=fetching.repositories if fetching else (),
@@ -57,6 +62,11 @@ def _registries(network: bool | AllowList) -> bool | AllowList:
         return AllowList(REGISTRIES)
     presets = tuple(entry for entry in network.entries if entry in REGISTRIES) if network else ()
     return AllowList(presets) if presets else False
+
+
+def _budget_of_new_routine() -> Budget:
+    defaults = defaults_of(routine_schema()["properties"]["budget"])
+    return Budget(**defaults | {"max_cost_usd": MAX_NEW_USD, "max_runtime_minutes": MAX_NEW_MINUTES})
 
 
 def _lower(first: Budget, second: Budget) -> Budget:

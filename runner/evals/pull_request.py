@@ -27,6 +27,7 @@ from runner.github.pull_head import read_head
 from runner.github.reactions import acknowledge
 from runner.ledger.ledger import Ledger
 from runner.markup.mentions import inert
+from runner.network.failure import ServiceError
 from runner.redact import Redactor
 from runner.routine.case_files import all_case_files, case_files
 from runner.routine.definitions import Definitions
@@ -71,7 +72,7 @@ class EvalComment:
         login = text_at("comment.user.login", payload)
         if text_at("comment.user.type", payload) == "Bot" or not login or not self.github.can_write(login):
             return f"Nothing was run, since {login} is not a person with write access"
-        if not self.store.transact(lambda tx: _claim(tx, text_at("comment.id", payload))):
+        if not self.store.transact(lambda tx: _claim(tx, str(payload["comment"]["id"]))):
             return "Nothing was run, since this comment has had its eval; comment /eval again for another"
 
         acknowledge(self.github, GitHubEvent("issue_comment", payload, login))
@@ -81,7 +82,10 @@ class EvalComment:
         except RunnerError as error:
             text = f"The eval could not run.\n\n{_code_block(str(error))}"
         text = self.redactor.text(text)
-        self.github.comment(number, text)
+        try:
+            self.github.comment(number, text)
+        except ServiceError as error:
+            raise RunnerError(f"this could not be posted ({error}):\n\n{text}") from None
         return text
 
     def _sections(self, number: int, payload: Any, names: Sequence[str]) -> Iterator[str]:
@@ -182,7 +186,8 @@ def _markdown(result: EvalResult) -> str:
     parts = [" ".join(map(_plain, report.conclusion(result))), table]
     failures = report.failures(result)
     if failures:
-        parts.append(f"Why runs failed:\n\n{_code_block(chr(10).join(failures))}")
+        parts.append("Why runs failed:")
+        parts.append(_code_block("\n".join(failures)))
     return "\n\n".join(parts)
 
 

@@ -13,6 +13,7 @@ from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.evals import pull_request
 from runner.evals.allowance import Allowance
+from runner.evals.command import MAX_COMMENT_MINUTES
 from runner.evals.planning import EvalPlan, cases_of, version_at
 from runner.evals.pool import CapAccount, TrialPool
 from runner.evals.results import EvalResult
@@ -20,6 +21,7 @@ from runner.evals.saving import SavedCase, case_from
 from runner.evals.sources import case_roots, commit_for_case, objects_without_cases
 from runner.evals.trial import TrialPlan, TrialRunner, Version
 from runner.git.remote import Unreachable
+from runner.git.tree import CommitTree
 from runner.github.api import GitHub, repository_name
 from runner.occurrences.caps import caps_on
 from runner.occurrences.fire import Fire
@@ -119,6 +121,8 @@ def answer_comment(project: Project, payload: Mapping[str, object], stop: Deadli
     github = GitHub.find(project.env, project.remote.url)
     if github is None or not github.token:
         raise RunnerError("/eval needs GitHub; set GITHUB_REPOSITORY and GITHUB_TOKEN")
+    # The table must be posted before the job's own time runs out.
+    deadline = Deadline(MAX_COMMENT_MINUTES * 60, stop)
     comment = pull_request.EvalComment(
         github=github,
         definitions=project.definitions,
@@ -126,7 +130,7 @@ def answer_comment(project: Project, payload: Mapping[str, object], stop: Deadli
         ledger=project.ledger,
         store=project.store,
         redactor=project.redactor,
-        run_eval=lambda plan, allowance: run_eval(project, plan, allowance, stop),
+        run_eval=lambda plan, allowance: run_eval(project, plan, allowance, deadline),
     )
     return comment.obey(payload)
 
@@ -163,6 +167,9 @@ def _visible_objects(plan: EvalPlan, trials: Sequence[TrialPlan], folder: Path) 
     """Only a script or a shell can read Git's objects, so other runs need no copy of them."""
     if not _runs_scripts(plan):
         return None
+    for trial in {trial.commit: trial for trial in trials}.values():
+        source = trial.version.source
+        replace(source, tree=CommitTree(source.tree.repository, trial.commit)).fetch_missing_blobs()
     trees = [version.source.tree for version in plan.versions]
     roots = sorted({root for tree in trees for root in case_roots(tree)})
     return objects_without_cases(trees[0].repository, (trial.commit for trial in trials), roots, folder)
@@ -176,6 +183,7 @@ def _full_name(project: Project) -> str:
 def _cap_account(project: Project) -> CapAccount:
     """Each run is reserved and charged as a dry run is. With no cap, the remote is asked only once."""
     is_capped = True
+    reserved: set[str] = set()
 
     def reserve(routine: Routine, run_id: str, usd: float) -> None:
         nonlocal is_capped
@@ -189,9 +197,11 @@ def _cap_account(project: Project) -> CapAccount:
                     [f"a cap covers this eval, and its spend cannot be counted: {error}"]
                 ) from None
             is_capped = False
+        if is_capped:
+            reserved.add(run_id)
 
     def charge(routine: Routine, run_id: str, usd: float) -> None:
-        if is_capped and routine.budget.max_cost_usd + usd:
+        if run_id in reserved:
             with suppress(RunnerError):  # The reservation then lapses, and counts in full.
                 charge_dry_run(project, routine, run_id, usd)
 

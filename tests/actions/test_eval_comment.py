@@ -85,7 +85,8 @@ def test_on_the_server_only_a_writers_own_new_comment_counts(origin, repo):
     repo.configure(connectors={"hub": connector()})
     add_routines(repo)
     repo.push()
-    add_commit(origin, {"README.md": "Changed"})
+    new = routine_text(tools=["Write"], budget={"max_cost_usd": 500, "max_runtime_minutes": 500})
+    add_commit(origin, {"routines/new.md": new, "evals/new/a.yaml": "expect: {status: red}"})
     with (
         GitHubApi(origin=origin) as api,
         model(obedient) as models,
@@ -106,14 +107,15 @@ def test_on_the_server_only_a_writers_own_new_comment_counts(origin, repo):
         ]
         del pull["comments"][:]
         asked = comment(api, pull, "/eval x nope")
-        for number, payload in enumerate([*ignored, asked, asked, comment(api, pull)]):
+        for number, payload in enumerate([*ignored, asked, asked | {"again": True}, comment(api, pull)]):
             server.hook(payload, delivery=f"d-{number}").raise_for_status()
-        wait_for(lambda: any("changes no routine" in reply for reply in replies(pull)), seconds=120)
-    table, _ = replies(pull)
+        wait_for(lambda: len(replies(pull)) > 1, seconds=120)
+    table, of_new = replies(pull)
+    assert "Eval of new" in of_new and "Limits: $3, 30 minutes" in opening(models.turns[-1])
     assert (
         "Cannot tell it from " in table
         and "there is no routine named nope" in table
-        and len(models.turns) == 12
+        and len(models.turns) == 13
     )
 
 
@@ -138,7 +140,7 @@ def test_a_pull_request_gains_no_access_secret_or_budget(origin, repo, tmp_path)
         gate=script,
         setup=script,
         verify=script,
-        repositories=[(tmp_path / "private").as_uri()],
+        repositories=["acme/private"],
     )
     free = {"input": 0, "output": 0}
     config = {"evals": {"maxCostUsd": 999}, "prices": {"sonnet": free}}

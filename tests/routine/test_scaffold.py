@@ -52,10 +52,11 @@ def test_new_scaffolds_six_sections_and_says_what_to_do_next(repo):
     assert not (repo.path / ".github").exists()
 
 
-def test_new_writes_only_its_own_workflow_once_the_repository_is_set_up(repo):
+def test_new_writes_only_the_workflows_that_it_needs_once_the_repository_is_set_up(repo):
     repo.configure(install=".")
     made = json.loads(repo.routine("new", "plan", "--template", "daily-plan", "--json", expect=0).stdout)
-    assert made["changes"] == [{"path": ".github/workflows/routine-plan.yml", "action": "create"}]
+    paths = [f".github/workflows/{name}.yml" for name in ("routine-plan", "routines-eval")]
+    assert made["changes"] == [{"path": path, "action": "create"} for path in paths]
 
 
 def test_the_fleets_time_zone_is_not_overridden(repo):
