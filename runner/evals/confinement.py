@@ -65,8 +65,8 @@ def _registries(network: bool | AllowList) -> bool | AllowList:
 
 
 def _budget_of_new_routine() -> Budget:
-    defaults = defaults_of(routine_schema()["properties"]["budget"])
-    return Budget(**defaults | {"max_cost_usd": MAX_NEW_USD, "max_runtime_minutes": MAX_NEW_MINUTES})
+    defaults = Budget(**defaults_of(routine_schema()["properties"]["budget"]))
+    return replace(defaults, max_cost_usd=MAX_NEW_USD, max_runtime_minutes=MAX_NEW_MINUTES)
 
 
 def _lower(first: Budget, second: Budget) -> Budget:

@@ -98,7 +98,10 @@ def objects_without_cases(
     kept = [b"%s %s\n" % (name, path) for name, _, path in named if name.decode() not in hidden]
     (folder / "pack").mkdir(parents=True)
     to_pack = b"".join([*kept, _as_lines([stand_in])])
-    repository.git("pack-objects", "--quiet", "--window=0", str(folder / "pack/pack"), stdin=to_pack)
+    # Git makes a pack in its folder of objects, and cannot move it from there to another disk.
+    packing = repository.writing_to(folder)
+    packing.git("pack-objects", "--quiet", "--window=0", str(folder / "pack/pack"), stdin=to_pack)
+    (folder / "info/alternates").unlink()
     return VisibleObjects(folder, dict.fromkeys(hidden, stand_in))
 
 

@@ -85,7 +85,9 @@ def test_on_the_server_only_a_writers_own_new_comment_counts(origin, repo):
     repo.configure(connectors={"hub": connector()})
     add_routines(repo)
     repo.push()
-    new = routine_text(tools=["Write"], budget={"max_cost_usd": 500, "max_runtime_minutes": 500})
+    new = routine_text(
+        tools=["Write"], outputs=["reports/x/**"], budget={"max_cost_usd": 500, "max_runtime_minutes": 500}
+    )
     add_commit(origin, {"routines/new.md": new, "evals/new/a.yaml": "expect: {status: red}"})
     with (
         GitHubApi(origin=origin) as api,
