@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from runner.cli.opening import checkout_root, open_definitions
+from runner.cli.opening import checkout_root, open_definitions, project_name
 from runner.cli.output import json_option, print_json, say
 from runner.errors import RunnerError
 from runner.importing.service import Importer, ImportResult
@@ -27,7 +27,8 @@ def import_command(paths: tuple[Path, ...], variables: tuple[str, ...], force: b
     A PATH is a file or a folder of them. Exit 0: nothing that affects behaviour was left behind.
     1: the routines were written, and what was left behind is listed. 2: a file was not imported.
     """
-    importer = Importer(checkout_root(), open_definitions().config, _read_variables(variables), force=force)
+    config = open_definitions().config
+    importer = Importer(checkout_root(), config, project_name(), _read_variables(variables), force=force)
     results = importer.import_paths(paths)
     if all(result.skipped for result in results):
         raise RunnerError("there is no workflow or agent file there; name the folder that holds them")

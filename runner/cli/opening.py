@@ -26,6 +26,14 @@ def open_repository() -> Repository:
     return Project.local().repository
 
 
+def project_name() -> str:
+    """Return the repository's full name, such as acme/api, or "" if it has no remote."""
+    from runner.github.api import repository_name  # Most commands start faster without GitHub's client.
+
+    project = Project.local()
+    return repository_name(project.env, project.remote.url)
+
+
 def open_ledger() -> Ledger:
     """Return the ledger where the checkout's config says that it is."""
     return Project.local().ledger

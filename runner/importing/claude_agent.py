@@ -50,6 +50,7 @@ def convert_agent(source: SourceFile, draft: ImportDraft, servers: Container[str
     _carry_extensions(root, draft, servers)
     _keep_restrictions(root, draft)
     _note_differences(root, draft)
+    draft.leave_unread(root)
 
 
 def _tool_names(key: SourceKey) -> list[str]:

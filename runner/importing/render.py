@@ -1,6 +1,7 @@
 """Writes a draft as the text of a routine file, laid out as a person would write it."""
 
 import copy
+import math
 import textwrap
 from collections.abc import Iterable
 from typing import Any
@@ -10,6 +11,7 @@ import yaml
 from runner.importing.draft import FieldPath, ImportDraft
 
 _WIDTH = 110
+_SHORT = 90
 # The fields come in the order of the manual: what it is, when it runs, what does the work, what it produces.
 _ORDER = (
     *("title", "description", "color", "enabled", "schedule", "timezone", "trigger", "overlap", "inputs"),
@@ -42,8 +44,8 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
 
     def represent_items(self, items: list[Any]) -> yaml.Node:
-        is_flat = all(isinstance(item, str) for item in items)
-        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_flat)
+        fits_on_a_line = all(isinstance(item, str) for item in items) and len(", ".join(items)) <= _SHORT
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=fits_on_a_line)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
@@ -87,7 +89,9 @@ def _take_out(fields: dict[str, Any], paths: Iterable[FieldPath]) -> dict[str, A
 def _as_yaml(fields: dict[str, Any]) -> str:
     names = sorted(fields, key=lambda name: _ORDER.index(name) if name in _ORDER else len(_ORDER))
     kept = _without_empty_mappings({name: fields[name] for name in names})
-    return yaml.dump(kept, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_WIDTH) if kept else ""
+    return (
+        yaml.dump(kept, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf) if kept else ""
+    )
 
 
 def _without_empty_mappings(fields: dict[str, Any]) -> dict[str, Any]:

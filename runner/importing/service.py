@@ -22,7 +22,7 @@ from runner.routine.fleet import is_documentation
 from runner.routine.foreign import is_agentic_workflow
 from runner.routine.leaks import report_leaks
 from runner.routine.problems import FileReport, UnreadableFile
-from runner.routine.scaffold import new_routine_path
+from runner.routine.scaffold import free_routine_path, names_in_use
 from runner.routine.schemas import defaults_of, routine_schema
 from runner.routine.validate import check
 
@@ -52,12 +52,16 @@ class ImportResult:
 class Importer:
     """Imports files into the project at `root`. With `force` it replaces what an earlier import wrote."""
 
-    def __init__(self, root: Path, config: Config, variables: Mapping[str, str], *, force: bool) -> None:
+    def __init__(
+        self, root: Path, config: Config, repository: str, variables: Mapping[str, str], *, force: bool
+    ) -> None:
         self._root = root
         self._config = config
+        self._repository = repository
         self._variables = variables
         self._force = force
         self._written: set[str] = set()
+        self._names_in_use = names_in_use(WorkTree(root), config)
 
     def import_paths(self, paths: Sequence[Path]) -> list[ImportResult]:
         """Import each file, and each workflow or agent that is in one of the folders."""
@@ -91,12 +95,13 @@ class Importer:
         if is_agentic_workflow(source.header):
             draft = ImportDraft(_as_name(source.path.stem))
             shared_folder = f"{self._config.routines_dir}/_shared"
-            convert_workflow(Workflow(source, self._variables, servers, shared_folder), draft)
+            convert_workflow(
+                Workflow(source, self._variables, servers, shared_folder, self._repository), draft
+            )
         else:
             declared = source.header["name"]
             draft = ImportDraft(declared if declared == _as_name(declared) else _as_name(source.path.stem))
             convert_agent(source, draft, servers)
-        draft.leave_unread(source.root)
         draft.fields["enabled"] = False
         self._cancel_inherited_grants(draft)
         return draft
@@ -123,6 +128,7 @@ class Importer:
             _refuse_credentials(text)
         write_files({self._root / name: text.encode() for name, text in texts.items()})
         self._written.update(texts)
+        self._names_in_use[path.casefold()] = path
         result.name = draft.name
         result.path = path
         result.files = list(texts)
@@ -141,7 +147,7 @@ class Importer:
             raise RunnerError(f"another of these files has just become {path}; rename one of them")
         if file.is_symlink() or (file.exists() and not self._force):
             raise RunnerError(f"{path} is already there; move it, or use --force to replace it")
-        return path if file.exists() else new_routine_path(WorkTree(self._root), self._config, name)
+        return path if file.exists() else free_routine_path(self._config, name, self._names_in_use)
 
     def _with_servers(self, added: Mapping[str, Any]) -> str:
         """Return the text of .mcp.json with the servers added, in whichever form the file has."""

@@ -100,6 +100,12 @@ class SourceKey:
     def texts(self) -> list[str]:
         return [item.text() for item in self.items()]
 
+    def choice(self, *allowed: str) -> str:
+        """Return the key's text, which must be one of those words. An absent key gives ""."""
+        if self.text() not in ("", *allowed):
+            raise CannotCarry(self, f"should be one of {', '.join(allowed)}")
+        return self.text()
+
     def flag(self, default: bool = False) -> bool:
         text = self.text().lower()
         if text not in ("", "true", "false"):

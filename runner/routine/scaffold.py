@@ -1,6 +1,7 @@
 """Makes new routine files from the templates that ship with the package."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,6 +64,18 @@ def scaffold_cases(tree: Tree, name: str, template: str) -> dict[str, bytes]:
 
 def new_routine_path(tree: Tree, config: Config, name: str) -> str:
     """Return the path for a new routine. Raises RunnerError if the name is unusable or taken."""
+    return free_routine_path(config, name, names_in_use(tree, config))
+
+
+def names_in_use(tree: Tree, config: Config) -> dict[str, str]:
+    """Return the names of the fleet's routines and the paths in their folder, by their case-folded form."""
+    fleet = load_fleet(tree, config)
+    paths = (file.path for file in tree.walk(config.routines_dir))
+    return {name.casefold(): name for name in (*fleet.routines, *fleet.matrices, *fleet.broken, *paths)}
+
+
+def free_routine_path(config: Config, name: str, taken: Mapping[str, str]) -> str:
+    """Do what `new_routine_path` does, for a caller that makes many routines and reads the fleet once."""
     slug = routine_schema()["properties"]["name"]
     parts = name.split("/")
     if len(parts) > 2 or not name.isprintable() or not all(is_valid(slug, part) for part in parts):
@@ -73,14 +86,7 @@ def new_routine_path(tree: Tree, config: Config, name: str) -> str:
     if holder != name:
         raise RunnerError(f"{name} was moved to {holder}, which keeps its history; choose another name")
     path = f"{config.routines_dir}/{name}.md"
-    fleet = load_fleet(tree, config)
-    taken = [
-        *fleet.routines,
-        *fleet.matrices,
-        *fleet.broken,
-        *(file.path for file in tree.walk(config.routines_dir)),
-    ]
-    for existing in taken:
-        if existing.casefold() in (name.casefold(), path.casefold()):
-            raise RunnerError(f"{existing} already exists; edit it, or choose another name")
+    for wanted in (name.casefold(), path.casefold()):
+        if wanted in taken:
+            raise RunnerError(f"{taken[wanted]} already exists; edit it, or choose another name")
     return path

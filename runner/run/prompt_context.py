@@ -1,7 +1,7 @@
 """Gathers what an agent is told: its instruction, its event and the routine's earlier runs."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import islice
 
 from runner.agent.prompt import Exchange
@@ -17,13 +17,17 @@ _MAX_EXCHANGES = 10
 _MAX_EVENT_LENGTH = 20_000
 
 
-def instruction(routine: Routine, fire: Fire, repository: str, on_missing: Callable[[str], None]) -> str:
+def instruction(
+    routine: Routine, fire: Fire, repository: str, run: Mapping[str, str], on_missing: Callable[[str], None]
+) -> str:
     """Return the routine's instruction with its placeholders filled from the inputs and the event.
 
     One with no placeholder for the event is followed by the whole event. `on_missing` is called with
-    each path that the event lacks.
+    each path that the event lacks. `run` has this run's placeholders, which an event's own keys overrule.
     """
-    known = {templates.REPOSITORY: repository}
+    event_keys = fire.payload if isinstance(fire.payload, Mapping) else {}
+    known = {name: value for name, value in run.items() if name not in event_keys}
+    known[templates.REPOSITORY] = repository
     for name, value in with_defaults(routine.inputs, fire.inputs).items():
         path = f"inputs.{name}"
         known[path] = value if value in routine.inputs[name].own_values else templates.as_data(path, value)

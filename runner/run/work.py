@@ -11,6 +11,7 @@ from runner.agent.session import ClaimedDigest, SessionInput, run_session
 from runner.agent.tools.tool import Tool, ToolFailed
 from runner.errors import RunnerError
 from runner.github.api import repository_name
+from runner.github.writes.run_facts import run_facts
 from runner.ledger.entry import Entry
 from runner.ledger.reader import Reader
 from runner.redact import Redactor
@@ -71,10 +72,13 @@ def agent_context(
     guidance = Guidance(environment.source.definitions)
     for problem in guidance.problems:
         attempt.timeline.note("guidance", str(problem))
+    env = environment.shells.env
+    repository = repository_name(env, environment.source.remote.url)
     instruction = prompt_context.instruction(
         routine,
         fire,
-        repository_name(environment.shells.env, environment.source.remote.url),
+        repository,
+        {"run_id": attempt.lease.run_id, "run_url": run_facts(routine.name, repository, env).url},
         on_missing=lambda path: attempt.timeline.note("template", f"the event has no {path}"),
     )
     same_chat = routine.target == "same_chat"

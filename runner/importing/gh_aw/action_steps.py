@@ -37,7 +37,6 @@ def carry_action_step(key: SourceKey, workflow: Workflow, draft: ImportDraft) ->
     """Add the step to `actions.steps` if all that it does is to install something. Raises CannotCarry."""
     uses = key.get("uses")
     action, _, version = uses.text().partition("@")
-    key.get("id").text()
     if action == "actions/checkout":
         draft.ignore(uses, "checks the repository out, as every run does")
         carry_checkout(key.get("with"), draft)

@@ -48,3 +48,4 @@ def convert_workflow(workflow: Workflow, draft: ImportDraft) -> None:
     for key in root.children():
         if not key.opened and (key.name == "environment" or is_restriction(key.name, key.value)):
             draft.leave_unread(key, *FIRING)
+    draft.leave_unread(root)

@@ -99,8 +99,9 @@ def fill_variables(root: SourceKey, variables: Mapping[str, str]) -> None:
 
 @dataclass(frozen=True)
 class Placeholders:
-    """Writes expressions for the instruction of a routine that has these fields."""
+    """Writes expressions for the instruction of a routine that has this name and these fields."""
 
+    name: str
     fields: Mapping[str, Any]
     env: SourceKey
     variables: Mapping[str, str]
@@ -127,7 +128,7 @@ class Placeholders:
         if expression in _FIXED:
             return _FIXED[expression]
         if expression == "github.workflow":
-            return self.fields.get("title")
+            return str(self.fields.get("title", self.name))
         if expression.startswith("env."):
             return self._env_value(expression.removeprefix("env."))
         name = input_name(expression)

@@ -63,7 +63,7 @@ def carry_token(key: SourceKey, draft: ImportDraft) -> None:
 
 def _permitted_areas(key: SourceKey, draft: ImportDraft) -> set[str]:
     if not key.is_mapping:
-        level = key.text()
+        level = key.choice("read-all", "write-all")
         if level == "write-all":
             draft.leave(key, "lets the agent write directly; grant each write in `github.write`")
         return set(_PERMISSIONS) if level in ("read-all", "write-all") else {"code", "releases"}
@@ -71,7 +71,7 @@ def _permitted_areas(key: SourceKey, draft: ImportDraft) -> set[str]:
     for scope in key.children():
         if scope.settled:
             continue
-        levels[scope.name] = scope.text()
+        levels[scope.name] = scope.choice("read", "write", "none")
         if levels[scope.name] == "write":
             draft.leave(scope, "lets the job write directly; grant each write in `github.write`")
         elif scope.name not in ("all", *_PERMISSIONS.values()):

@@ -13,7 +13,6 @@ WRITE_TOOLS = {
     "remove_labels": ("remove_labels", ""),
     "assign_to_user": ("assign", ""),
     "create_issue": ("create_issue", ""),
-    "temporary_id": ("create_issue", "Give it as `key`."),
     "update_issue": ("update_issue", ""),
     "close_issue": ("close_issue", "To say why, use `comment` too if you have it."),
     "set_issue_type": ("set_issue_type", ""),
@@ -61,6 +60,8 @@ def explain_names(workflow: Workflow, draft: ImportDraft) -> None:
     for name, (action, remark) in WRITE_TOOLS.items():
         if action in writes and re.search(name.replace("_", "[_ -]"), text, re.IGNORECASE):
             entries.append(f"`{name}` is the `GitHub` tool's action `{action}`. {remark}".strip())
+    if "create_issue" in writes and "temporary_id" in text:
+        entries.append("A new issue's `temporary_id` is its `key`, which a later call takes for its number.")
     if "reopen_issue" in writes:
         entries.append("To change an issue's status, use the actions `close_issue` and `reopen_issue`.")
     for action, pattern in READ_TOOLS.items():

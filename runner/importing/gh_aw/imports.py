@@ -9,6 +9,7 @@ from runner.importing.source import CannotCarry, SourceFile, SourceKey, read_sou
 from runner.routine.problems import UnreadableFile, line_at
 
 MAX_IMPORTS = 100
+_MAX_PATH_LENGTH = 250
 _DIRECTIVE = re.compile(
     r"(?m)\{\{#(?P<runtime>runtime-)?import(?P<optional>\?)?:? ++(?P<name>[^}\n]{1,500})\}\}"
     r"|^@(?:include|import)(?P<old_optional>\?)? ++(?P<old_name>\S.{0,500})$"
@@ -79,12 +80,16 @@ class _ImportReader:
             self._draft.left_behind.append(Remark(file, line, "", f"it imports {name}, which {error}"))
 
     def _locate(self, name: str, folder: Path) -> Path:
+        if "\0" in name or len(name) > _MAX_PATH_LENGTH:
+            raise _CannotImport("is not a path")
         if "@" in name or "://" in name:
             raise _CannotImport("is in another repository; copy it beside the workflow, and name it by path")
         if re.search(r"#|:[0-9]", name):
             raise _CannotImport("is part of a file; move that part into a file of its own")
         repository = self._workflow.github_folder.parent
         is_from_top = name.startswith(("/", ".github/"))
+        if not (folder / name).exists():
+            folder = self._workflow.source.path.parent
         path = (repository / name.lstrip("/") if is_from_top else folder / name).resolve()
         # A workflow from elsewhere must not be able to copy the user's private files into a routine.
         if not path.is_relative_to(repository) or path.suffix.lower() not in (".md", ".markdown"):
@@ -147,5 +152,7 @@ class _ImportReader:
         elif own.is_mapping and key.is_mapping and not is_one_write:
             for child in key.children():
                 self._merge(own, child)
+        elif is_one_write or (key.path == "tools.bash" and own.value == "true"):
+            self._draft.ignore(key, "is overruled by the same key in the workflow or in an earlier import")
         elif own.value != key.value and key.value is not None:
-            self._draft.note(key, "is overruled by the same key in the workflow or in an earlier import")
+            self._draft.leave(key, "differs from the same key in the workflow or in an earlier import")

@@ -22,7 +22,7 @@ _UNAVAILABLE_COMMAND = re.compile(r"\bgh aw (?:logs|audit|status)\b|\$\{?GH_AW_\
 
 
 def carry_instruction(workflow: Workflow, draft: ImportDraft) -> None:
-    placeholders = Placeholders(draft.fields, workflow.root.peek("env"), workflow.variables)
+    placeholders = Placeholders(draft.name, draft.fields, workflow.root.peek("env"), workflow.variables)
     workflow.passages = [
         passage._replace(text=_blank_comments(passage.text)) for passage in workflow.passages
     ]

@@ -45,7 +45,7 @@ NO_EFFECT = {
     **dict.fromkeys(
         ("safe-outputs.messages.staged-*", "safe-outputs.messages.detection-failure"), _OWN_POSTS
     ),
-    **dict.fromkeys(("steps.name", "on.steps.name"), _NAMES_STEP),
+    **dict.fromkeys(("steps.name", "steps.id", "on.steps.name", "on.steps.id"), _NAMES_STEP),
 }
 
 _NO_SUCH_WRITE = "is a write that a routine cannot make"
@@ -62,6 +62,13 @@ NO_COUNTERPART = {
     "tools.agentic-workflows": "inspects that product's own runs; see `routine runs` for a routine's",
     "safe-outputs.create-pull-request.auto-merge": "merges the pull request, which a routine never does",
     "safe-outputs.create-pull-request.allow-empty": "opens an empty pull request, which a routine never does",
+    **dict.fromkeys(
+        ("safe-inputs", "mcp-scripts"), "defines tools; make them scripts for Bash, or an MCP server"
+    ),
+    "tools.serena": "is a language server; define it in .mcp.json, and name it in `mcpServers`",
+    "tools.playwright.version": "pins the browser's tools; pin them in `setup`",
+    "safe-outputs.create-discussion.labels": "labels a discussion, which a routine cannot do",
+    "safe-outputs.*.commit-title-suffix": "ends each commit's title, which the agent writes here",
     "safe-outputs.*.allowed-labels": "lets the agent choose labels, and a routine's are fixed",
     "safe-outputs.*.allowed-repos": "reaches other repositories; see `github.repos`, which opens every grant",
     **dict.fromkeys(

@@ -49,6 +49,8 @@ def _carry_engine(workflow: Workflow, draft: ImportDraft) -> None:
 def _carry_concurrency(key: SourceKey, draft: ImportDraft) -> None:
     group = (key.get("group") if key.is_mapping else key).raw()
     cancels = key.get("cancel-in-progress").flag()
+    if key.is_mapping and not group:
+        raise CannotCarry(key, "should have a `group`")
     is_one_group = "${{" not in _CONSTANT.sub("", group)
     if not is_one_group and cancels:
         raise CannotCarry(key, "cancels the run for the same item, and a routine's runs wait their turn")

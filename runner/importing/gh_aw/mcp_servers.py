@@ -33,7 +33,7 @@ def carry_mcp_servers(workflow: Workflow, draft: ImportDraft) -> None:
 
 
 def _entry(key: SourceKey) -> dict[str, Any]:
-    key.get("type").text()
+    key.get("type").choice("http", "stdio", "local")
     if key.peek("url"):
         headers = _with_secrets(key.get("headers"))
         return {"type": "http", "url": _text(key.get("url"))} | ({"headers": headers} if headers else {})

@@ -7,6 +7,7 @@ from runner.importing.gh_aw.folders import reports_folder
 from runner.importing.source import CannotCarry, SourceKey
 
 _WORD = re.compile(r"[\w-]+")
+_GLOB = re.compile(r"[\w*.-][\w*./-]*")
 
 
 def carry_memory(tools: SourceKey, draft: ImportDraft) -> None:
@@ -24,30 +25,39 @@ def carry_memory(tools: SourceKey, draft: ImportDraft) -> None:
 
 def _carry_store(kind: str, key: SourceKey, draft: ImportDraft) -> None:
     name = key.get("id").text() or "default"
-    extensions = [text.removeprefix(".") for text in key.get("allowed-extensions").texts()]
-    if not all(map(_WORD.fullmatch, [name, *extensions])):
-        raise CannotCarry(key, "should have only letters, digits, - and _ in its id and its extensions")
+    if not _WORD.fullmatch(name):
+        raise CannotCarry(key.get("id"), "should have only letters, digits, - and _")
+    folder = f"{reports_folder(draft)}/{kind}"
     if kind == "repo-memory":
-        folder = f"{reports_folder(draft)}/{kind}/{name}"
+        folders = [f"{folder}/{name}"]
     else:
-        folder = f"{reports_folder(draft)}/{kind}" + ("" if name == "default" else f"-{name}")
-    files = f"*.{{{','.join(extensions)}}}" if extensions[1:] else f"*.{extensions[0]}" if extensions else ""
+        # Instructions give a named cache either of these two folders.
+        folders = [folder] if name == "default" else [f"{folder}-{name}", f"{folder}/{name}"]
+    patterns = _kept_files(key)
     purpose = " ".join(key.get("description").text().split()).rstrip(".")
-    checks = _size_checks(key, folder)
+    checks = _size_checks(key, folders[0])
     if key.get("restore-only").flag() or key.get("scope").text() not in ("", "workflow"):
         raise CannotCarry(key, "is shared with other workflows, and a routine's folder is its own")
     for stray in key.unread():
         raise CannotCarry(stray, "has no counterpart, so that memory is left out")
-    draft.extend("outputs", f"{folder}/**/{files}".removesuffix("/"))
-    # Some instructions put a named cache inside the default one's folder, where the original keeps none.
-    if kind == "cache-memory" and name != "default":
-        draft.extend("outputs", f"{reports_folder(draft)}/{kind}/{name}/**/{files}".removesuffix("/"))
+    draft.extend("outputs", *(f"{each}/{pattern}" for each in folders for pattern in patterns or ["**"]))
     if checks:
         draft.fields["verify"] = draft.fields.get("verify", "set -e\n") + checks
-    entry = f"Your {kind.replace('-', ' ')} is the folder `{folder}/`, which later runs have too"
+    entry = f"Your {kind.replace('-', ' ')} is the folder `{folders[0]}/`, which later runs have too"
     entry += f" ({purpose})" if purpose else ""
-    entry += f". Only `{files}` is kept" if files else ""
+    entry += f". It keeps only `{'`, `'.join(patterns)}`" if patterns else ""
     draft.glossary.append(f"{entry}. Make it if it is missing.")
+
+
+def _kept_files(key: SourceKey) -> list[str]:
+    """Return the globs of the files that the memory keeps, or none if it keeps all."""
+    extensions = tuple(f".{text.removeprefix('.')}" for text in key.get("allowed-extensions").texts())
+    globs = key.get("file-glob").texts() or [f"*{extension}" for extension in extensions]
+    if not all(
+        _GLOB.fullmatch(glob) and ".." not in glob and glob.endswith(extensions or "") for glob in globs
+    ):
+        raise CannotCarry(key, "limits its files in a way that `outputs` cannot, so that memory is left out")
+    return [glob if "/" in glob else f"**/{glob}" for glob in globs]
 
 
 def _size_checks(key: SourceKey, folder: str) -> str:

@@ -9,6 +9,7 @@ from runner.importing.source import CannotCarry, SourceKey
 _PROPOSE = ("propose",)
 _PUSH = ("github", "write", "push")
 _MAX_OPEN_PROPOSALS = 10
+_POLICIES = ("request-review", "request_review", "blocked", "fallback-to-issue", "allowed")
 # The original guards files of these names in any folder, as well as each hidden folder at the top.
 _GUARDED_NAMES = (
     *("package.json", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lockb"),
@@ -26,7 +27,7 @@ _GUARDED_NAMES = (
     *("NuGet.Config", "Directory.Packages.props", "CODEOWNERS", "DESIGN.md", "GEMINI.md"),
 )
 _GUARDED_AT_TOP = ("README.md", "CONTRIBUTING.md", "SECURITY.md", "CODE_OF_CONDUCT.md", ".*/**")
-_NAMES_IN_ONE_GLOB = 5
+_NAMES_IN_ONE_GLOB = 6
 _HOW_TO_PROPOSE = (
     "To open a pull request (`create_pull_request`), leave your changes in the checkout, and give `Finish` "
     "its title in `title` and its body in `response`. Make no branch, commit or push. The checkout has "
@@ -46,8 +47,11 @@ def carry_proposal(key: SourceKey, draft: ImportDraft) -> None:
         carry_common_options(key, proposal, draft, has_target=False)
         names = {"title-prefix": "title_prefix", "labels": "labels", "reviewers": "reviewers"}
         set_options(key, names | {"allowed-files": "paths"}, proposal)
-        proposal["draft"] = key.get("draft").flag(default=True)
-        proposal["max"] = min(key.get("max").number() or 1, _MAX_OPEN_PROPOSALS)
+        if key.get("draft").flag(default=True):
+            proposal["draft"] = True
+        limit = key.get("max").number() or 1
+        if limit > 1:
+            proposal["max"] = min(limit, _MAX_OPEN_PROPOSALS)
         proposal |= read_duration(key.get("expires"))
         _read_if_no_changes(key, draft)
         if key.get("fallback-as-issue").flag():
@@ -59,7 +63,7 @@ def carry_proposal(key: SourceKey, draft: ImportDraft) -> None:
         excepted = [*([] if policy.startswith("request") else guarded), *key.get("excluded-files").texts()]
         if excepted:
             proposal["except"] = excepted
-        draft.fields["propose"] = proposal
+        draft.fields["propose"] = proposal or True
         draft.glossary.append(_HOW_TO_PROPOSE)
         draft.leave_unread(key, _PROPOSE)
 
@@ -71,7 +75,7 @@ def carry_push(key: SourceKey, draft: ImportDraft) -> None:
         push: Grant = {}
         carry_common_options(key, push, draft, has_target=True)
         set_options(key, {"title-prefix": "required_title_prefix", "labels": "required_labels"}, push)
-        key.get("max").number()
+        draft.ignore(key.peek("max"), "counts pushes, and a run makes all its changes in one")
         _read_if_no_changes(key, draft)
         policy, guarded = _guarded_files(key, "blocked", draft)
         if push.pop("target", None):
@@ -92,11 +96,14 @@ def carry_push(key: SourceKey, draft: ImportDraft) -> None:
 
 def _add_to_own_proposals(key: SourceKey, push: Grant, draft: ImportDraft) -> None:
     """Accept a push to any pull request only if it means the workflow's own, which `propose` adds to."""
-    prefix = draft.fields.get("propose", {}).get("title_prefix")
+    proposal = draft.fields.get("propose")
+    prefix = proposal.get("title_prefix") if isinstance(proposal, dict) else None
     if not prefix or push != {"required_title_prefix": prefix}:
         raise CannotCarry(
             key.get("target"), "is any pull request; a run pushes to its own or to the trigger's"
         )
+    if "except" not in draft.fields["propose"] and key.peek("protected-files").value != "allowed":
+        draft.note(key, "is now part of `propose`, so it may change each file that a new pull request may")
     draft.glossary.append("That is also how you push to one (`push_to_pull_request_branch`).")
 
 
@@ -113,7 +120,7 @@ def _read_if_no_changes(key: SourceKey, draft: ImportDraft) -> None:
 def _guarded_files(key: SourceKey, default: str, draft: ImportDraft) -> tuple[str, list[str]]:
     """Return the policy for the files that the original guards, and the globs of those files."""
     option = key.get("protected-files")
-    policy = (option.get("policy") if option.is_mapping else option).text() or default
+    policy = (option.get("policy") if option.is_mapping else option).choice(*_POLICIES) or default
     exempt = option.get("exclude").texts()
     if policy == "allowed":
         draft.leave(option, "lets it change .github/ and the agents' guidance, which no run may change")

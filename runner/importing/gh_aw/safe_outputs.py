@@ -1,8 +1,9 @@
 """Carries over `safe-outputs` as GitHub writes. A write is left out if one of its limits cannot be kept."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from runner.github import write_table
 from runner.importing.draft import FieldPath, ImportDraft
 from runner.importing.gh_aw.github_reads import carry_token
 from runner.importing.gh_aw.messages import carry_footer, carry_messages
@@ -28,7 +29,11 @@ class _WriteMapping(NamedTuple):
 
 
 def _finish_comment(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
-    if key.get("discussions", "discussion").flag(default=True):
+    # Unless the workflow says so, it comments on a discussion only if one fires it or it opens them itself.
+    trigger = draft.fields.get("trigger", {})
+    has_discussions = "discussion" in str([trigger.get("places"), trigger.get("github")])
+    has_discussions |= "target" in grant and "create_discussion" in draft.section("github", "write")
+    if key.get("discussions", "discussion").flag(default=has_discussions):
         grant["discussions"] = True
     if "outdated" not in (key.get("allowed-reasons").texts() or ["outdated"]):
         grant.pop("hide_older", None)
@@ -57,7 +62,7 @@ def _finish_issue_update(key: SourceKey, grant: Grant, draft: ImportDraft) -> No
     _allow_fields(key, grant, title_by_default=False)
     if key.get("status").is_on():
         for name in ("close_issue", "reopen_issue"):
-            draft.section("github", "write").setdefault(name, limits)
+            draft.section("github", "write").setdefault(name, limits or True)
 
 
 def _finish_pull_request_update(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
@@ -85,9 +90,6 @@ def _finish_upload(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
 _PREFIX = {"title-prefix": "title_prefix"}
 _LABELS = {"allowed": "allowed", "blocked": "blocked"}
 WRITES = {
-    "add-comment": _WriteMapping(
-        "comment", options={"hide-older-comments": "hide_older"}, finish=_finish_comment
-    ),
     "hide-comment": _WriteMapping("hide_comment", 5, options={"allowed-reasons": "allowed"}),
     "add-labels": _WriteMapping("add_labels", 3, options=_LABELS),
     "remove-labels": _WriteMapping("remove_labels", 3, options=_LABELS),
@@ -115,6 +117,10 @@ WRITES = {
         has_target=False,
         options=_PREFIX | {"category": "category", "close-older-discussions": "close_older"},
         finish=_finish_discussion,
+    ),
+    # This comes after create-discussion, which it looks for.
+    "add-comment": _WriteMapping(
+        "comment", options={"hide-older-comments": "hide_older"}, finish=_finish_comment
     ),
     "close-discussion": _WriteMapping("close_discussion"),
     "update-pull-request": _WriteMapping("update_pull_request", finish=_finish_pull_request_update),
@@ -163,14 +169,16 @@ def _carry_write(key: SourceKey, mapping: _WriteMapping, draft: ImportDraft) -> 
     if mapping.has_target and "target" not in grant and "trigger" not in draft.fields:
         draft.ignore(key, "goes to the item that fired the run, and no event fires the routine")
         return
-    grant["max"] = key.get("max").number() or mapping.default_max
+    limit = key.get("max").number() or mapping.default_max
+    if limit != write_table.WRITES[mapping.write].default_max:
+        grant["max"] = limit
     set_options(key, mapping.options, grant)
     before = dict(draft.section("github", "write"))
     if mapping.finish:
         mapping.finish(key, grant, draft)
     writes = draft.section("github", "write")
     if grant.get("allowed") != []:
-        writes[mapping.write] = grant
+        writes[mapping.write] = grant or True
     draft.leave_unread(key, *(("github", "write", name) for name in writes if name not in before))
 
 
@@ -179,14 +187,15 @@ def _carry_review_verdict(key: SourceKey, draft: ImportDraft) -> None:
     with draft.attempt(key, ("github", "write", "review")):
         if not key.is_on():
             return
-        review: dict[str, Any] | None = draft.section("github", "write").get("review")
-        if review is None:
+        writes = draft.section("github", "write")
+        if "review" not in writes:
             raise CannotCarry(key, "allows no comments on lines, and a routine's `review` has at least one")
+        review: Grant = {} if writes["review"] is True else writes["review"]
         own: Grant = {}
         carry_common_options(key, own, draft, has_target=True)
         if own.pop("target", None) != review.get("target") or own or (key.get("max").number() or 1) > 1:
             raise CannotCarry(key, "has other limits than the review's comments, and a routine has one set")
         verdicts = set(key.get("allowed-events").texts() or ["APPROVE", "REQUEST_CHANGES"]) - {"COMMENT"}
         if verdicts:
-            review["allowed"] = sorted(verdict.lower() for verdict in verdicts)
+            writes["review"] = review | {"allowed": sorted(verdict.lower() for verdict in verdicts)}
         draft.leave_unread(key, ("github", "write", "review"))

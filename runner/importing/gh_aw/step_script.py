@@ -63,7 +63,6 @@ def convert_step(key: SourceKey, draft: ImportDraft) -> StepScript:
     """Return the step as lines of bash that stop at the first error. Raises CannotCarry."""
     step = StepScript(key)
     run = key.get("run")
-    key.get("id").text()
     shell = key.get("shell").text()
     if shell not in ("", "bash", "sh"):
         raise CannotCarry(key.get("shell"), "is not bash, in which a routine's scripts run")
@@ -91,6 +90,8 @@ def _check_commands(code: str, run: SourceKey, step: StepScript, draft: ImportDr
         raise CannotCarry(run, "starts a process in the background, which would end with the script")
     if _OTHER_EVENT_NAME.search(code):
         raise CannotCarry(run, "reads GITHUB_EVENT_NAME, of whose values a run shares only `schedule`")
+    if re.search(r"\$\{?GH_TOKEN\b", code):
+        raise CannotCarry(run, "uses the job's token, which no script gets; read with `gh` instead")
     if _GH_API_WRITE.search(code):
         raise CannotCarry(run, "writes with `gh api`, and a script's `gh` only reads")
     for command in _GH_COMMAND.finditer(code):

@@ -17,6 +17,10 @@ from runner.network.presets import REGISTRIES
 
 # The original's steps reach every host. A script with none of these needs only the package registries.
 _DOWNLOAD = re.compile(r"\b(?:curl|wget|git (?:clone|fetch))\b|https?://")
+_CLONE_WIKI = re.compile(
+    r'gh repo clone "?(?:\$\{?GITHUB_REPOSITORY\}?|\$\{\{ *github\.repository *\}\})\.wiki"? +(?=[\w"/.])'
+)
+_PIP = re.compile(r"\bpip3? install\b")
 _GO_ON = 'echo "Nothing holds this run back."'
 
 
@@ -31,20 +35,40 @@ def carry_steps(workflow: Workflow, checks: Sequence[str], draft: ImportDraft) -
             if key.peek("uses") or needs_the_machine(key):
                 carry_action_step(key, workflow, draft)
             else:
+                _copy_wiki(key.peek("run"), workflow.repository, draft)
                 steps.append(_whole_step(key, draft))
     # The gate runs before `setup`, so it takes every step up to the last one that needs it.
     split = max((index + 1 for index, step in enumerate(steps) if step.needs_gate), default=0)
+    github_tool = workflow.root.peek("tools").peek("github")
     in_gate = []
     for step in steps[:split]:
         with draft.attempt(step.key):
+            if step.uses_github and github_tool.peek("min-integrity").value not in (None, "none"):
+                raise CannotCarry(
+                    step.key, "sees only trusted text on GitHub there, and the gate sees it all"
+                )
             _admit_to_gate(step, draft)
             in_gate.append(step)
+            draft.note(
+                step.key, "is now in `gate`, which runs outside the sandbox; read it before you run it"
+            )
     if in_gate:
         gate.append(_script(in_gate, redirect=" >&2"))
     if gate:
         draft.fields["gate"] = "\n".join([*gate, _GO_ON, ""])
     if steps[split:]:
         _add_setup(steps[split:], draft)
+    # GitHub's own machines let pip install beside the system's Python, in a file that the sandbox hides.
+    if any(_PIP.search(text) for text in (workflow.text, *(step.text for step in steps))):
+        draft.section("env").setdefault("PIP_BREAK_SYSTEM_PACKAGES", "1")
+
+
+def _copy_wiki(run: SourceKey, repository: str, draft: ImportDraft) -> None:
+    """Rewrite a clone of the repository's own wiki, which needs the token, as a copy of a fetched one."""
+    if repository and isinstance(run.value, str) and _CLONE_WIKI.search(run.value):
+        draft.extend("repositories", f"{repository}.wiki")
+        folder = shlex.quote(f".repositories/{repository.rpartition('/')[2]}.wiki")
+        run.value = _CLONE_WIKI.sub(lambda _: f"cp -r --no-preserve=mode {folder} ", run.value)
 
 
 def _whole_step(key: SourceKey, draft: ImportDraft) -> StepScript:

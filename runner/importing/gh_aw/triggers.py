@@ -111,7 +111,7 @@ def _carry_input(key: SourceKey, draft: ImportDraft, fires_itself: bool) -> None
     settings: dict[str, Any] = {}
     if key.get("description").text():
         settings["description"] = key.get("description").text()
-    kind = key.get("type").text()
+    kind = key.get("type").choice("string", "boolean", "number", "choice", "environment")
     if kind in ("boolean", "number"):
         settings["type"] = kind
     if key.get("options").texts():

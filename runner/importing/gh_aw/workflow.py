@@ -26,6 +26,7 @@ class Workflow:
     variables: Mapping[str, str]  # These are the values of ${{ vars.NAME }}, by upper-case name.
     servers: Mapping[str, Mapping[str, Any]]  # The project defines these MCP servers.
     shared_folder: str
+    repository: str  # This is the project's full name, or "" if it has no remote.
     passages: list[Passage] = field(default_factory=list)
 
     @property

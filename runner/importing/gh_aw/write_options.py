@@ -23,12 +23,13 @@ def set_options(key: SourceKey, names: Mapping[str, str], grant: Grant) -> None:
     for theirs, ours in names.items():
         option = key.get(theirs)
         value = option.texts() if ours in _LISTS else option.flag() if ours in _SWITCHES else option.text()
-        if value:
+        # An empty list of what is allowed must not turn into no limit.
+        if value or (option.value == [] and ours in ("allowed", "paths")):
             grant[ours] = value
 
 
 def carry_common_options(key: SourceKey, grant: Grant, draft: ImportDraft, *, has_target: bool) -> None:
-    """Deal with a write's repository, token and footer, and with the items that it may go to."""
+    """Deal with a write's repository and token, and with the items that it may go to."""
     repository = key.get("target-repo")
     if not _THIS_REPOSITORY.fullmatch(repository.raw()):
         repository.text()
@@ -37,9 +38,6 @@ def carry_common_options(key: SourceKey, grant: Grant, draft: ImportDraft, *, ha
         carry_token(key.get("github-token"), draft)
     if key.get("staged").flag():
         raise CannotCarry(key.get("staged"), "only previews the write; use `--dry-run` or `approval`")
-    footer = key.get("footer")
-    if footer.text() not in ("", "true", "always") and "footer" in draft.fields.get("github", {}):
-        draft.leave(footer, "hides the footer on one write, and a routine's is on all or none")
     if not has_target:
         return
     target = key.get("target")
