@@ -1,7 +1,7 @@
 """Passes the end of an occurrence on to the routines that follow it, in the transaction that ends it."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from runner.ledger.entry import Entry
 from runner.occurrences import joins
@@ -9,8 +9,10 @@ from runner.occurrences.fire import Fire, is_for_all_members
 from runner.occurrences.model import Occurrence, UpstreamResult
 from runner.occurrences.queue import RoutineQueue
 from runner.renames import Renames, base_name, member_part
-from runner.routine.fleet import Fleet
 from runner.routine.model import Routine
+
+if TYPE_CHECKING:  # An idle tick reads no routine, and starts faster without the parser.
+    from runner.routine.fleet import Fleet
 
 # Another run answers for a fire that ended in one of these ways, and that run's result counts instead.
 _NOT_RESULTS = ("missed", "coalesced", "replaced")
@@ -21,7 +23,7 @@ class PassedResult(NamedTuple):
     depth: int  # This is the ended occurrence's own, which `Fire` explains.
 
 
-def results_to_pass_on(queue: RoutineQueue, fleet: Fleet) -> list[PassedResult]:
+def results_to_pass_on(queue: RoutineQueue, fleet: "Fleet") -> list[PassedResult]:
     """Return the result of each occurrence that has ended in the queue, if any routine follows this one.
 
     The routine's state remembers their origins, so this comes before the queue is saved.
@@ -35,7 +37,7 @@ def results_to_pass_on(queue: RoutineQueue, fleet: Fleet) -> list[PassedResult]:
     ]
 
 
-def receive(queue: RoutineQueue, fleet: Fleet, sender: str, passed: PassedResult) -> None:
+def receive(queue: RoutineQueue, fleet: "Fleet", sender: str, passed: PassedResult) -> None:
     """Give a follower's queue a result of the routine `sender`, and queue the fire that it completes."""
     result, depth = passed
     names = fleet.former
@@ -53,7 +55,7 @@ def receive(queue: RoutineQueue, fleet: Fleet, sender: str, passed: PassedResult
         queue.add_until_mended(occurrence)
 
 
-def _result(queue: RoutineQueue, fleet: Fleet, occurrence: Occurrence, entry: Entry) -> UpstreamResult:
+def _result(queue: RoutineQueue, fleet: "Fleet", occurrence: Occurrence, entry: Entry) -> UpstreamResult:
     names = fleet.former
     name = names.current(queue.name)
     own_origins = _origins_of_fire(name, fleet.routines.get(name), occurrence, names)
@@ -80,7 +82,7 @@ def _origins_of_fire(
     return None
 
 
-def _blank_origins(fleet: Fleet, chain: Iterable[str]) -> dict[str, str]:
+def _blank_origins(fleet: "Fleet", chain: Iterable[str]) -> dict[str, str]:
     """Return an empty value for every origin that a run at the end of this chain could have.
 
     Without them, a run that one cause started would agree with a run that another started.
@@ -102,6 +104,6 @@ def _key_of_file(name: str, names: Renames) -> str:
     return f"all of {base_name(names.first(name))}"
 
 
-def _is_fork(fleet: Fleet, name: str) -> bool:
+def _is_fork(fleet: "Fleet", name: str) -> bool:
     """Return whether a run of the routine can lead to a join by two ways. Only then is it an origin."""
     return len(fleet.dependencies.followers_of(name)) > 1
