@@ -83,7 +83,7 @@ def test_every_kind_of_workflow_is_short_and_passes_actionlint_and_zizmor(repo):
     repo.routine("sync", expect=0)
 
     files = list((repo.path / ".github/workflows").iterdir())
-    assert len(files) == len(templates()) + len(EVENTS) + len(schedules) + 7
+    assert len(files) == len(templates()) + len(EVENTS) + len(schedules) + 8
     assert max(file.read_text().count("\n") for file in files) <= 80
     assert not any("OTHER" in file.read_text() for file in files)
     repo.run("actionlint", expect=0)

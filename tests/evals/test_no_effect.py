@@ -152,7 +152,7 @@ def test_the_agent_cannot_read_the_cases_from_files_or_history(repo):
     with model(
         steps(*calls, use("Bash", command="git log --stat && git status --short && git describe --tags"))
     ) as api:
-        run_eval(repo, api)
+        run_eval(repo, api, env={"TMPDIR": "/dev/shm"})  # The copy of the history goes to another disk.
     assert "-answer" not in json.dumps(api.requests)
     history = answers(api.turns[4])[0]
     assert "Add the case" in history and "README.md" in history and "v1-2-" in history
