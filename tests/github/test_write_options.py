@@ -222,13 +222,12 @@ def test_a_file_with_a_secret_is_not_uploaded(repo, api):
     assert "CRM_KEY" in done.stdout + done.stderr and not api.writes
 
 
-def test_alerts_reach_code_scanning(repo, origin, api):
+def test_alerts_reach_code_scanning(repo, api):
     repo.write("src/a b.py", "import os\n")
     add_command(repo, {"report_alerts": {"tool": "Scanner"}})
-    commit = origin.git("rev-parse", "main")
     alert = {"path": "src/a b.py", "line": 1, "rule": "odd-import", "level": "note", "message": "[x](y)"}
     assert "missing.py" in refusal(repo, api, write("report_alerts", alerts=[alert | {"path": "missing.py"}]))
-    run_writes(repo, api, write("report_alerts", alerts=[alert]))
+    commit = run_writes(repo, api, write("report_alerts", alerts=[alert]))["source"]
     (analysis,) = api.analyses
     assert (analysis["commit_sha"], analysis["ref"]) == (commit, "refs/heads/main")
     (run,) = analysis["sarif"]["runs"]
