@@ -134,7 +134,9 @@ def test_a_write_keeps_every_limit_or_is_left_out(folder, name, given_options, l
         grant = {} if grant is True else grant
         if own_name != "push":
             assert grant.get("max", WRITES[own_name].default_max) <= given_options.get("max", default_max)
-        assert (grant.get("target") == "any") == (given_options.get("target") == "*")
+        assert (grant.get("target") == "any") == (
+            given_options.get("target") == "*" or name == "hide-comment"
+        )
         assert grant.get("required_title_prefix") == given_options.get("required-title-prefix")
         if "allowed" in given_options:
             assert grant["allowed"] and set(grant["allowed"]) <= set(given_options["allowed"])

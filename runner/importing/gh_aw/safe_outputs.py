@@ -39,6 +39,10 @@ def _finish_comment(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
         grant.pop("hide_older", None)
 
 
+def _finish_hiding(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
+    grant["target"] = "any"  # The original hides a comment by its id, wherever it is.
+
+
 def _finish_issue(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
     grant |= read_duration(key.get("expires"))
     if "copilot" in grant.get("assignees", ()):
@@ -90,7 +94,7 @@ def _finish_upload(key: SourceKey, grant: Grant, draft: ImportDraft) -> None:
 _PREFIX = {"title-prefix": "title_prefix"}
 _LABELS = {"allowed": "allowed", "blocked": "blocked"}
 WRITES = {
-    "hide-comment": _WriteMapping("hide_comment", 5, options={"allowed-reasons": "allowed"}),
+    "hide-comment": _WriteMapping("hide_comment", 5, False, {"allowed-reasons": "allowed"}, _finish_hiding),
     "add-labels": _WriteMapping("add_labels", 3, options=_LABELS),
     "remove-labels": _WriteMapping("remove_labels", 3, options=_LABELS),
     "assign-to-user": _WriteMapping("assign", options={"allowed": "allowed"}),
@@ -167,7 +171,8 @@ def _carry_write(key: SourceKey, mapping: _WriteMapping, draft: ImportDraft) -> 
     grant: Grant = {}
     carry_common_options(key, grant, draft, has_target=mapping.has_target)
     if mapping.has_target and "target" not in grant and "trigger" not in draft.fields:
-        draft.ignore(key, "goes to the item that fired the run, and no event fires the routine")
+        key.settled = True
+        draft.note(key, "is left out, as it goes to the item that fired the run and no event fires this one")
         return
     limit = key.get("max").number() or mapping.default_max
     if limit != write_table.WRITES[mapping.write].default_max:

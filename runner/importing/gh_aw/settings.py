@@ -12,7 +12,7 @@ def carry_settings(workflow: Workflow, draft: ImportDraft) -> None:
     root = workflow.root
     for name, field in (("name", "title"), ("description", "description")):
         with draft.attempt(root.get(name)):
-            text = " ".join(root.get(name).raw().split())
+            text = "\n".join(line.rstrip() for line in root.get(name).raw().strip().split("\n"))
             if text:
                 draft.fields[field] = text
     for key in root.get("env").children():
