@@ -58,7 +58,9 @@ def carry_proposal(key: SourceKey, draft: ImportDraft) -> None:
             draft.leave(key.get("fallback-as-issue"), "opens an issue if GitHub refuses; a run is then amber")
         # By default the original opens the pull request whatever it changes, for a person to review.
         policy, guarded = _guarded_files(key, "request-review", draft)
-        if policy == "fallback-to-issue":
+        # GitHub refuses the original's push of a workflow file, and by default that becomes an issue too.
+        opens_issue = policy.startswith("request") and key.get("fallback-as-issue").flag(default=True)
+        if policy == "fallback-to-issue" or opens_issue:
             proposal["fallback"] = "issue"
         excepted = [*([] if policy.startswith("request") else guarded), *key.get("excluded-files").texts()]
         if excepted:
