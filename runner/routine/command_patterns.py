@@ -44,7 +44,9 @@ def simple_commands(command: str) -> list[str]:
         token = _TOKEN.match(command, position)
         # A comment could hide a quote from the shell, and not from this function.
         starts_comment = command[position] == "#" and commands[-1][-1:] in ("", " ", "<", ">")
-        if token is None or starts_comment:
+        # In `{NAME}>file`, the shell evaluates the name.
+        names_descriptor = command[position] in "<>" and commands[-1].endswith("}")
+        if token is None or starts_comment or names_descriptor:
             raise RunnerError(_UNSUPPORTED)
         if token["separator"]:
             commands.append("")

@@ -41,7 +41,14 @@ def test_these_are_allowed(command):
     [
         *("lsof", "git logs", "pwd -P", "cat a", "wc -l", "X=1 ls", "ls; rm a", "ls & rm a", "ls |& rm a"),
         *("ls $(rm a)", 'ls "`rm a`"', "ls <(rm a)", "ls ${x@P}", "ls # '\nrm a #'", r"ls \>& rm a"),
-        *("ls $'\\''; rm a #'", "ls <<A\nls '\nA\nrm a #'", "ls $\\\n{x@P}", "ls '", "ls >&'$(rm a)'"),
+        *(
+            "ls $'\\''; rm a #'",
+            "ls <<A\nls '\nA\nrm a #'",
+            "ls $\\\n{x@P}",
+            "ls '",
+            "ls {a['$(rm a)']}>b",
+            "ls >&'$(rm a)'",
+        ),
     ],
 )
 def test_these_are_refused(command):
