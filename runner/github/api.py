@@ -78,6 +78,15 @@ class GitHub:
         url = f"{self.api_url.rstrip('/')}/repos/{quote(self.repository)}{path}"
         return self._request(method, url, body, params)
 
+    def get_if_present(self, path: str, **params: str) -> Any:
+        """GET a path in the repository. Return None if nothing is there, or it has been deleted."""
+        try:
+            return self.call("GET", path, **params)
+        except ServiceError as error:
+            if error.status in (404, 410):
+                return None
+            raise
+
     def pages(self, path: str, **params: str) -> Iterator[Any]:
         """Yield every item of a list. One that is too long raises ServiceError, and is never cut silently."""
         for page in range(1, _MAX_PAGES + 1):

@@ -6,7 +6,6 @@ from typing import Any
 from runner.github.api import GitHub
 from runner.github.write_table import WRITES
 from runner.github.writes.action import NUMBER, TEXT, WriteAction, WriteJob, WriteRefused, WriteRequest
-from runner.network.failure import ServiceError
 
 _REASONS = WRITES["hide_comment"].choices
 _STATES = "query($ids: [ID!]!) { nodes(ids: $ids) { id ... on Minimizable { isMinimized } } }"
@@ -24,15 +23,9 @@ def hide(github: GitHub, node_ids: Sequence[str], reason: str) -> None:
 def _check(request: WriteRequest) -> dict[str, Any]:
     reason = request.chosen("reason", _REASONS)
     comment_id = int(request.arguments["comment_id"])
-    missing = WriteRefused(f"#{request.number} has no comment with the id {comment_id}.")
-    try:
-        comment = request.github.call("GET", f"/issues/comments/{comment_id}")
-    except ServiceError as error:
-        if error.status == 404:
-            raise missing from None
-        raise
-    if not comment["issue_url"].endswith(f"/issues/{request.number}"):
-        raise missing
+    comment = request.github.get_if_present(f"/issues/comments/{comment_id}")
+    if not (comment and comment["issue_url"].endswith(f"/issues/{request.number}")):
+        raise WriteRefused(f"#{request.number} has no comment with the id {comment_id}.")
     return {"node_id": comment["node_id"], "reason": reason, "url": comment["html_url"]}
 
 

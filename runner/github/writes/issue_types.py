@@ -10,12 +10,7 @@ from runner.network.failure import ServiceError
 def _check(request: WriteRequest) -> dict[str, Any]:
     if request.earlier_fields("set_issue_type"):
         raise WriteRefused(f"This run has already staged a type for #{request.number}.")
-    try:
-        listed = request.github.call("GET", "/issue-types")
-    except ServiceError as error:
-        if error.status != 404:
-            raise
-        listed = []
+    listed = request.github.get_if_present("/issue-types") or []
     names = [
         one["name"] for one in listed if one.get("is_enabled", True) and request.grant.allows(one["name"])
     ]

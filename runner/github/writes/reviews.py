@@ -7,7 +7,6 @@ from typing import Any
 from runner.github.access import NotGranted
 from runner.github.writes.action import NUMBER, TEXT, WriteAction, WriteJob, WriteRefused, WriteRequest
 from runner.github.writes.texts import body_text
-from runner.network.failure import ServiceError
 from runner.own_post_marks import marked
 
 _HUNK = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
@@ -100,15 +99,9 @@ def _review(job: WriteJob) -> str:
 
 def _check_reply(request: WriteRequest) -> dict[str, Any]:
     comment_id = int(request.arguments["comment_id"])
-    missing = WriteRefused(f"#{request.number} has no review comment with the id {comment_id}.")
-    try:
-        comment = request.github.call("GET", f"/pulls/comments/{comment_id}")
-    except ServiceError as error:
-        if error.status == 404:
-            raise missing from None
-        raise
-    if not comment["pull_request_url"].endswith(f"/pulls/{request.number}"):
-        raise missing
+    comment = request.github.get_if_present(f"/pulls/comments/{comment_id}")
+    if not (comment and comment["pull_request_url"].endswith(f"/pulls/{request.number}")):
+        raise WriteRefused(f"#{request.number} has no review comment with the id {comment_id}.")
     # GitHub takes a reply only to the first comment of a thread.
     first_id = comment.get("in_reply_to_id") or comment_id
     return {"comment_id": first_id, "body": body_text(request.arguments["body"])}

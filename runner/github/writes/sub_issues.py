@@ -34,19 +34,11 @@ def _checked_issue(request: WriteRequest, role: str) -> int | str:
     if given in keys and isinstance(request.arguments[role], str):
         return given
     number = given.removeprefix("#")
-    missing = WriteRefused(
-        f"`{role}` must be an issue's number, or the key of an issue that this run has staged."
-    )
-    if not number.isdecimal():
-        raise missing
-    try:
-        issue = request.github.call("GET", f"/issues/{int(number)}")
-    except ServiceError as error:
-        if error.status in (404, 410):
-            raise missing from None
-        raise
-    if "pull_request" in issue:
-        raise missing
+    issue = request.github.get_if_present(f"/issues/{int(number)}") if number.isdecimal() else None
+    if issue is None or "pull_request" in issue:
+        raise WriteRefused(
+            f"`{role}` must be an issue's number, or the key of an issue that this run has staged."
+        )
     if role == "child" and issue.get("parent_issue_url"):
         raise WriteRefused(f"#{number} is a sub-issue already.")
     return int(number)

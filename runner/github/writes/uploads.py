@@ -13,7 +13,6 @@ from typing import Any
 from urllib.parse import quote
 
 from runner.github.access import NotGranted
-from runner.github.api import GitHub
 from runner.github.writes.action import TEXT, WriteAction, WriteJob, WriteRefused, WriteRequest
 from runner.network.failure import ServiceError
 from runner.own_post_marks import PUSH_TRAILER, UPLOAD_BRANCHES
@@ -51,9 +50,9 @@ def _check(request: WriteRequest) -> dict[str, Any]:
 def _apply(job: WriteJob) -> str:
     github = job.github
     branch = job.fields["branch"]
-    ref = _if_present(github, f"/git/ref/heads/{quote(branch)}")
+    ref = github.get_if_present(f"/git/ref/heads/{quote(branch)}")
     tip = ref and ref["object"]["sha"]
-    if tip and _if_present(github, f"/contents/{job.fields['name']}", ref=tip):
+    if tip and github.get_if_present(f"/contents/{job.fields['name']}", ref=tip):
         return str(job.fields["url"])
     blob = github.call("POST", "/git/blobs", {"content": job.fields["base64"], "encoding": "base64"})
     entry = {"path": job.fields["name"], "mode": "100644", "type": "blob", "sha": blob["sha"]}
@@ -69,19 +68,10 @@ def _apply(job: WriteJob) -> str:
         else:
             github.call("POST", "/git/refs", {"ref": f"refs/heads/{branch}", "sha": commit["sha"]})
     except ServiceError as error:
-        if error.status in (409, 422) and _if_present(github, f"/git/ref/heads/{quote(branch)}") != ref:
+        if error.status in (409, 422) and github.get_if_present(f"/git/ref/heads/{quote(branch)}") != ref:
             raise ServiceError(f"another run moved the branch {branch}", "temporary") from error
         raise
     return str(job.fields["url"])
-
-
-def _if_present(github: GitHub, path: str, **params: str) -> Any:
-    try:
-        return github.call("GET", path, **params)
-    except ServiceError as error:
-        if error.status == 404:
-            return None
-        raise
 
 
 ACTIONS = {
