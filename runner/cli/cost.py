@@ -10,16 +10,26 @@ from runner.cli.table import Cell, paint, print_painted, table
 from runner.views.cost import CapUse, Costs, RoutineCost, costs
 from runner.views.formatting import money
 
+_BREAKDOWNS = ("routine", "model", "day", "outcome")
 _FIGURES = {"RUNS", "TOKENS", "TODAY", "MONTH", "A RUN", "FORECAST", "SPENT", "RESERVED", "LIMIT", "USED"}
 
 
 @click.command("cost")
 @click.option("--month", type=click.DateTime(["%Y-%m"]), metavar="YYYY-MM", help="A past month.")
-@click.option("--by", type=click.Choice(["routine", "model", "day"]), default="routine", show_default=True)
+@click.option("--by", type=click.Choice(_BREAKDOWNS), default="routine", show_default=True)
 @local_option
 @json_option
 def command(month: datetime | None, by: str, local: bool, as_json: bool) -> int:
-    """Show this month's spend against the caps, and the forecast. Days and months are UTC's."""
+    """Show this month's spend against the caps, and the forecast. Days and months are UTC's.
+
+    With --by outcome, show what became of the pull requests and issues of the last 90 days, or of --month.
+    """
+    if by == "outcome":
+        # The other breakdowns start faster without the GitHub client.
+        from runner.cli.cost_by_outcome import show_outcomes
+
+        show_outcomes(open_fleet_view(local=local), month, as_json=as_json)
+        return 0
     spend = costs(open_fleet_view(local=local), month.date() if month else None)
     if as_json:
         print_json({"ok": True, **spend.to_json()})

@@ -8,6 +8,7 @@ from runner.github.api import GitHub
 from runner.own_post_marks import not_rejected_mark
 from runner.routine.propose_field import KEY_SEPARATOR, ProposalSettings
 
+_CLOSED_AS_EMPTY = "Closed, as nothing is left to merge."
 _MAX_OWN_PULLS = 300
 _MAX_PULLS_SEARCHED = 500
 
@@ -60,8 +61,13 @@ def add_labels_and_reviewers(github: GitHub, number: int, settings: ProposalSett
 
 def close_as_empty(github: GitHub, pull: PullRequest) -> None:
     """Close the pull request and say why, in one call. The mark tells later runs that nobody rejected it."""
-    body = f"Closed, as nothing is left to merge.\n{not_rejected_mark(pull.tip)}\n\n{pull.body}"
+    body = f"{_CLOSED_AS_EMPTY}\n{not_rejected_mark(pull.tip)}\n\n{pull.body}"
     github.call("PATCH", f"/pulls/{pull.number}", {"state": "closed", "body": body})
+
+
+def is_closed_as_empty(body: str) -> bool:
+    """Return whether `close_as_empty` closed the pull request that has this body."""
+    return body.startswith(_CLOSED_AS_EMPTY)
 
 
 def _pull_request(pull: Mapping[str, Any]) -> PullRequest:

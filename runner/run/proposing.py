@@ -11,6 +11,7 @@ from runner.markup.mentions import without_references
 from runner.markup.services import bullet_list
 from runner.proposal.access import proposal_access
 from runner.proposal.branches import ProposalBranches, branch_name
+from runner.proposal.outcomes import ALSO_PROPOSED
 from runner.proposal.propose import Proposal, Proposer
 from runner.routine.config import Config
 from runner.run.attempt import Attempt
@@ -108,7 +109,7 @@ def _record(attempt: Attempt, proposal: Proposal) -> None:
     if proposal.note:
         findings.proposal_notes.append(proposal.note)
     elif proposal.pushed and findings.branch:
-        findings.proposal_notes.append(f"Also proposed: {proposal.url or proposal.branch}")
+        findings.proposal_notes.append(ALSO_PROPOSED + (proposal.url or proposal.branch))
     elif proposal.pushed:
         findings.link = proposal.url
         findings.branch = proposal.branch

@@ -141,9 +141,9 @@ class _RecentCosts:
 class _MonthSums:
     """Adds up the cost of runs, for the month that begins at `start`."""
 
-    def __init__(self, start: datetime, now: datetime) -> None:
+    def __init__(self, start: datetime, end: datetime, now: datetime) -> None:
         self.start = start
-        self.end = (start + timedelta(days=31)).replace(day=1)
+        self.end = end
         self.is_current = now < self.end
         self._today = now.astimezone(UTC).date()
         until = min(self.end, _midnight(self._today) + _DAY)
@@ -192,10 +192,8 @@ def costs(view: FleetView, month: date | None = None) -> Costs:
     Raises RunnerError for a month in the future.
     """
     now = view.now
-    first = (month or now.astimezone(UTC).date()).replace(day=1)
-    if _midnight(first) > now:
-        raise RunnerError(f"{first:%Y-%m} has not begun; name this month or an earlier one")
-    sums = _MonthSums(_midnight(first), now)
+    start, end = month_bounds(month or now.astimezone(UTC).date(), now)
+    sums = _MonthSums(start, end, now)
     for entry in charged_runs(view.reader, view.parked, view.tallies, sums.since):
         sums.charge(entry)
         if view.sees(entry.routine):
@@ -208,7 +206,15 @@ def costs(view: FleetView, month: date | None = None) -> Costs:
     by_spend = sorted(sums.models, key=lambda model: -sums.models[model])
     models = {model: sums.models[model] for model in by_spend if sums.models[model]}
     caps = list(_cap_uses(view, sums, rows)) if sums.is_current else []
-    return Costs(first, sums.is_current, routines=rows, days=sums.days, models=models, caps=caps)
+    return Costs(start.date(), sums.is_current, routines=rows, days=sums.days, models=models, caps=caps)
+
+
+def month_bounds(day: date, now: datetime) -> tuple[datetime, datetime]:
+    """Return the start of the day's month and of the next. Raises RunnerError for a month in the future."""
+    start = _midnight(day.replace(day=1))
+    if start > now:
+        raise RunnerError(f"{start:%Y-%m} has not begun; name this month or an earlier one")
+    return start, (start + timedelta(days=31)).replace(day=1)
 
 
 def _active_routines(view: FleetView) -> Iterator[Routine]:
