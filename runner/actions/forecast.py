@@ -1,23 +1,19 @@
 """Forecasts when a routine will fire, and what a month of it may cost."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
 from graphlib import TopologicalSorter
 from itertools import islice
 from math import inf
-from statistics import fmean
 from typing import NamedTuple
 
-from runner.ledger.entry import Entry
-from runner.renames import Renames
+from runner.actions.run_costs import MONTH, History
 from runner.routine.config import Config, Workspace
 from runner.routine.fleet import Fleet
 from runner.routine.model import Routine
 from runner.schedule.timer import Timer
 
-MONTH = timedelta(days=30)
 _FIRES_SHOWN = 3
 
 
@@ -31,44 +27,6 @@ class Forecast(NamedTuple):
     worst_monthly_usd: float | None  # This is None if events fire the routine and no cap limits them.
     likely_monthly_usd: float | None  # This is None if there is no past run to go by.
     likely_basis: str
-
-
-class History:
-    """The last month's runs, from which the cost of a run is estimated."""
-
-    def __init__(self, entries: Iterable[Entry], names: Renames | None = None) -> None:
-        """With `names`, a routine as it was before a move still finds its runs."""
-        self._current_name = (names or Renames()).current
-        self._runs_by_routine: dict[str, list[Entry]] = defaultdict(list)
-        costs: dict[str, list[float]] = defaultdict(list)
-        for entry in entries:
-            if entry.outcome in ("completed", "idle", "failed"):
-                self._runs_by_routine[entry.routine].append(entry)
-                if entry.model and entry.cost_usd:
-                    costs[entry.model].append(entry.cost_usd)
-        self._mean_cost_by_model = {model: fmean(amounts) for model, amounts in costs.items()}
-
-    def events(self, routine: Routine) -> int:
-        """Return how many of the routine's runs an event started."""
-        if not routine.trigger:
-            return 0
-        return sum(
-            entry.trigger == "event" for entry in self._runs_by_routine[self._current_name(routine.name)]
-        )
-
-    def cost_of_a_run(self, routine: Routine) -> tuple[float | None, str]:
-        """Return the likely cost of one run, or None if it is unknown, and what the estimate is based on."""
-        runs = self._runs_by_routine[self._current_name(routine.name)]
-        costs = [entry.cost_usd for entry in runs if entry.cost_usd and entry.model == routine.model]
-        paid_share = 1.0  # A run that its gate finds idle costs nothing.
-        if runs and routine.gate:
-            paid_share -= sum(entry.outcome == "idle" for entry in runs) / len(runs)
-        if costs:
-            return fmean(costs) * paid_share, f"from its own runs on {routine.model}"
-        mean_cost = self._mean_cost_by_model.get(routine.model)
-        if mean_cost is not None:
-            return mean_cost * paid_share, f"from other routines on {routine.model}"
-        return None, f"no run on {routine.model} in the last {MONTH.days} days"
 
 
 def outlook(routine: Routine, fleet: Fleet, config: Config, history: History, now: datetime) -> Forecast:
@@ -117,12 +75,15 @@ def outlook_of_all(
     def total(amounts: list[float | None]) -> float | None:
         return None if None in amounts else round(min([sum(filter(None, amounts)), *caps]), 4)
 
+    # One member whose cost is unknown makes the sum unknown, and its reason is then the sum's.
+    reasons = [forecast.likely_basis for forecast in forecasts if forecast.likely_monthly_usd is None]
+    basis = reasons[0] if reasons else f"the sum of {len(members)} members"
     return forecasts[0]._replace(
         fires_per_month=sum(forecast.fires_per_month for forecast in forecasts),
         max_run_usd=round(sum(forecast.max_run_usd for forecast in forecasts), 4),
         worst_monthly_usd=total([forecast.worst_monthly_usd for forecast in forecasts]),
         likely_monthly_usd=total([forecast.likely_monthly_usd for forecast in forecasts]),
-        likely_basis=forecasts[0].likely_basis and f"the sum of {len(members)} members",
+        likely_basis=forecasts[0].likely_basis and basis,
     )
 
 

@@ -8,12 +8,14 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
-from runner.actions.forecast import MONTH, Forecast, History, outlook
+from runner.actions.forecast import Forecast, outlook
 from runner.actions.needs import channels_of, server_variables
 from runner.actions.plan_matrices import MatrixChange, matrix_changes
+from runner.actions.run_costs import MONTH, History
 from runner.errors import RunnerError
 from runner.git.remote import Remote
 from runner.git.tree import CommitTree, Tree
+from runner.ledger.entry import Entry
 from runner.ledger.ledger import Ledger
 from runner.renames import base_name
 from runner.routine.claude_files import read_mcp_servers, skill_file
@@ -24,6 +26,7 @@ from runner.routine.grants import servers_used
 from runner.routine.jsonfile import read_json_object
 from runner.routine.model import FIELDS, Routine
 from runner.routine.problems import FileReport
+from runner.routine.prompt_hash import prompt_hash
 
 Access = dict[str, list[str]]  # This lists what a routine can use or be started by, under each kind.
 Settings = dict[str, tuple[Any, Any]]  # This holds each changed setting's value before and after.
@@ -99,6 +102,10 @@ class _FleetVersion:
         return self.tree.read(map(skill_file, names))
 
     @cached_property
+    def prompts(self) -> dict[str, str]:
+        return {name: prompt_hash(routine, self.skill_files) for name, routine in self.fleet.routines.items()}
+
+    @cached_property
     def written_config(self) -> dict[str, Any]:
         with suppress(RunnerError):
             content = self.tree.read([CONFIG_FILE]).get(CONFIG_FILE, b"")
@@ -155,7 +162,8 @@ def make_plan(
             change.moved_from = old_names.get(name)
             changes.append(change)
 
-    history = _recent_runs(definitions, remote, now, open_ledger) if changes else History(())
+    runs = _recent_runs(definitions, remote, now, open_ledger) if changes else []
+    old_history, new_history = _histories(runs, old, new)
     # A change of one routine's schedule changes what those that follow it cost.
     listed = {change.name for change in changes}
     followers = new.fleet.dependencies.all_followers_of(listed) - listed
@@ -163,10 +171,10 @@ def make_plan(
     for change in (*changes, *indirect):
         before = old.fleet.routines.get(change.moved_from or change.name)
         if before:
-            change.before = outlook(before, old.fleet, old.config, history, now)
+            change.before = outlook(before, old.fleet, old.config, old_history, now)
         after = new.fleet.routines.get(change.name)
         if after:
-            change.after = outlook(after, new.fleet, new.config, history, now)
+            change.after = outlook(after, new.fleet, new.config, new_history, now)
     changes += [change for change in indirect if change.before != change.after]
     changes.sort(key=lambda change: change.name)
     changed = [change.name for change in changes]
@@ -178,7 +186,9 @@ def make_plan(
         gains=_subtract(new.fleet_access, old.fleet_access),
         loses=_subtract(old.fleet_access, new.fleet_access),
         matrices=list(
-            matrix_changes(changed, (old.fleet, old.config), (new.fleet, new.config), history, now)
+            matrix_changes(
+                changed, (old.fleet, old.config, old_history), (new.fleet, new.config, new_history), now
+            )
         ),
     )
 
@@ -292,11 +302,22 @@ def _json(value: Any) -> str:
 
 def _recent_runs(
     definitions: Definitions, remote: Remote, now: datetime, open_ledger: Callable[[], Ledger]
-) -> History:
+) -> list[Entry]:
     """Return the last month's runs. An unreadable ledger gives none, as they serve only for estimates."""
     with suppress(RunnerError):
         ledger = open_ledger()
         has_own_branch = definitions.storage.ledger_branch is not None
         reader = ledger.reader(remote.snapshot()) if has_own_branch else ledger.local_reader()
-        return History(reader.since(now - MONTH), definitions.storage.names)
-    return History(())
+        return list(reader.since(now - MONTH))
+    return []
+
+
+def _histories(runs: list[Entry], old: _FleetVersion, new: _FleetVersion) -> tuple[History, History]:
+    """Return the runs as they bear on the fleet before the change, and after it."""
+    names = new.config.storage.names
+    old_prompts = {names.current(name): prompt for name, prompt in old.prompts.items()}
+    edited = {name for name, prompt in new.prompts.items() if old_prompts.get(name, prompt) != prompt}
+    return (
+        History(runs, names=names, prices=old.config.prices, prompts=old.prompts),
+        History(runs, names=names, prices=new.config.prices, prompts=new.prompts, edited=edited),
+    )

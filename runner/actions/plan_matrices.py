@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from runner.actions.forecast import Forecast, History, outlook_of_all
+from runner.actions.forecast import Forecast, outlook_of_all
+from runner.actions.run_costs import History
 from runner.renames import base_name, member_part
 from runner.routine.config import Config
 from runner.routine.fleet import Fleet
@@ -23,14 +24,13 @@ class MatrixChange(NamedTuple):
 
 def matrix_changes(
     changed: Iterable[str],
-    old: tuple[Fleet, Config],
-    new: tuple[Fleet, Config],
-    history: History,
+    old: tuple[Fleet, Config, History],
+    new: tuple[Fleet, Config, History],
     now: datetime,
 ) -> Iterator[MatrixChange]:
     """Yield each matrix that has, or had, one of the `changed` routines. A broken one has no members."""
-    old_fleet, old_config = old
-    new_fleet, new_config = new
+    old_fleet, old_config, old_history = old
+    new_fleet, new_config, new_history = new
     current_name = new_fleet.former.current
     old_members = {current_name(name): old_fleet.select(name) for name in old_fleet.matrices}
     for name in dict.fromkeys(base_name(one) for one in changed if member_part(one)):
@@ -45,6 +45,6 @@ def matrix_changes(
             members=len(after),
             gained=[member for member in new_names if member not in old_names],
             lost=[member for member in old_names if member not in new_names],
-            before=outlook_of_all(before, old_fleet, old_config, history, now) if before else None,
-            after=outlook_of_all(after, new_fleet, new_config, history, now) if after else None,
+            before=outlook_of_all(before, old_fleet, old_config, old_history, now) if before else None,
+            after=outlook_of_all(after, new_fleet, new_config, new_history, now) if after else None,
         )

@@ -19,6 +19,7 @@ from runner.occurrences.admission import Lease, NotRun, Waiting
 from runner.occurrences.fire import Fire, for_all_members
 from runner.project import Project
 from runner.routine.definitions import Definitions
+from runner.routine.event_need import check_run_without_event
 from runner.routine.input_filling import accept_inputs
 from runner.routine.model import Routine
 from runner.routine.started_routines import is_started_by_others, routines_started_by
@@ -96,6 +97,9 @@ def _fire(project: Project, routine: Routine, event: ActionsEvent, options: RunO
         is_for_all = routine.matrix and event.at("inputs", MEMBER_INPUT) in (None, ALL_MEMBERS)
         occurrence = for_all_members(event.occurrence) if is_for_all else event.occurrence
         fire = Fire(name, occurrence, "manual", text=event.at("inputs", "text") or None, inputs=inputs)
+        # The form sends every field, so only a value that was changed there can stand in for an event.
+        changed = {key: value for key, value in inputs.items() if value != routine.inputs[key].default}
+        check_run_without_event(routine, fire.text, changed)
     else:
         sent = GitHubEvent(event.name, event.payload, event.actor)
         reason = _reason_to_ignore(project, routine, sent)

@@ -27,6 +27,7 @@ SECTIONS = {
     },
     "Run": {
         "run": "Run a routine now.",
+        "rerun": "Repeat a run, with the same event, text and inputs.",
         "tick": "Run all that is due.",
         "serve": "Tick on time and take events over HTTP.",
         "worker": "Run routines for a Temporal server.",
@@ -59,6 +60,7 @@ SUMMARIES = {name: summary for section in SECTIONS.values() for name, summary in
 
 # Closely related commands share a module, in which each is the function `<name>_command`.
 _SHARED_MODULES = {
+    "rerun": "run",
     "serve": "server",
     "worker": "server",
     "fire": "server",

@@ -1,14 +1,16 @@
-"""`routine run` runs one routine now, as the checkout has it."""
+"""`routine run` and `routine rerun` run a routine now, as the checkout has it."""
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 
-from runner.cli.completion import routine_names
+from runner.cli.completion import routine_names, run_ids
 from runner.cli.inputs import input_option
+from runner.cli.opening import open_fleet_view, open_transcript
 from runner.cli.output import json_option, print_json, say
 from runner.cli.run_report import copy_out, describe_run, run_as_json
 from runner.cli.tick import show_tick_lines, tick_as_json
@@ -21,7 +23,7 @@ from runner.occurrences.fire import Fire, for_all_members
 from runner.occurrences.payload import read_payload
 from runner.process import stop_on_signals
 from runner.project import Project
-from runner.routine.github_field import check_run_without_event
+from runner.routine.event_need import check_run_without_event
 from runner.routine.input_filling import accept_inputs
 from runner.routine.member_choice import choose_members
 from runner.routine.model import Routine
@@ -33,6 +35,15 @@ from runner.scheduler.tick import TickResult, run_queued
 from runner.state.store import Refused
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_dry_run_option = click.option(
+    "--dry-run", "dry", is_flag=True, help="Do the work, but save and post nothing."
+)
+_no_gate_option = click.option(
+    "--no-gate", is_flag=True, help="Do the work even if the gate would find nothing new."
+)
+_no_followers_option = click.option(
+    "--no-followers", is_flag=True, help="Leave the routines that come after it queued."
+)
 
 
 class _Shown(NamedTuple):
@@ -48,11 +59,11 @@ class _Shown(NamedTuple):
 @click.option("--payload", type=_FILE, help="A JSON event, for the routine's templates.")
 @click.option("--text", help="Text for the routine, as /fire would pass it.")
 @input_option
-@click.option("--dry-run", "dry", is_flag=True, help="Do the work, but save and post nothing.")
+@_dry_run_option
 @click.option("--record", type=click.Path(dir_okay=False, path_type=Path), help="Save the model's replies.")
 @click.option("--rehearse", type=_FILE, help="A dry run on recorded replies. Needs no key.")
-@click.option("--no-gate", is_flag=True, help="Do the work even if the gate would find nothing new.")
-@click.option("--no-followers", is_flag=True, help="Leave the routines that come after it queued.")
+@_no_gate_option
+@_no_followers_option
 @json_option
 def command(
     name: str,
@@ -80,7 +91,7 @@ def command(
         raise RunnerError(f"--record saves one run; name a member, such as {routines[0].name}")
     refuse_one_spec_for_many(routines, text, project.config)
     if not payload:
-        check_run_without_event(routines[0])
+        check_run_without_event(routines[0], text, inputs)
     if no_gate:
         routines = [replace(routine, gate=None) for routine in routines]
     event = read_payload(payload) if payload else None
@@ -93,9 +104,7 @@ def command(
     dry = dry or bool(rehearse)
     shown: dict[str, _Shown] = {}
     with stop_on_signals() as stop:
-        options = RunOptions(
-            stop=stop, progress=lambda line: say(line, err=True), record=record, rehearse=rehearse
-        )
+        options = RunOptions(stop=stop, progress=partial(say, err=True), record=record, rehearse=rehearse)
         for routine, fire in zip(routines, fires, strict=True):
             if shown and stop.ended:
                 break
@@ -105,6 +114,47 @@ def command(
         followers, drift_notes = _follow_up(project, names, options) if has_run else (TickResult(), [])
     result = _show_matrix(name, routines, shown, as_json) if name in project.fleet.matrices else shown[name]
     return _show_ending(result, followers, drift_notes, as_json)
+
+
+@click.command()
+@click.argument("run_id", shell_complete=run_ids)
+@input_option
+@_dry_run_option
+@_no_gate_option
+@_no_followers_option
+@json_option
+def rerun_command(
+    run_id: str, inputs: dict[str, str], dry: bool, no_gate: bool, no_followers: bool, as_json: bool
+) -> int:
+    """Repeat a run with the same event, text and inputs, under the routine as your checkout has it.
+
+    It is a new run, which spends, saves and posts as any other. The exit codes are those of `routine run`.
+    """
+    # `routine run` starts faster without the views and the spool.
+    from runner.scheduler.rerun import RerunBuilder
+    from runner.server.history import spooled_fire
+
+    project = Project.local()
+    builder = RerunBuilder(
+        open_fleet_view(local=False),
+        project.definitions,
+        project.redactor,
+        load_transcript=partial(open_transcript, local=False),
+        find_in_spool=partial(spooled_fire, project.repository, project.config),
+    )
+    routine, fire, warnings = builder.build(run_id.strip(), inputs)
+    for warning in warnings:
+        say(f"note: {warning}", err=True)
+    if no_gate:
+        routine = replace(routine, gate=None)
+    with stop_on_signals() as stop:
+        options = RunOptions(stop=stop, progress=partial(say, err=True))
+        shown = _run(project, routine, fire, options, dry=dry, as_json=as_json)
+        has_run = shown.has_run and not (dry or stop.ended)
+        names = [] if no_followers else [routine.name]
+        followers, drift_notes = _follow_up(project, names, options) if has_run else (TickResult(), [])
+    document = {**shown.document, "rerun_of": fire.rerun_of, "warnings": warnings}
+    return _show_ending(shown._replace(document=document), followers, drift_notes, as_json)
 
 
 def _run(

@@ -87,7 +87,8 @@ def _describe_unsent(write: Mapping[str, Any]) -> str:
 def _heading(entry: Entry) -> str:
     took = "" if entry.duration_s is None else f"{entry.duration_s:.1f}s"
     cost = f"${entry.cost_usd:.4f}" if entry.cost_usd else ""
-    facts = ", ".join(filter(None, (entry.outcome, took, cost)))
+    repeats = f"rerun of {entry.rerun_of}" if entry.rerun_of else ""
+    facts = ", ".join(filter(None, (entry.outcome, took, cost, repeats)))
     return f"{entry.status.upper()}  {entry.routine}  ({facts})"
 
 

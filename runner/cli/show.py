@@ -98,6 +98,8 @@ def _lines(run: Run) -> Iterator[str]:
     if entry.link:
         facts.append(("Link", entry.link))
     yield from _section("Details", (f"{label:14} {paint(value)}" for label, value in facts))
+    width = max((len(command) for command, _ in run.next_commands), default=0)
+    yield from _section("Next", (paint(f"{command:{width}}  # {use}") for command, use in run.next_commands))
 
 
 def _unsent_lines(run: Run, unsent: Sequence[Unsent]) -> Iterator[str]:

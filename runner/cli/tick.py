@@ -86,7 +86,10 @@ def show_tick_lines(result: TickResult) -> None:
 
 def _summary(entry: Entry, warning: str = "") -> str:
     heading = f"{entry.routine}: {entry.status}, {entry.outcome} ({entry.occurrence}){warning}"
-    return "\n  - ".join([heading, *entry.bullets])
+    digest = "\n  - ".join([heading, *entry.bullets])
+    if entry.status == "red" and not warning:
+        return f"{digest}\n  See `routine show {entry.run_id}`."
+    return digest
 
 
 def _show_plan(planned: TickPlan, as_json: bool) -> int:

@@ -8,7 +8,7 @@ from runner.events.paths import text_at
 from runner.github.api import GitHub
 from runner.github.items import FiredItem, fired_item
 
-_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 class PullHead(NamedTuple):
@@ -34,7 +34,7 @@ def read_head(number: int, payload: Any, github: GitHub | None) -> PullHead:
         assert github
         pull = github.call("GET", f"/pulls/{number}")
     commit = text_at("head.sha", pull)
-    if not _COMMIT_ID.fullmatch(commit):
+    if not COMMIT_ID.fullmatch(commit):
         raise RunnerError("the event has no commit id in pull_request.head.sha")
     return PullHead(commit, is_from_fork(pull), bool(pull.get("merged_at") or pull.get("merged")))
 

@@ -36,6 +36,7 @@ _MAX_NUMBER = 1e15  # Larger figures would overflow when they are added up.
 _MAX_BULLETS_READ = 10
 _MAX_BULLET_LENGTH_READ = 1000
 _RUN_ID = re.compile(r"(\d{4})(0[1-9]|1[0-2])\d\dT\d{6}Z-", re.ASCII)
+_RERUN = re.compile(r"rerun-(?P<run_id>\d{8}T\d{6}Z-\w+)-[0-9a-f]+", re.ASCII)
 
 
 class UnreadableData(RunnerError):
@@ -64,6 +65,7 @@ class Entry:
     started_at: datetime | None = None
     duration_s: float | None = None
     model: str | None = None
+    prompt: str | None = None  # This is a hash of the agent's instruction, skills and tools.
     tokens: Mapping[str, int] | None = None  # The keys are input, output, cache_read and cache_write.
     cost_usd: float | None = None
     tool_calls: int | None = None
@@ -77,6 +79,10 @@ class Entry:
     trust: Mapping[str, Any] | None = None  # The keys are state, issuer, nonce_sha256 and reason.
     notes: tuple[str, ...] = ()  # These say why the status was lowered, or which files were left out.
     ran_as: str | None = None  # A reader sets this to the old name, if the routine has been moved since.
+
+    @property
+    def rerun_of(self) -> str | None:
+        return repeated_run(self.trigger, self.occurrence)
 
     def to_json(self) -> dict[str, Any]:
         line: dict[str, Any] = {
@@ -94,6 +100,8 @@ class Entry:
                 line[name] = iso(value, "milliseconds")
             elif value not in (None, ()):
                 line[name] = _plain(value)
+        if self.rerun_of:
+            line["rerun_of"] = self.rerun_of
         return line
 
     @classmethod
@@ -153,6 +161,17 @@ class Entry:
 
 def new_run_id(now: datetime) -> str:
     return f"{now.astimezone(UTC):%Y%m%dT%H%M%SZ}-{os.urandom(5).hex()}"
+
+
+def rerun_occurrence(run_id: str) -> str:
+    """Return a new occurrence id for a rerun. It names the first run, so even a skipped rerun's line does."""
+    return f"rerun-{run_id}-{os.urandom(4).hex()}"
+
+
+def repeated_run(trigger: str | None, occurrence: str | None) -> str | None:
+    """Return the id of the run that an occurrence repeats, or None if it is no rerun."""
+    match = _RERUN.fullmatch(occurrence or "") if trigger == "manual" else None
+    return match["run_id"] if match else None
 
 
 def month_of(instant: datetime) -> str:
@@ -249,6 +268,7 @@ _OPTIONAL_FIELDS: dict[str, Callable[[Any], Any]] = {
     "started_at": _instant,
     "duration_s": _number,
     "model": _text,
+    "prompt": _text,
     "tokens": _counts,
     "cost_usd": _number,
     "tool_calls": _number,

@@ -11,6 +11,7 @@ from runner.occurrences.service import open_queue
 from runner.outbox import destinations
 from runner.project import Project
 from runner.routine.channel_lists import members_of
+from runner.routine.event_need import check_run_without_event
 from runner.routine.input_filling import accept_inputs
 from runner.routine.problems import did_you_mean
 from runner.schedule.when import parse_when
@@ -53,6 +54,7 @@ def draft_reminder(
         target = project.fleet.get(routine, pushed=True)
         default_zone = target.timezone
         inputs = accept_inputs(target, inputs or {}, project.redactor)
+        check_run_without_event(target, text, inputs)
     timer = parse_when(when, now, timezone or default_zone or "UTC")
     if times is not None and (times < 1 or not timer.cron):
         raise RunnerError("`times` must be 1 or more, and is only for a reminder that recurs")

@@ -21,7 +21,7 @@ from runner.outbox.service import channel_checker
 from runner.project import Project
 from runner.redact import Redactor
 from runner.routine.definitions import Definitions
-from runner.routine.github_field import check_run_without_event
+from runner.routine.event_need import check_run_without_event
 from runner.routine.input_filling import accept_inputs
 from runner.routine.scaffold import templates
 from runner.routine.schemas import routine_schema
@@ -152,7 +152,7 @@ class Operations:
         project = self._project()
         routine = project.fleet.get(name)
         project = project.with_remote_settings()
-        check_run_without_event(routine)
+        check_run_without_event(routine, text, inputs or {})
         fire = Fire.manual(routine.name, text, inputs=accept_inputs(routine, inputs or {}, project.redactor))
         result = self.runs.start(
             partial(dispatch, project, routine, fire),

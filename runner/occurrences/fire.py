@@ -1,12 +1,13 @@
 """Defines a fire, which is one request to run a routine."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
 from runner import clock
 from runner.errors import RunnerError
+from runner.ledger.entry import repeated_run, rerun_occurrence
 
 MAX_TEXT_LENGTH = 65_536
 MAX_CHAIN = 3
@@ -51,6 +52,19 @@ class Fire:
     places: dict[str, dict[str, Any]] = field(default_factory=dict)
     # These are the values given for the routine's inputs. They are stored in Git with the occurrence.
     inputs: dict[str, str] = field(default_factory=dict)
+    # Only a rerun has the next three. It takes `upstream` and `origins`, which `Occurrence` explains, from
+    # the first run. It may have a fork's files only at `fork_commit`, where the first run had them.
+    upstream: dict[str, str] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)
+    fork_commit: str | None = None
+
+    @property
+    def rerun_of(self) -> str | None:
+        return repeated_run(self.trigger, self.occurrence)
+
+    def repeated(self, run_id: str) -> "Fire":
+        """Return a new fire by hand, which repeats the run that this one started."""
+        return replace(self, occurrence=rerun_occurrence(run_id), trigger="manual")
 
     @classmethod
     def scheduled(cls, routine: str, instant: datetime) -> "Fire":

@@ -62,8 +62,9 @@ def _result(queue: RoutineQueue, fleet: "Fleet", occurrence: Occurrence, entry: 
     if own_origins is not None:
         queue.state.origins = own_origins
     # A run that someone asks for takes the origins of the routine's last fire, and so can mend that round.
+    # A rerun brings those of the event that it repeats.
     chain = [name, *fleet.dependencies.all_upstream_of([name])]
-    origins = _blank_origins(fleet, chain) | queue.state.origins
+    origins = _blank_origins(fleet, chain) | (occurrence.origins or queue.state.origins)
     if _is_fork(fleet, name):
         origins[names.first(name)] = occurrence.run_id
     return UpstreamResult(occurrence.run_id, entry.status, str(entry.outcome), origins)
@@ -77,8 +78,13 @@ def _origins_of_fire(
         return occurrence.origins
     if occurrence.trigger == "schedule" and routine and routine.timer:
         return {routine.timer.key: occurrence.id}
-    if occurrence.trigger == "event" or (member_part(name) and is_for_all_members(occurrence.id)):
-        return {_key_of_file(name, names): occurrence.id}
+    return origins_of_request(name, occurrence.trigger, occurrence.id, names)
+
+
+def origins_of_request(name: str, trigger: str, occurrence_id: str, names: Renames) -> dict[str, str] | None:
+    """Return the origins of an event, or of a request for all of a matrix. Any other fire gives None."""
+    if trigger == "event" or (member_part(name) and is_for_all_members(occurrence_id)):
+        return {_key_of_file(name, names): occurrence_id}
     return None
 
 

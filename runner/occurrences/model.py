@@ -53,7 +53,8 @@ class Occurrence(StateRecord):
     depth: int = 0
     places: dict[str, dict[str, Any]] = field(default_factory=dict)
     inputs: dict[str, str] = field(default_factory=dict)
-    # If `after` fired it, this has the id of the run that it follows, under each routine's first name.
+    # If `after` fired it or the run that it repeats, this has the id of the run that it follows, under
+    # each routine's first name.
     upstream: dict[str, str] = field(default_factory=dict)
     # These are what it has in common with other routines' occurrences. `joins` explains them.
     origins: dict[str, str] = field(default_factory=dict)

@@ -117,6 +117,8 @@ class RoutineQueue:
             depth=fire.depth,
             places=fire.places | reply_place(trigger, fire.payload),
             inputs={name: self._redactor.text(value) for name, value in fire.inputs.items()},
+            upstream=fire.upstream,
+            origins=fire.origins,
         )
 
     def add(self, occurrences: Sequence[Occurrence]) -> None:

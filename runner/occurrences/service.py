@@ -53,6 +53,7 @@ from runner.occurrences.spending import Spending
 from runner.outbox import service as outbox
 from runner.project import Project
 from runner.renames import base_name
+from runner.routine.event_need import missing_event_problem
 from runner.routine.input_filling import input_problems, with_delivery_for
 from runner.routine.model import Routine
 from runner.state.optional_refs import OptionalRefs
@@ -198,6 +199,9 @@ def enqueue(tx: Transaction, project: Project, fire: Fire) -> str | None:
     refused_inputs = input_problems(routine, fire.inputs)
     if refused_inputs:
         return refused_inputs[0]
+    needs_event = missing_event_problem(routine, fire.text, fire.inputs)
+    if needs_event:
+        return needs_event
     state = read_states(tx, [routine.name]).get(routine.name)
     if state and state.unreadable:
         return state.unreadable

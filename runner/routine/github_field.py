@@ -33,16 +33,6 @@ def check_github(routine: Routine, report: FileReport) -> None:
         )
 
 
-def check_run_without_event(routine: Routine) -> None:
-    """Raise RunnerError if a run that has no event could only be red, so that nothing is spent on it."""
-    for name in routine.expected_writes:
-        if name in routine.github.writes_to_fired_item:
-            raise RunnerError(
-                f"{routine.name} expects {name} on the item that fired it, and this run has no event; "
-                f"give it one with `routine run {routine.name} --payload event.json --dry-run`"
-            )
-
-
 def _errors(routine: Routine) -> Iterator[tuple[Where, str]]:
     grants = routine.github
     if grants.repos and not grants.own_token:

@@ -29,6 +29,8 @@ class Findings:
     source: str | None = None  # This is the commit that the attempt works on.
     fetched: tuple[FetchedCommit, ...] = ()  # These are the commits of other repositories that it reads.
     upstream: Sequence["UpstreamRun"] = ()  # These are the runs that it follows.
+    pull_request: tuple[int, str] | None = None  # It works on this pull request, at this commit.
+    prompt: str | None = None  # This is the hash of what its agent is asked to do.
     not_started: tuple[str, ...] = ()  # These are the problems that preflight found.
     idle: bool = False
     fault: Fault | None = None

@@ -153,7 +153,10 @@ def _find_source(project: Project, attempt: Attempt, snapshot: Snapshot | None) 
             source, routine, attempt.lease.upstream, project.definitions, project.ledger, snapshot
         )
     note = partial(attempt.timeline.note, "preflight")
-    return on_pull_request(routine, source, attempt.lease.fire, project.env, note)
+    routine, source = on_pull_request(routine, source, attempt.lease.fire, project.env, note)
+    if source.pull_request:
+        attempt.findings.pull_request = (source.pull_request, source.commit)
+    return routine, source
 
 
 def problems_running(project: Project, routine: Routine, *, needs_key: bool) -> list[str]:

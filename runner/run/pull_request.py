@@ -41,7 +41,12 @@ def on_pull_request(
         head = read_head(pull.number, fire.payload, github)
         if head.is_merged:
             return on_default("is merged")
-        if head.is_fork and not _is_asked_for_by_a_writer(routine, fire, github):
+        if head.is_fork and fire.rerun_of:
+            if not fire.fork_commit:
+                return on_default("is from a fork, and the run that this repeats did not have its files")
+            # No writer has asked for a run on what the fork has pushed since.
+            head = head._replace(commit=fire.fork_commit)
+        elif head.is_fork and not _is_asked_for_by_a_writer(routine, fire, github):
             return on_default("is from a fork, and no writer's command or label started this")
         source.remote.fetch([head.commit])
     except RunnerError as error:

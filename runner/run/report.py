@@ -77,6 +77,7 @@ def _entry(attempt: Attempt, verdict: Verdict, now: datetime) -> Entry:
         started_at=lease.started_at,
         duration_s=round(lease.elapsed_s + attempt.timeline.elapsed_s, 2),
         model=routine.model if findings.session else None,
+        prompt=findings.prompt,
         tokens=attempt.meter.tokens if findings.session else None,
         cost_usd=round(attempt.meter.spent_usd, 9),
         tool_calls=attempt.tool_calls if findings.session else None,
@@ -95,6 +96,7 @@ def _record(attempt: Attempt, verdict: Verdict) -> dict[str, Any]:
     followed = [
         {"routine": run.entry.routine, "run_id": run.entry.run_id} for run in attempt.findings.upstream
     ]
+    pull = attempt.findings.pull_request
     inputs = with_defaults(attempt.routine.inputs, attempt.lease.fire.inputs)
     return {
         "v": 1,
@@ -113,6 +115,7 @@ def _record(attempt: Attempt, verdict: Verdict) -> dict[str, Any]:
         **({"inputs": inputs} if inputs else {}),
         **({"repositories": fetched} if fetched else {}),
         **({"after": followed} if followed else {}),
+        **({"pull_request": {"number": pull[0], "commit": pull[1]}} if pull else {}),
         "assumed_usd": round(attempt.meter.assumed_usd, 9),
         "overrun_usd": round(attempt.meter.overrun_usd, 9),
     }

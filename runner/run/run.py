@@ -227,7 +227,15 @@ def _attempt_without_lease(
     now = project.clock()
     fire = _with_command(routine, fire)
     routine = _with_inputs(project, routine, fire)
-    lease = Lease(new_run_id(now), fire, attempt=1, started_at=now, holder="", ceiling_usd=ceiling_usd)
+    lease = Lease(
+        new_run_id(now),
+        fire,
+        attempt=1,
+        started_at=now,
+        holder="",
+        ceiling_usd=ceiling_usd,
+        upstream=fire.upstream,
+    )
     return _new_attempt(project, preflight.check_trust(project, routine, lease), None, options)
 
 

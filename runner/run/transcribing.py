@@ -20,9 +20,11 @@ def begin_transcript(routine: Routine, lease: Lease, redactor: Redactor) -> Tran
         "trigger": fire.trigger,
         "attempt": lease.attempt,
         "started_at": clock.iso(lease.started_at),
-        "instruction": instruction_hash(routine.body),
+        "instruction": instruction_hash(routine.instruction),
+        "depth": fire.depth,
     }
-    transcript.begin(facts, {"text": fire.text, "payload": fire.payload, "inputs": fire.inputs})
+    given = {"text": fire.text, "payload": fire.payload, "inputs": fire.inputs, "places": fire.places}
+    transcript.begin(facts, given)
     return transcript
 
 

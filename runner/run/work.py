@@ -15,7 +15,9 @@ from runner.github.writes.run_facts import run_facts
 from runner.ledger.entry import Entry
 from runner.ledger.reader import Reader
 from runner.redact import Redactor
+from runner.routine.claude_files import skill_file
 from runner.routine.guidance import Guidance
+from runner.routine.prompt_hash import prompt_hash
 from runner.run import outputs, prompt_context, scripts
 from runner.run.attempt import Attempt
 from runner.run.checks import WorkChecks
@@ -112,6 +114,10 @@ def run_agent(
     classifier_model: str | None,
 ) -> None:
     """Let the agent work until it calls Finish or is stopped. `env` holds the model's key."""
+    # The hash is of the routine as its file has it, before a pull request takes any grant away.
+    declared = attempt.trust.routine
+    skill_files = environment.source.definitions.read(map(skill_file, declared.skills))
+    attempt.findings.prompt = prompt_hash(declared, skill_files)
     session = run_session(
         SessionInput(
             routine=attempt.routine,
@@ -141,7 +147,7 @@ def run_agent(
 
 def _open_model(attempt: Attempt, redactor: Redactor, env: Mapping[str, str]) -> Model:
     options = attempt.options
-    instruction = attempt.routine.body
+    instruction = attempt.routine.instruction
     if not options.rehearse:
         return claude.connect(env, options.record, redactor, instruction)
     recording = replay.load(options.rehearse)

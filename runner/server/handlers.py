@@ -20,6 +20,7 @@ from runner.occurrences.service import open_queue
 from runner.occurrences.skip_reasons import QUEUE_FULL
 from runner.renames import base_name
 from runner.routine.definitions import Definitions
+from runner.routine.event_need import check_run_without_event
 from runner.routine.input_filling import accept_inputs
 from runner.routine.member_choice import choose_members
 from runner.routine.model import Routine
@@ -70,6 +71,7 @@ class EventHandlers:
         try:
             routines = choose_members(routines, given)
             refuse_one_spec_for_many(routines, text, project.config)
+            check_run_without_event(routines[0], text, given)
             inputs = await asyncio.to_thread(accept_inputs, routines[0], given, project.redactor)
         except RunnerError as error:
             raise HttpError(400, str(error)) from None

@@ -1,4 +1,4 @@
-"""Reads the spool for `routine events`: the recent events, and what became of each."""
+"""Reads the spool for `routine events` and `routine rerun`: the recent events, and what became of each."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 from runner.clock import iso
 from runner.errors import RunnerError
 from runner.git.repository import Repository
+from runner.ledger.entry import Entry
 from runner.ledger.ledger import Ledger
 from runner.ledger.reader import Reader
+from runner.occurrences.fire import Fire
+from runner.routine.config import Config
 from runner.server.spool import HELD, Spool, SpoolJob, positions, spool_path
 
 # The states that most need attention come first. An event has the first state that any of its jobs has.
@@ -28,6 +31,21 @@ def open_spool(repository: Repository) -> Iterator[Spool]:
         raise RunnerError("this clone has no spool; run this in the clone where `routine serve` runs")
     with closing(Spool(path)) as spool:
         yield spool
+
+
+def spooled_fire(repository: Repository, config: Config, entry: Entry) -> Fire | None:
+    """Return the fire that a run was given, if a server took it in this clone and still has it whole."""
+    current_name = config.storage.names.current
+    # A ValueError means that the body is not JSON, as its connector had a translator at the time.
+    with suppress(RunnerError, ValueError), open_spool(repository) as spool:
+        for source, job in spool.jobs_for_occurrence(entry.occurrence or ""):
+            # Temporal does not report a run's id. Any other job without it may never have met the trigger.
+            is_of_run = job.run_id == entry.run_id or job.outcome == "dispatched"
+            # A translator's events are dropped when their jobs end, and only the sender's body stays.
+            is_translated = config.connectors.get(source, {}).get("translator")
+            if is_of_run and current_name(job.routine) == current_name(entry.routine) and not is_translated:
+                return spool.fire_of(job)
+    return None
 
 
 class Served(NamedTuple):

@@ -55,6 +55,7 @@ PRAGMA user_version = {VERSION};
 COMMIT;
 """
 _JOB_COLUMNS = "event, routine, occurrence, kind, outcome, status, reason, run_id, id"
+_SOURCE_OF_JOB = "(SELECT source FROM events WHERE events.id = event)"
 _EVENT_COLUMNS = "id, source, key, label, received_at, spares"
 
 
@@ -220,6 +221,11 @@ class Spool:
             for row in self._rows(f"SELECT {_JOB_COLUMNS} FROM jobs WHERE event = ? ORDER BY id", event)
         ]
 
+    def jobs_for_occurrence(self, occurrence: str) -> list[tuple[str, SpoolJob]]:
+        """Return a pair for each job with this occurrence id: its event's source, and the job."""
+        query = f"SELECT {_SOURCE_OF_JOB}, {_JOB_COLUMNS} FROM jobs WHERE occurrence = ?"
+        return [(row[0], SpoolJob(*row[1:])) for row in self._rows(query, occurrence)]
+
     def unrouted_counts(self) -> dict[str, int]:
         """Return how many events of each source have no jobs yet."""
         return dict(self._rows("SELECT source, count(*) FROM unrouted GROUP BY source"))
@@ -260,8 +266,7 @@ class Spool:
 
     def held(self, routine: str) -> list[tuple[str, SpoolJob]]:
         """Return a pair for each of the routine's held jobs: its event's source, and the job."""
-        source = "(SELECT source FROM events WHERE events.id = event)"
-        query = f"SELECT {source}, {_JOB_COLUMNS} FROM jobs WHERE outcome = '{HELD}' AND routine = ?"
+        query = f"SELECT {_SOURCE_OF_JOB}, {_JOB_COLUMNS} FROM jobs WHERE outcome = '{HELD}' AND routine = ?"
         return [(row[0], SpoolJob(*row[1:])) for row in self._rows(query, routine)]
 
     def share_held(self, job: SpoolJob, routines: Sequence[str]) -> None:

@@ -16,7 +16,8 @@ _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("kind", "run_id", "routine", "for", "tool", "result", "stop_reason"), str),
     **dict.fromkeys(("at_s", "cost_usd"), (int, float)),
     **dict.fromkeys(("tools", "bullets", "reasons", "files", "calls"), list),
-    **dict.fromkeys(("input", "inputs", "usage"), dict),
+    **dict.fromkeys(("input", "inputs", "places", "usage"), dict),
+    "depth": int,
     "text": (str, type(None)),
 }
 

@@ -69,6 +69,7 @@ def facts_of(entry: Entry) -> list[tuple[str, str]]:
         "Outcome": f"{entry.outcome} ({cause})" if entry.outcome and cause else entry.outcome,
         "Trigger": entry.trigger,
         "Occurrence": entry.occurrence,
+        "Rerun of": entry.rerun_of,
         "Attempt": f"{entry.attempt}" if (entry.attempt or 0) > 1 else None,
         "Took": None if entry.duration_s is None else duration(entry.duration_s),
         "Cost": None if entry.cost_usd is None else money(entry.cost_usd),

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from runner.clock import iso
 from runner.drift.warnings import is_report
+from runner.github.pull_head import COMMIT_ID
 from runner.ledger.approvals import describe_approval, describe_call
 from runner.ledger.entry import Entry
 from runner.ledger.writes import describe_write
@@ -176,6 +177,26 @@ class Run(NamedTuple):
         return [(_text(run.get("routine")) or "", _text(run.get("run_id")) or "") for run in runs]
 
     @property
+    def pull_request_commit(self) -> str | None:
+        """The commit of a pull request whose files the run had."""
+        commit = _text(_mapping(self.record.get("pull_request")).get("commit"))
+        return commit if commit and COMMIT_ID.fullmatch(commit) else None
+
+    @property
+    def next_commands(self) -> list[tuple[str, str]]:
+        """The commands that help with a red run, each with what it is for."""
+        entry = self.entry
+        if entry.status != "red" or entry.trigger is None:
+            return []
+        commands = []
+        if entry.attempt:  # A fire that never started has no transcript.
+            commands.append((f"routine show {entry.run_id} --transcript", "see all that it did"))
+            commands.append((f"routine eval {entry.routine} --save {entry.run_id}", "keep it as a case"))
+        if not entry.trust:
+            commands.append((f"routine rerun {entry.run_id}", "run it again, once it is mended"))
+        return commands
+
+    @property
     def deleted(self) -> list[str]:
         return _texts(self.record.get("deleted"))
 
@@ -204,6 +225,7 @@ class Run(NamedTuple):
             "caveats": self.caveats,
             "timeline": self.record.get("timeline") or [],
             "after": [{"routine": name, "run_id": run_id} for name, run_id in self.followed],
+            "next": [command for command, _ in self.next_commands],
             "deleted": self.deleted,
             "discarded": self.discarded,
         }

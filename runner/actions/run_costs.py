@@ -1,0 +1,112 @@
+"""Estimates what one run of a routine will cost, from the last month's runs."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import timedelta
+from statistics import fmean
+from typing import NamedTuple
+
+from runner.agent.prices import Overrides, Rates, price_of
+from runner.errors import RunnerError
+from runner.ledger.entry import Entry
+from runner.renames import Renames
+from runner.routine.model import Routine
+
+MONTH = timedelta(days=30)
+
+
+class RunCost(NamedTuple):
+    usd: float | None  # This is None if it is unknown.
+    basis: str  # This says what the figure rests on, or why there is none.
+
+
+class History:
+    """The last month's runs, as they bear on one version of the fleet.
+
+    `prompts` has the prompt hash of each routine in that version, and `edited` names those whose prompt is
+    not merged yet. With `names`, a routine as it was before a move still finds its runs.
+    """
+
+    def __init__(
+        self,
+        entries: Iterable[Entry],
+        *,
+        names: Renames,
+        prices: Overrides,
+        prompts: Mapping[str, str],
+        edited: Collection[str] = (),
+    ) -> None:
+        self._current_name = names.current
+        self._prices = prices
+        self._prompts = prompts
+        self._edited = edited
+        self._runs_by_routine: dict[str, list[Entry]] = defaultdict(list)
+        costs: dict[str, list[float]] = defaultdict(list)
+        for entry in entries:
+            if entry.outcome in ("completed", "idle", "failed"):
+                self._runs_by_routine[entry.routine].append(entry)
+                if entry.model and entry.cost_usd:
+                    costs[entry.model].append(entry.cost_usd)
+        self._mean_cost_by_model = {model: fmean(amounts) for model, amounts in costs.items()}
+
+    def events(self, routine: Routine) -> int:
+        """Return how many of the routine's runs an event started."""
+        if not routine.trigger:
+            return 0
+        return sum(entry.trigger == "event" for entry in self._runs_of(routine))
+
+    def cost_of_a_run(self, routine: Routine) -> RunCost:
+        """Return the likely cost of one fire. One that its gate finds idle costs nothing."""
+        runs = self._runs_of(routine)
+        cost = self._cost_of_work(routine, [entry for entry in runs if entry.cost_usd and entry.model])
+        if cost.usd is None or not (runs and routine.gate):
+            return cost
+        idle_share = sum(entry.outcome == "idle" for entry in runs) / len(runs)
+        return cost._replace(usd=cost.usd * (1 - idle_share))
+
+    def _runs_of(self, routine: Routine) -> list[Entry]:
+        return self._runs_by_routine[self._current_name(routine.name)]
+
+    def _cost_of_work(self, routine: Routine, paid: Sequence[Entry]) -> RunCost:
+        model = routine.model
+        if not paid:
+            if model in self._mean_cost_by_model:
+                return RunCost(self._mean_cost_by_model[model], f"from other routines on {model}")
+            return RunCost(None, f"no run on {model} in the last {MONTH.days} days")
+        alike = self._with_same_prompt(routine, paid)
+        if not alike:
+            return RunCost(
+                None, "no run has had this instruction, skills and tools; `routine eval` measures it"
+            )
+        caveat = "" if alike[0].prompt else ", whose prompt is not recorded"
+        costs = [entry.cost_usd or 0.0 for entry in alike if entry.model == model]
+        if costs:
+            return RunCost(fmean(costs), f"from its own runs on {model}{caveat}")
+        earlier_models = " and ".join(sorted({str(entry.model) for entry in alike}))
+        repriced = [usd for usd in (self._repriced(entry, model) for entry in alike) if usd is not None]
+        if not repriced:
+            return RunCost(None, f"its runs on {earlier_models} cannot be repriced for {model}")
+        return RunCost(
+            fmean(repriced), f"from its own runs on {earlier_models}{caveat}, repriced for {model}"
+        )
+
+    def _with_same_prompt(self, routine: Routine, paid: Sequence[Entry]) -> list[Entry]:
+        """A line from an older runner names no prompt. It counts until there is any sign of an edit."""
+        if routine.name in self._edited or any(entry.prompt for entry in paid):
+            return [entry for entry in paid if entry.prompt == self._prompts[routine.name]]
+        return list(paid)
+
+    def _repriced(self, entry: Entry, model: str) -> float | None:
+        """Scale a run's cost by what its tokens cost on each model, or return None if that is unknown."""
+        assert entry.model and entry.cost_usd
+        try:
+            old_usd = self._cost_of_tokens(entry.tokens or {}, entry.model)
+            new_usd = self._cost_of_tokens(entry.tokens or {}, model)
+        except RunnerError:
+            return None
+        return entry.cost_usd * new_usd / old_usd if old_usd else None
+
+    def _cost_of_tokens(self, tokens: Mapping[str, int], model: str) -> float:
+        # The counts are sums over many requests, so they must not be taken for one long, dearer prompt.
+        _, rates = price_of(model, self._prices).tiers[0]
+        return sum(tokens.get(kind, 0) * rate for kind, rate in zip(Rates._fields, rates, strict=True))

@@ -1,0 +1,89 @@
+"""The plan's likely cost rests only on runs that had the same prompt, and follows a change of model."""
+
+import json
+
+import pytest
+
+from runner.project import Project
+from runner.routine.prompt_hash import prompt_hash
+from tests.actions.test_plan import changes, record_runs
+from tests.support.agent_runs import run_agent
+
+SKILL = ".claude/skills/tidy/SKILL.md"
+FIELDS = {"schedule": "@daily", "tools": ["Read"], "include": ["shared/style.md"], "skills": ["tidy"]}
+SAME = "Write today's report."
+
+
+def skill(text):
+    return f"---\nname: tidy\ndescription: Tidies.\n---\n{text}\n"
+
+
+def planned_cost(repo):
+    [change] = json.loads(repo.routine("plan", "--base", "main", "--json", expect=0).stdout)["routines"]
+    return change["before"]["likely_monthly_usd"], change["after"]["likely_monthly_usd"]
+
+
+def test_a_real_run_counts_until_the_prompt_changes(repo, origin):
+    repo.write("shared/style.md", "Be brief.\n")
+    repo.write(SKILL, skill("Sort it."))
+    repo.add_routine("x", **FIELDS)
+    repo.push()
+    run_agent(repo)
+    month = round(30 * origin.lines()[0]["cost_usd"], 4)
+    edits = [
+        lambda: repo.add_routine("x", "Write a poem", **FIELDS),
+        lambda: repo.add_routine("x", **FIELDS | {"tools": ["Read", "WebSearch"]}),
+        lambda: repo.write("shared/style.md", "Be thorough.\n"),
+        lambda: repo.write(SKILL, skill("Rewrite it all.")),
+    ]
+    for edit in edits:
+        edit()
+        assert planned_cost(repo) == (month, None)
+        repo.git("checkout", ".")
+    repo.add_routine("x", SAME.replace(" ", "\r\n"), **FIELDS, title="Rewrapped")
+    assert planned_cost(repo) == (month, month)
+
+    repo.add_routine("x", "Write a poem", **FIELDS)
+    assert "likely cost unknown (no run has had this" in repo.routine("plan", "--base", "main").stdout
+    repo.push()
+    repo.add_routine("x", "Write a poem", **FIELDS | {"schedule": "@hourly"})
+    assert planned_cost(repo) == (None, None)
+
+
+def likely(repo):
+    after = changes(repo)["job"]["after"]
+    return after["likely_monthly_usd"], after["likely_basis"]
+
+
+def test_runs_from_before_an_earlier_edit_are_left_out(repo):
+    repo.add_routine("job")
+    prompt = prompt_hash(Project.local(repo.path, repo.env).fleet.get("job"), {})
+    runs = [{"cost_usd": 0.9}, {"cost_usd": 0.8, "prompt": "0" * 12}, {"cost_usd": 0.1, "prompt": prompt}]
+    record_runs(repo, "job", *runs)
+    repo.push()
+    repo.add_routine("job", schedule="@daily")
+    assert likely(repo) == (3, "from its own runs on claude-sonnet-5-6")
+
+
+def test_lines_that_name_no_prompt_count_unless_the_change_edits_it(repo):
+    repo.add_routine("job")
+    record_runs(repo, "job", {"cost_usd": 0.1})
+    repo.push()
+    repo.add_routine("job", schedule="@daily")
+    assert likely(repo) == (3, "from its own runs on claude-sonnet-5-6, whose prompt is not recorded")
+    repo.add_routine("job", "Write a poem", schedule="@daily")
+    assert likely(repo)[0] is None
+
+
+@pytest.mark.parametrize(("old_model", "expected"), [("claude-small", 18), ("claude-unpriced", None)])
+def test_a_new_model_reprices_the_routines_own_tokens(repo, old_model, expected):
+    small = {"input": 1, "output": 5, "cacheRead": 0.1}
+    repo.configure(prices={"claude-small": small, "claude-large": {"input": 2, "output": 25, "cacheRead": 1}})
+    repo.add_routine("job", schedule="@daily", model="claude-small")
+    tokens = {"input": 50_000, "output": 10_000, "cache_read": 250_000}
+    record_runs(repo, "job", {"cost_usd": 0.125, "model": old_model, "tokens": tokens})
+    record_runs(repo, "other", {"cost_usd": 0.01, "model": "claude-large"})
+    repo.push()
+    repo.add_routine("job", schedule="@daily", model="claude-large")
+    usd, basis = likely(repo)
+    assert usd == expected and "repriced for claude-large" in basis
