@@ -15,6 +15,7 @@ from runner.errors import RunnerError
 from runner.git.remote import EVERY_REF, Remote, Snapshot
 from runner.git.repository import Repository
 from runner.git.tree import CommitTree, Tree, WorkTree
+from runner.ledger.deferred import is_deferred_ref
 from runner.ledger.ledger import Ledger, full_ref_name
 from runner.model_credentials import credential_names
 from runner.redact import Redactor
@@ -98,8 +99,12 @@ class Project:
         published = _config_in(self.remote, commit, self.config_path)
         return published if published.present else self.config
 
-    def _list_needed_refs(self) -> Snapshot:
+    def watch_needed_refs(self) -> None:
+        """Make the remote's snapshots list the refs that this project's runs read."""
         self.remote.watch(self._needed_prefixes())
+
+    def _list_needed_refs(self) -> Snapshot:
+        self.watch_needed_refs()
         return self.remote.snapshot()
 
     def _needed_prefixes(self) -> list[str]:
@@ -114,11 +119,16 @@ class Project:
     def _likely_reads(self, snapshot: Snapshot) -> list[str]:
         """Return commits that a run is likely to read, and so are worth fetching with the default branch."""
         try:
-            state = f"{self.storage.state_prefix}state/"
+            prefix = self.storage.state_prefix
         except RunnerError:
             return []
-        # A checkpoint can be large, and is seldom needed.
-        refs = [ref for ref in snapshot.under(state) if not ref.startswith(f"{state}checkpoint/")]
+        # A checkpoint or a parked result can be large, and is seldom needed.
+        refs = [
+            ref
+            for ref in snapshot.under(f"{prefix}state/")
+            if not ref.startswith(f"{prefix}state/checkpoint/")
+        ]
+        refs += filter(is_deferred_ref, snapshot.under(f"{prefix}parked/"))
         refs = refs if len(refs) <= _MAX_LIKELY_READS else []
         refs.append(self.ledger.branch.ref(snapshot))
         return [snapshot.refs[ref] for ref in refs if ref in snapshot.refs]

@@ -39,11 +39,19 @@ def receive(project: Project, name: str, event: ActionsEvent, options: RunOption
     start_by = _latest_start(project.definitions, name)
     if event.name == "schedule" or (event.name == "workflow_dispatch" and _asks_for_a_tick(event)):
         result = tick(
-            project, [name], options, start_by=start_by, work=_run_and_start_others, runs_followers=False
+            project,
+            [name],
+            options,
+            start_by=start_by,
+            work=_run_and_start_others,
+            runs_followers=False,
+            is_current=True,
         )
         _start_others(project, result.ended, options)
         return result
     result = TickResult()
+    assert project.snapshot
+    project.store.start_from(project.snapshot)
     for routine in project.fleet.select(name):
         if options.stop.ended:
             result.fail(f"{routine.name} was not started, as the job was stopped; re-run this job to run it.")

@@ -35,9 +35,7 @@ def of_tick(result: "TickResult") -> str:
     blocks = [section(entry, amends=False).decode().strip() for entry in result.ended]
     for run in result.runs:
         where = (
-            f"Saved in {run.receipt.path}"
-            if run.receipt and run.receipt.where == "landed"
-            else "Not in the ledger"
+            f"Saved in {run.receipt.path}" if run.receipt and run.receipt.is_saved else "Not in the ledger"
         )
         cost = f"; cost ${run.entry.cost_usd:.4f}" if run.entry.cost_usd else ""
         blocks.append(section(run.entry, amends=False).decode().strip())

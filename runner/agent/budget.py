@@ -7,11 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from runner.agent.model import Request, Usage
-from runner.agent.prices import Overrides, Price, price_of
+from runner.agent.prices import Overrides, Price, price_of, price_problem
 
 MIN_REPLY_TOKENS = 256  # A Finish call needs about this many.
 USEFUL_REPLY_TOKENS = 2000  # A reply of this length can do some real work.
+USUAL_REPLY_TOKENS = 16_000  # The agent's requests allow this many, if the budget does.
 _ROUNDING_USD = 1e-9
+# A short run's earlier turns and its last prompt cost about this many tokens, or this share of a small cap.
+_SHORT_RUN_TOKENS = 50_000
+_SHORT_RUN_SHARE = 0.3
 
 
 class OverBudget(Exception):
@@ -153,6 +157,18 @@ class Meter:
 
     def _committed_usd(self) -> float:
         return self.spent_usd + sum(reservation.usd for reservation in self._in_flight)
+
+
+def opening_usd(model: str, prices: Overrides, cap_usd: float) -> float:
+    """Return what a short run has spent or reserved at its highest, as `Meter.reserve` shares the cap out.
+
+    It is nothing for a model with no known price, since preflight refuses that.
+    """
+    if price_problem(model, prices):
+        return 0.0
+    input_rate, output_rate = price_of(model, prices).max_rates(_SHORT_RUN_TOKENS)
+    input_usd = min(_SHORT_RUN_TOKENS * input_rate, cap_usd * _SHORT_RUN_SHARE)
+    return input_usd + min(USUAL_REPLY_TOKENS * output_rate, (cap_usd - input_usd) / 2)
 
 
 def _tokens_for(usd: float, rate: float) -> int:

@@ -211,8 +211,8 @@ def ledger_command(revision: str | None, accept: bool, as_json: bool) -> int:
         receipts = lost_history.restore(
             project.store, project.ledger, revision, ledger_dir=project.storage.ledger_dir, env=project.env
         )
-    restored = [receipt.entry.run_id for receipt in receipts if receipt.where == "landed"]
-    problems = sorted({note for receipt in receipts if receipt.where != "landed" for note in receipt.notes})
+    restored = [receipt.entry.run_id for receipt in receipts if receipt.is_saved]
+    problems = sorted({note for receipt in receipts if not receipt.is_saved for note in receipt.notes})
     # A restore has moved the remote, so the snapshot from before it is of no use.
     view = project.store.view(project.snapshot if revision is None else None)
     missing = lost_history.missing_runs(

@@ -9,7 +9,7 @@ import click
 
 from runner import clock
 from runner.cli.output import json_option, print_json, say
-from runner.drift.check import check
+from runner.drift.check import check, check_checkout_and_deferred_lines
 from runner.drift.report import DriftReport
 from runner.errors import RunnerError
 from runner.project import Project
@@ -52,8 +52,10 @@ def standalone_command(config: str | None, strict: bool, now: str | None, as_jso
         project = replace(project, config_path=config)
         if not project.config.present:
             raise RunnerError(f"there is no config at {config}; give its path from the repository's root")
-    snapshot = project.remote.snapshot() if project.storage.ledger_branch else None
-    report = check(project, local=not snapshot, now=instant, snapshot=snapshot)
+    if project.storage.ledger_branch:
+        report = check(project, now=instant, snapshot=project.remote.snapshot())
+    else:
+        report = check_checkout_and_deferred_lines(project, instant)
     return _show(report, strict, as_json)
 
 

@@ -96,6 +96,8 @@ def _where_saved(entry: Entry, receipt: Receipt | None) -> list[str]:
     if receipt and receipt.where == "landed":
         saved = f"The line is saved on the remote in {receipt.path}, as run {entry.run_id}."
         return [saved, *_files(entry, receipt.deleted)]
+    if receipt and receipt.where == "deferred":
+        return [f"The line is saved on the remote as run {entry.run_id}, and lands with the next commit."]
     if entry.outcome in ("lost", "replaced"):
         return [f"Nothing was published. The ledger has it as {entry.outcome}, as run {entry.run_id}."]
     waiting = _WAITING[receipt.where] if receipt else ""

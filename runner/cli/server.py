@@ -150,10 +150,10 @@ def fire_command(
         key=key,
     )
     receipts = [record(project.ledger, routine, fired, project.clock()) for routine in routines]
-    receipt = next((one for one in receipts if one.where != "landed"), receipts[0])
+    receipt = next((one for one in receipts if not one.is_saved), receipts[0])
     started = fired.fate == "started"
     problems = []
-    if receipt.where != "landed":
+    if not receipt.is_saved:
         problems += [f"Its line is {receipt.where}; do not fire again for that.", *receipt.notes]
     if not started:
         problems.append(

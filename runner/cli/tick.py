@@ -75,7 +75,7 @@ def show_tick_lines(result: TickResult) -> None:
     for entry in result.ended:
         say(_summary(entry))
     for run in result.runs:
-        has_landed = run.receipt is not None and run.receipt.where == "landed"
+        has_landed = run.receipt is not None and run.receipt.is_saved
         say(_summary(run.entry, warning="" if has_landed else " NOT SAVED"))
         save_notes = run.receipt.notes if run.receipt else ()
         for note in dict.fromkeys((*run.problems, *save_notes)):

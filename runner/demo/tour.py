@@ -34,7 +34,7 @@ class Scene(NamedTuple):
         return f"routine run {self.routine}{rehearse}"
 
     def went_as_expected(self, result: RunResult) -> bool:
-        has_landed = result.receipt is not None and result.receipt.where == "landed"
+        has_landed = result.receipt is not None and result.receipt.is_saved
         return has_landed and result.entry.status == self.expected
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from runner.drift.report import DriftReport, RoutineDrift
 from runner.drift.survey import survey
-from runner.git.remote import Snapshot
+from runner.git.remote import Snapshot, Unreachable
 from runner.ledger.ledger import Ledger
 from runner.ledger.reader import Reader
 from runner.project import Project
@@ -45,6 +45,8 @@ def check(
         view = project.store.view(snapshot)
         states = states_with_tallies(project.ledger, project.fleet, view)
         report = _judge(project, reader, states, now)
+        if _may_have_missed_a_landing(project.ledger, view, report):
+            report = _judge(project, project.ledger.reader(project.remote.snapshot(), now), states, now)
         report = _with_lost_history(project.store, project.ledger, view, reader, report)
     else:
         report = _judge(project, reader, {}, now)
@@ -58,6 +60,30 @@ def _check_checkout(project: Project, now: datetime) -> DriftReport:
             blind=(f"the ledger is on the branch {branch}, not in this checkout; leave out --local",)
         )
     return _judge(project, project.ledger.local_reader(now), {}, now)
+
+
+def check_checkout_and_deferred_lines(project: Project, now: datetime | None = None) -> DriftReport:
+    """Judge by the checkout's ledger. The remote is asked only if a routine file's runs seem to have stopped.
+
+    Such a routine may just have had nothing to do, and the lines of idle runs reach the branch late.
+    """
+    now = now or project.clock()
+    report = _check_checkout(project, now)
+    if not any(result.failing and result.name in project.fleet.routines for result in report.results):
+        return report
+    try:
+        deferred = project.ledger.deferred(project.remote.snapshot())
+        return _judge(project, project.ledger.local_reader(now, deferred), {}, now)
+    except Unreachable as error:
+        return report._replace(notes=(*report.notes, f"the latest idle runs are not counted: {error}"))
+
+
+def _may_have_missed_a_landing(ledger: Ledger, view: "Transaction", report: DriftReport) -> bool:
+    """A listing is not atomic, so deferred lines that were just landing can be in neither place."""
+    from runner.state.tallies import has_latest_run
+
+    silent = (result.name for result in report.results if result.state == "silent")
+    return not all(has_latest_run(view, ledger, name) for name in silent)
 
 
 def _parked_notes(ledger: Ledger, snapshot: Snapshot, report: DriftReport) -> list[str]:

@@ -110,6 +110,7 @@ class Remote:
         # This is the last snapshot, with the pushes that were made through this object since.
         self.latest: Snapshot | None = None
         self._listed_at = -math.inf
+        self._pushed_at = -math.inf
         self._latest_lock = threading.Lock()
         self._watched: tuple[str, ...] = ()
         self._can_list_some = True
@@ -156,11 +157,12 @@ class Remote:
         snapshot = self._list((*self._watched, *more) if self._watched else EVERY_REF)
         with self._latest_lock:
             self.latest = snapshot
-            self._listed_at = started
+            # A listing may lack what another thread pushed while it was under way.
+            self._listed_at = started if started > self._pushed_at else -math.inf
         return snapshot
 
-    def recent(self) -> Snapshot:
-        """Return the last snapshot with our own pushes applied, or a new one if that is some seconds old.
+    def known(self) -> Snapshot | None:
+        """Return the last snapshot with our own pushes applied, unless that is some seconds old.
 
         Others may have pushed since. Use this only where a compare-and-swap would find that out, or where
         what is missed is picked up by a later tick.
@@ -169,7 +171,11 @@ class Remote:
             is_recent = time.monotonic() - self._listed_at < RECENT_SECONDS
             if self.latest and is_recent and all(map(self.latest.covers, self._watched)):
                 return self.latest
-        return self.snapshot()
+        return None
+
+    def recent(self) -> Snapshot:
+        """Return what is `known`, or else a new snapshot."""
+        return self.known() or self.snapshot()
 
     def fetch(self, commits: Iterable[str], soon: Collection[str] = ()) -> None:
         """Fetch these commits with all their files.
@@ -301,6 +307,7 @@ class Remote:
     def _after_push(self, updates: Sequence[RefUpdate]) -> Pushed:
         with self._latest_lock:
             self.latest = self.latest.after(updates) if self.latest else None
+            self._pushed_at = time.monotonic()
         for update in updates:
             if update.new and update.ref == self.followed:
                 maintenance.pin(self.repository, "followed", update.new)

@@ -17,6 +17,9 @@ from runner.ledger.layout import Layout
 from runner.ledger.line_size import fitted
 from runner.ledger.submission import FileChange, Receipt, Submission
 
+# This ends the message of a commit that changes only the ledger, so that it starts no build.
+SKIP_CI = "\n\n[skip ci]"
+
 
 class Blocked(Failed):
     """Something on the branch stands where the ledger must write."""
@@ -99,6 +102,8 @@ class CommitDraft:
         ]
         message = titles[0] if len(titles) == 1 else "\n".join([f"{len(titles)} digests", "", *titles])
         appended = {path: Blob(content) for path, content in self._appender.changes().items()}
+        if all(path.startswith(f"{self.layout.directory}/") for path in self._placed):
+            message += SKIP_CI
         commit = NewCommit(self._tip.commit, f"chore(routine): {message}", {**self._placed, **appended})
         return write_commits(self._repository, [commit], self._tip)[0]
 

@@ -12,6 +12,8 @@ from runner.git.files import CommitFiles, DiskFiles, Files, Objects
 from runner.git.partial import prefetch
 from runner.git.remote import Moved, RefUpdate, Remote, Snapshot
 from runner.ledger.branch import Branch
+from runner.ledger.deferred import DeferredLines, can_be_deferred
+from runner.ledger.draft import Blocked
 from runner.ledger.entry import Entry, month_of
 from runner.ledger.layout import LEDGER_VARIABLE, Layout, name_problem, path_setting
 from runner.ledger.pending import PendingStore
@@ -81,7 +83,7 @@ class Ledger:
         problems = [] if identity(self.remote.repository) else [NO_IDENTITY]
         try:
             snapshot = snapshot or self.remote.snapshot()
-            if not self._pending_store.is_empty(snapshot):
+            if self.has_lines_to_land(snapshot):
                 publisher = Publisher(self.branch, self._pending_store, own=(), parked=True)
                 problems += self._land_or_park(publisher, snapshot)[:1]
             if probe:
@@ -119,30 +121,66 @@ class Ledger:
         self._keep_in_clone(publisher, submission, [why])
         return self._receipt(publisher, submission, [why])
 
-    def parking_update(self, submissions: Sequence[Submission]) -> RefUpdate:
-        """Return the ref update that parks the submissions.
+    def saving_updates(self, submissions: Sequence[Submission], snapshot: Snapshot) -> list[RefUpdate]:
+        """Return the ref updates that defer the submissions if they can wait, and otherwise park them.
 
-        The caller pushes it atomically with changes of its own, and then calls `land`.
+        The caller pushes these atomically with changes of its own, and then calls `land`.
         """
         _check_names(submissions)
+        return self.deferred(snapshot).updates_adding(submissions) or [self.parking_update(submissions)]
+
+    def parking_update(self, submissions: Sequence[Submission]) -> RefUpdate:
         single_file = path_setting(self.branch.env, LEDGER_VARIABLE)
         return self._pending_store.update_for(PendingBatch(submissions, single_file=single_file))
+
+    def landing_updates(self, submissions: Sequence[Submission], snapshot: Snapshot) -> list[RefUpdate]:
+        """Return ref updates that land the submissions without parking them first, to save a push.
+
+        There are none if the submissions can be deferred, or should queue behind what is parked already. The
+        caller pushes them as it would `saving_updates`, once the remote has any LFS objects.
+        """
+        _check_names(submissions)
+        if all(map(can_be_deferred, submissions)) or not self._pending_store.is_empty(snapshot):
+            return []
+        try:
+            return Publisher(self.branch, self._pending_store, submissions, parked=True).updates_to_land(
+                snapshot
+            )
+        except Blocked:  # They are parked instead, and `land` then says what is in the way.
+            return []
+
+    def deferred(self, snapshot: Snapshot) -> DeferredLines:
+        return self._pending_store.deferred(snapshot, path_setting(self.branch.env, LEDGER_VARIABLE))
+
+    def has_lines_to_land(self, snapshot: Snapshot, by: datetime | None = None) -> bool:
+        """Return whether anything is parked, or a deferred line will be overdue `by` then, or is now."""
+        return not self._pending_store.is_empty(snapshot) or self.has_overdue_lines(snapshot, by)
+
+    def has_overdue_lines(self, snapshot: Snapshot, by: datetime | None = None) -> bool:
+        return self.deferred(snapshot).is_overdue(by or self._clock())
 
     def without_refused_files(self, submission: Submission) -> Submission | None:
         """Return the submission without the files that the remote refuses, or None if it refuses none.
 
-        Call this when the push of `parking_update` was refused. The refused files stay in this clone.
+        Call this when the push of `saving_updates` was refused. The refused files stay in this clone.
         """
         _check_names([submission])
         return screen(submission, self.local_layout(), self._pending_store)
 
-    def land(self, own: Sequence[Submission] = (), snapshot: Snapshot | None = None) -> list[Receipt]:
-        """Land all that is parked. Return a receipt for each of `own`, which the caller has parked."""
-        if not own and snapshot and self._pending_store.is_empty(snapshot):
-            return []
+    def land(
+        self, own: Sequence[Submission] = (), snapshot: Snapshot | None = None, by: datetime | None = None
+    ) -> list[Receipt]:
+        """Land all that is parked. Return a receipt for each of `own`, which the caller has just saved.
+
+        Deferred lines land too, but make a commit of their own only if they would be overdue `by` then.
+        """
+        seen = snapshot or (self.remote.latest if own else None)
+        if seen and all(map(can_be_deferred, own)) and not self.has_lines_to_land(seen, by):
+            layout = self.local_layout()
+            return [Receipt(item.entry, "deferred", layout.lines_path(item.entry)) for item in own]
         _check_names(own)
         publisher = Publisher(self.branch, self._pending_store, own, parked=True)
-        problems = self._land_or_park(publisher, snapshot)
+        problems = self._land_or_park(publisher, snapshot or (self.remote.known() if own else None))
         return [self._receipt(publisher, submission, problems) for submission in own]
 
     def parked_entries(self, snapshot: Snapshot) -> list[Entry]:
@@ -156,6 +194,9 @@ class Ledger:
         except Moved:
             batches = list(self._pending_store.remote_batches(self.remote.snapshot(), objects))
         return [submission for batch in batches for submission in batch.submissions]
+
+    def parked_refs(self, snapshot: Snapshot) -> list[str]:
+        return list(self._pending_store.refs(snapshot))
 
     def parked_run_ids(self, snapshot: Snapshot) -> set[str]:
         return {entry.run_id for entry in self.parked_entries(snapshot) if entry.run_id}
@@ -173,13 +214,13 @@ class Ledger:
         return self.branch.tip(snapshot)
 
     def reader(self, snapshot: Snapshot, now: datetime | None = None) -> "Reader":
-        """Return a reader of the ledger as the snapshot has it.
+        """Return a reader of the ledger as the snapshot has it, deferred lines included.
 
         A line that is dated more than `reader.CLOCK_SKEW` after `now` counts as damaged.
         """
         repository = self.remote.repository
         tip = self.tip(snapshot)
-        reader = self._reader(CommitFiles(Objects(repository), tip), now)
+        reader = self._reader(CommitFiles(Objects(repository), tip), now, self.deferred(snapshot))
         if tip:
             # A partial clone gets the latest months, which most readers want, in one round trip.
             today = self._clock() if now is None else min(now, self._clock())
@@ -187,19 +228,19 @@ class Ledger:
             prefetch(repository, tip, [reader.layout.runs], tuple(f"{month_of(day)}.jsonl" for day in days))
         return reader
 
-    def local_reader(self, now: datetime | None = None) -> "Reader":
-        """Return a reader of the ledger in the user's work tree."""
-        return self._reader(DiskFiles(self.remote.repository.root), now)
+    def local_reader(self, now: datetime | None = None, deferred: DeferredLines | None = None) -> "Reader":
+        """Return a reader of the ledger in the user's work tree, and of any `deferred` lines."""
+        return self._reader(DiskFiles(self.remote.repository.root), now, deferred)
 
     def local_layout(self) -> Layout:
         return Layout.of(DiskFiles(self.remote.repository.root), self.branch.directory, self.branch.env)
 
-    def _reader(self, files: Files, now: datetime | None) -> "Reader":
+    def _reader(self, files: Files, now: datetime | None, deferred: DeferredLines | None) -> "Reader":
         # A command that only writes starts faster without the reader.
         from runner.ledger.reader import Reader
 
         layout = Layout.of(files, self.branch.directory, self.branch.env)
-        return Reader(files, layout, now or self._clock(), self._names)
+        return Reader(files, layout, now or self._clock(), self._names, deferred)
 
     def _keep_in_clone(self, publisher: Publisher, submission: Submission, problems: Sequence[str]) -> None:
         try:

@@ -14,6 +14,7 @@ from runner.git.commits import Blob, NewCommit, write_commits
 from runner.git.files import CommitFiles, DiskFiles, Objects
 from runner.git.remote import Pushed, RefUpdate, Remote, Snapshot
 from runner.git.repository import GitError
+from runner.ledger.deferred import DeferredLines, is_deferred_ref
 from runner.ledger.entry import UnreadableData
 from runner.ledger.pending_format import PendingBatch, pack, unpack
 from runner.ledger.submission import MAX_RUN_BYTES
@@ -31,8 +32,12 @@ class PendingStore:
         self._folder = remote.repository.local_dir / "parked"
 
     def refs(self, snapshot: Snapshot) -> dict[str, str]:
-        """Return the commit of each parked ref, oldest first."""
-        return dict(sorted(snapshot.under(f"{self._prefix}parked/").items()))
+        """Return the commit of each parked ref, oldest first. Those of deferred lines are left out."""
+        parked = sorted(snapshot.under(f"{self._prefix}parked/").items())
+        return {ref: commit for ref, commit in parked if not is_deferred_ref(ref)}
+
+    def deferred(self, snapshot: Snapshot, single_file: str | None) -> DeferredLines:
+        return DeferredLines(self._remote, self._prefix, snapshot, single_file)
 
     def is_empty(self, snapshot: Snapshot) -> bool:
         return not self.refs(snapshot) and not self._folders()

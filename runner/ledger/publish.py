@@ -14,6 +14,7 @@ from runner.errors import Failed
 from runner.git.files import Objects
 from runner.git.remote import Moved, Pushed, RefUpdate, Snapshot, Unreachable
 from runner.ledger.branch import Branch, with_files_set_aside
+from runner.ledger.deferred import is_deferred_ref
 from runner.ledger.draft import Blocked, CommitDraft
 from runner.ledger.large_files import after_upload
 from runner.ledger.layout import LEDGER_VARIABLE, Layout, path_setting
@@ -102,6 +103,17 @@ class Publisher:
             self.parked.update(submission.line_id for submission in submissions)
         return pushed
 
+    def updates_to_land(self, snapshot: Snapshot) -> list[RefUpdate]:
+        """Return the ref updates that land the submissions on that snapshot, for the caller to push."""
+        draft = self._branch.draft(snapshot, self._objects)
+        self._fill_draft(snapshot, draft, only=None)
+        ref = self._branch.ref(snapshot)
+        commit = [RefUpdate(ref, snapshot.refs.get(ref), draft.write())] if draft.added else []
+        return [*commit, *_deletions(self._landed_batches(draft))]
+
+    def _landed_batches(self, draft: CommitDraft) -> list[PendingBatch]:
+        return [batch for batch in self.batches if all(map(draft.saved_entry, batch.submissions))]
+
     def _build_and_push(
         self, snapshot: Snapshot, only: Submission | None, also: Sequence[RefUpdate]
     ) -> Pushed | None:
@@ -114,10 +126,8 @@ class Publisher:
         if self._has_waited and self.own and not self.waiting() and not only:
             return Pushed("done")
         submissions = self._fill_draft(snapshot, draft, only)
-        landed_batches = [batch for batch in self.batches if all(map(draft.saved_entry, batch.submissions))]
-        deletions = [
-            RefUpdate(batch.location, batch.commit, None) for batch in landed_batches if batch.commit
-        ]
+        landed_batches = self._landed_batches(draft)
+        deletions = _deletions(landed_batches)
         if draft.added:
             commit = draft.write()
             pushed = self._push([RefUpdate(self.ref, tip, commit), *also], deletions)
@@ -138,14 +148,16 @@ class Publisher:
     ) -> list[Submission]:
         """Add what has not landed to the draft. Return every submission that was considered."""
         landable = self._collect(snapshot, draft)
-        submissions = [only] if only else sorted(landable, key=lambda submission: submission.entry.ts)
+        own_ids = {submission.line_id for submission in self.own}
+        in_order = sorted(landable, key=lambda item: (item.entry.ts, item.line_id in own_ids))
+        submissions = [only] if only else in_order
         unsaved = [submission for submission in submissions if not draft.saved_entry(submission)]
         self.attempted = [self._after_upload(submission) for submission in unsaved]
         for submission in self.attempted:
             try:
                 draft.add(submission)
             except Blocked:
-                if any(submission.line_id == own.line_id for own in self.own):
+                if submission.line_id in own_ids:
                     raise
         return submissions
 
@@ -182,6 +194,7 @@ class Publisher:
         return [
             *self._pending_store.local_batches(),
             *self._pending_store.remote_batches(snapshot, self._objects),
+            *self._pending_store.deferred(snapshot, self.single_file).batches(),
         ]
 
     def _as_allowed(
@@ -199,8 +212,13 @@ class Publisher:
         return None
 
     def _push(self, updates: list[RefUpdate], deletions: list[RefUpdate]) -> Pushed:
+        # A deferred batch changes with each idle run, so in a busy fleet it could lose us every race. After
+        # one loss, such batches are deleted in a push of their own.
+        later = [deletion for deletion in deletions if self._has_waited and is_deferred_ref(deletion.ref)]
         if deletions and self._may_delete:
-            pushed = self._remote.push([*updates, *deletions])
+            pushed = self._remote.push([*updates, *(item for item in deletions if item not in later)])
+            if pushed.outcome == "done" and later:
+                self._delete(later)
             if pushed.outcome != "refused":
                 return pushed
         # Some remotes forbid deleting, or have no atomic push. A ref that stays behind does no harm.
@@ -256,3 +274,7 @@ class Publisher:
             if is_nobody_ahead or not is_still_parked or wait_limit.ended:
                 return snapshot
             time.sleep(min(0.05 + try_seconds / 4, 2.0))
+
+
+def _deletions(batches: Sequence[PendingBatch]) -> list[RefUpdate]:
+    return [RefUpdate(batch.location, batch.commit, None) for batch in batches if batch.commit]

@@ -9,6 +9,7 @@ from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from runner.git.files import Files
+from runner.ledger.deferred import DeferredLines
 from runner.ledger.entry import (
     Entry,
     Status,
@@ -21,7 +22,7 @@ from runner.ledger.entry import (
 )
 from runner.ledger.layout import Layout, folder_name
 from runner.ledger.month import Month, run_ids_in
-from runner.ledger.storage import LedgerStorage, MonthlyFiles, RenamingStorage, SingleFile
+from runner.ledger.storage import DeferringStorage, LedgerStorage, MonthlyFiles, RenamingStorage, SingleFile
 from runner.renames import Renames
 
 CLOCK_SKEW = timedelta(minutes=10)
@@ -48,10 +49,18 @@ class Damage(NamedTuple):
 class Reader:
     """Answers questions about past runs. All reads of one commit share one git process."""
 
-    def __init__(self, files: Files, layout: Layout, now: datetime, names: Renames | None = None) -> None:
+    def __init__(
+        self,
+        files: Files,
+        layout: Layout,
+        now: datetime,
+        names: Renames | None = None,
+        deferred: DeferredLines | None = None,
+    ) -> None:
         self.layout = layout
         self.names = names or Renames()
         self._files = files
+        self._deferred = deferred
         self._latest = now + CLOCK_SKEW
         self._problems: dict[tuple[str, str, int], str] = {}
         self._last_valid: dict[str, tuple[_Position, bytes]] = {}
@@ -175,6 +184,8 @@ class Reader:
             storage = SingleFile(self._files, self.layout.single_file, self._latest)
         else:
             storage = MonthlyFiles(self._files, self.layout.runs)
+        if self._deferred:
+            storage = DeferringStorage(storage, self._deferred)
         return RenamingStorage(storage, self.names) if self.names.former else storage
 
     def _search_order(self, began: str) -> Iterator[tuple[str, str]]:

@@ -13,9 +13,11 @@ from typing import NamedTuple, Protocol
 from urllib.parse import unquote
 
 from runner.git.files import Files
-from runner.ledger.entry import UnreadableData, month_of
+from runner.ledger.deferred import DeferredLines
+from runner.ledger.entry import UnreadableData, dump_json, month_of
 from runner.ledger.layout import MONTH_FILE, folder_name, name_problem
 from runner.ledger.month import is_blank, read_line
+from runner.ledger.submission import Submission
 from runner.renames import Renames
 
 _USUAL_START = re.compile(rb'\{"ts": ?"(\d{4}-\d\d)-[-\d:.T]+Z", ?"routine": ?"([^"\\]+)"').match
@@ -140,6 +142,45 @@ class SingleFile:
         self.unparsed = [
             UnparsedLine(name, self._path, number, reason, number > last) for name, number, reason in problems
         ]
+
+
+class DeferringStorage:
+    """Wraps another storage, and shows each deferred line where it will be once it has landed."""
+
+    def __init__(self, storage: LedgerStorage, deferred: DeferredLines) -> None:
+        self._storage = storage
+        self._deferred = deferred
+        self._by_routine: dict[str, dict[str, list[Submission]]] = {}
+        self.unparsed = storage.unparsed
+
+    def routines(self) -> list[str]:
+        landed = self._storage.routines()
+        return sorted({*landed, *self._deferred.routines_besides(landed)})
+
+    def months(self, routine: str) -> list[str]:
+        return sorted({*self._storage.months(routine), *self._by_month(routine)})
+
+    def month_lines(self, routine: str, month: str) -> MonthLines:
+        landed = self._storage.month_lines(routine, month)
+        submissions = self._by_month(routine).get(month)
+        if not submissions:
+            return landed
+        # A batch can outlive its landing, if its ref could not be deleted in the same push.
+        content = b"".join(landed.lines)
+        waiting = [item for item in submissions if item.line_id.encode() not in content]
+        first_number = landed.numbers[-1] + 1 if landed.numbers else 1
+        return landed._replace(
+            lines=[*landed.lines, *(dump_json(item.entry.to_json()) for item in waiting)],
+            numbers=[*landed.numbers, *range(first_number, first_number + len(waiting))],
+        )
+
+    def _by_month(self, routine: str) -> dict[str, list[Submission]]:
+        if routine not in self._by_routine:
+            months: dict[str, list[Submission]] = {}
+            for submission in self._deferred.of(routine):
+                months.setdefault(month_of(submission.entry.ts), []).append(submission)
+            self._by_routine[routine] = months
+        return self._by_routine[routine]
 
 
 class RenamingStorage:

@@ -53,19 +53,25 @@ class Receipt:
     """Tells a writer where its submission is now."""
 
     entry: Entry  # This is the entry as it was saved. A file conflict or a refused file lowers it.
-    where: Literal["landed", "parked", "parked locally"]
+    # A deferred line is on a ref of the remote, where every reader sees it, and lands with a later commit.
+    where: Literal["landed", "deferred", "parked", "parked locally"]
     path: str  # This is the ledger file that holds the line, or will hold it.
     commit: str | None = None
     notes: tuple[str, ...] = ()  # These tell the user why it has not landed, or what was set aside.
     digest_path: str | None = None  # This is set once the submission has landed.
     deleted: tuple[str, ...] = ()  # The landing removed these files from the branch.
     # This is true if the submission was left parked on purpose, to land later together with others.
-    is_deferred: bool = False
+    is_left_parked: bool = False
+
+    @property
+    def is_saved(self) -> bool:
+        """Whether readers of the ledger see the line."""
+        return self.where in ("landed", "deferred")
 
     @property
     def reported(self) -> Entry:
-        """The entry that the writer reports to others, which is red unless it has landed."""
-        return self.entry if self.where == "landed" else as_unsaved(self.entry)
+        """The entry that the writer reports to others, which is red unless it is saved."""
+        return self.entry if self.is_saved else as_unsaved(self.entry)
 
 
 def as_unsaved(entry: Entry) -> Entry:

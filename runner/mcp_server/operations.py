@@ -164,7 +164,7 @@ class Operations:
         if isinstance(result, RunResult):
             receipt = result.receipt
             return result.entry.to_json() | {
-                "state": "saved" if receipt and receipt.where == "landed" else "not saved",
+                "state": "saved" if receipt and receipt.is_saved else "not saved",
                 "response": result.response,
                 "problems": [*result.problems, *(receipt.notes if receipt else ())],
             }

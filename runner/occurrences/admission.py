@@ -31,6 +31,8 @@ class Lease:
     # All attempts at the occurrence may together spend at most this much.
     ceiling_usd: float
     spent_usd: float = 0.0
+    # This attempt may spend this much more before it must record anything on the remote.
+    authorised_usd: float = 0.0
     tool_calls: int = 0
     elapsed_s: float = 0.0
     checkpoint: Checkpoint | None = None
@@ -175,6 +177,8 @@ def _start_or_wait(queue: RoutineQueue, occurrence: Occurrence, fire: Fire) -> L
     assert occurrence.holder and occurrence.started_at
     # A run by hand with no text or payload needs its terminal only to start. Later, any tick can resume it.
     occurrence.has_receiver = occurrence.has_receiver and _has_content(fire)
+    spent_usd = occurrence.charged_usd
+    authorised_usd = queue.authorise_first_requests(occurrence)
     return Lease(
         run_id=occurrence.run_id,
         # Every attempt has the inputs that were stored, whoever asks for it.
@@ -183,7 +187,8 @@ def _start_or_wait(queue: RoutineQueue, occurrence: Occurrence, fire: Fire) -> L
         started_at=occurrence.started_at,
         holder=occurrence.holder,
         ceiling_usd=occurrence.ceiling_usd,
-        spent_usd=occurrence.charged_usd,
+        spent_usd=spent_usd,
+        authorised_usd=authorised_usd,
         tool_calls=occurrence.tool_calls,
         elapsed_s=occurrence.elapsed_s,
         checkpoint=read_checkpoint(queue.tx, occurrence.run_id),

@@ -11,6 +11,7 @@ from runner.errors import RunnerError
 from runner.ledger.entry import VERSION, check_version, load_json
 from runner.ledger.pending_format import from_bytes, to_bytes
 from runner.ledger.submission import Submission
+from runner.state.store import Transaction
 
 if TYPE_CHECKING:
     from runner.transcript.store import SealedTranscript
@@ -28,6 +29,8 @@ class FinishedAttempt(NamedTuple):
     counts_to_trip: bool
     # These go out with the result. They are kept in files of their own.
     transcripts: Sequence["SealedTranscript"] = ()
+    # This may add to the transaction, if that lands the result as well as ending the run.
+    on_landing: Callable[[Transaction], None] | None = None
 
 
 @contextmanager

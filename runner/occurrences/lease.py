@@ -49,7 +49,7 @@ class LeaseKeeper:
         self._stop = stop
         self._started = time.monotonic()
         self._renewed = self._started
-        self._authorised_usd = lease.spent_usd
+        self._authorised_usd = lease.spent_usd + lease.authorised_usd
         self._transcript_name = attempt_name(lease.run_id, lease.attempt, project.clock())
         self._spend_lock = threading.Lock()
         self._run_is_over = threading.Event()
@@ -114,12 +114,19 @@ class LeaseKeeper:
             self._renew(save)
 
     def finish(
-        self, submission: Submission, *, counts_to_trip: bool, transcript: bytes | None = None
+        self,
+        submission: Submission,
+        *,
+        counts_to_trip: bool,
+        transcript: bytes | None = None,
+        on_landing: Callable[[Transaction], None] | None = None,
     ) -> Receipt:
         """Publish the result, stage its posts and release the lease. Raises LeaseLost if it is gone."""
         self.stop_renewing()
         sealed = self._keep(transcript)
-        attempt = FinishedAttempt(self._lease.holder, self._routine.fingerprint, counts_to_trip, sealed)
+        attempt = FinishedAttempt(
+            self._lease.holder, self._routine.fingerprint, counts_to_trip, sealed, on_landing
+        )
         try:
             return save_result(self._project, self._routine, attempt, submission)
         except LeaseLost:

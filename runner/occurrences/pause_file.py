@@ -13,6 +13,7 @@ from runner.errors import RunnerError
 from runner.git.commits import Blob, NewCommit, write_commits
 from runner.git.remote import RefUpdate
 from runner.git.repository import Repository
+from runner.ledger.draft import SKIP_CI
 from runner.ledger.entry import VERSION, check_version, dump_json, load_json
 from runner.ledger.ledger import Ledger
 from runner.occurrences.model import Pause, RoutineState, read_states
@@ -78,7 +79,9 @@ def _try_to_save(ledger: Ledger, view: Transaction) -> bool:
     if wanted == saved:
         return True
     content = dump_json({"v": VERSION, "routines": wanted}, indent=1)
-    commit = NewCommit(tip, "chore(routine): record pauses and trips", {ledger.pauses_path: Blob(content)})
+    commit = NewCommit(
+        tip, f"chore(routine): record pauses and trips{SKIP_CI}", {ledger.pauses_path: Blob(content)}
+    )
     ref = ledger.branch.ref(view.snapshot)
     update = RefUpdate(ref, view.snapshot.refs.get(ref), write_commits(ledger.remote.repository, [commit])[0])
     pushed = ledger.remote.push([update])

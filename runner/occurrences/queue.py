@@ -157,7 +157,7 @@ class RoutineQueue:
         self.state.counts_from = due.newest or self.state.counts_from
         return due
 
-    # This method starts runs.
+    # These methods start runs.
 
     def try_to_start(self, occurrence: Occurrence) -> str | None:
         """Lease the occurrence, or skip it if it would pass a cap.
@@ -185,6 +185,19 @@ class RoutineQueue:
         self._lease(occurrence)
         rejections.forget(self.tx, self.name)
         return None
+
+    def authorise_first_requests(self, occurrence: Occurrence) -> float:
+        """Record spend ahead in a new lease, which saves the run a push. Returns how much that was.
+
+        If the runner dies, all of it counts as spent. So this is done only where the model is asked at once.
+        """
+        routine = self.routine
+        assert routine
+        has_earlier_steps = routine.gate or routine.setup or routine.trust_spec_parsing
+        if routine.command or has_earlier_steps or occurrence.charged_usd:
+            return 0.0
+        occurrence.charged_usd = self._spending.first_requests_usd(routine, occurrence.ceiling_usd)
+        return occurrence.charged_usd
 
     # These methods end occurrences.
 

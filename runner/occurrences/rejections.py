@@ -74,7 +74,7 @@ def lines_to_land_now(tx: Transaction) -> list[Submission]:
 
 def is_flooding(ledger: Ledger, snapshot: Snapshot) -> bool:
     """Return whether only rejections are parked, and more of them are likely to follow."""
-    ages = [age_of(ref) for ref in snapshot.under(f"{ledger.state_prefix}parked/")]
+    ages = [age_of(ref) for ref in ledger.parked_refs(snapshot)]
     if not ages or min(ages) > QUIET_SECONDS or max(ages) > MAX_WAIT_SECONDS:
         return False
     return all(map(_may_stay_parked, ledger.parked_entries(snapshot)))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from itertools import count
 from typing import NamedTuple, TypeVar
 
 from runner.clock import Deadline
@@ -61,6 +62,8 @@ from runner.state.store import Transaction, UnreadableState
 from runner.state.transactions import transact_and_land
 
 T = TypeVar("T")
+# This is given the queues that a tick has just filled, and names the routines whose runs start first.
+Pick = Callable[[Sequence[RoutineQueue]], Sequence[str]]
 
 MAX_OCCURRENCE_LENGTH = 200
 _ROUTINES_IN_A_PUSH = 250
@@ -89,6 +92,8 @@ class ClaimReport:
     messages: list[str] = field(default_factory=list)
     # If there was nothing to do, there will be nothing before this instant.
     idle_until: datetime | None = None
+    # The caller must run these, which were leased in the push that claimed them.
+    leases: list[Lease] = field(default_factory=list)
 
 
 class QueuedFire(NamedTuple):
@@ -145,9 +150,9 @@ def admit(project: Project, routine: Routine, fire: Fire) -> Lease | Waiting | N
     return _change_queue(project, routine, lambda queue: admission.admit(queue, fire))
 
 
-def admit_next(project: Project, routine: Routine) -> Lease | NotRun | None:
+def admit_next(project: Project, routine: Routine, *, from_known: bool = False) -> Lease | NotRun | None:
     """Lease the routine's next occurrence that needs no payload. Returns None if none can start."""
-    return _change_queue(project, routine, admission.admit_next)
+    return _change_queue(project, routine, admission.admit_next, from_known=from_known)
 
 
 def withdraw(project: Project, routine: Routine, fire: Fire) -> NotRun | None:
@@ -215,10 +220,10 @@ def enqueue(tx: Transaction, project: Project, fire: Fire) -> str | None:
     return skipped.reason.why if skipped else None
 
 
-def claim_due(project: Project, names: Collection[str] = ()) -> ClaimReport:
-    """Queue the due fires and reminders of these routines, or of all. This starts no run.
+def claim_due(project: Project, names: Collection[str] = (), pick: Pick | None = None) -> ClaimReport:
+    """Queue the due fires and reminders of these routines, or of all. `project` must be as the remote has it.
 
-    `project` must be as the remote has it.
+    The routines that `pick` names also get a lease, if all the work can be claimed in one push.
     """
     assert project.snapshot
     local_dir = project.repository.local_dir
@@ -233,8 +238,10 @@ def claim_due(project: Project, names: Collection[str] = ()) -> ClaimReport:
         report.messages += pause_file.save(project.ledger, project.store, view)
     if not (names or work.names or report.problems or report.messages):
         idle_cache.note_idle(local_dir, project.snapshot, now, work.next_fire)
+    if len(work.names) > _ROUTINES_IN_A_PUSH:
+        pick = None
     for start in range(0, len(work.names), _ROUTINES_IN_A_PUSH):
-        _claim_batch(project, work.names[start : start + _ROUTINES_IN_A_PUSH], work, report)
+        _claim_batch(project, work.names[start : start + _ROUTINES_IN_A_PUSH], work, report, pick)
     return report
 
 
@@ -279,7 +286,7 @@ def change_under_lease(
             key = state_key(tx, name)
             tx.put(key, tx.get(key) or {})
 
-    transact_and_land(project.store, project.ledger, change, outage)
+    transact_and_land(project.store, project.ledger, change, outage, from_known=True)
 
 
 def finish(
@@ -289,11 +296,15 @@ def finish(
     submission: Submission,
     outage: Deadline | None,
 ) -> tuple[Receipt, list[str]]:
-    """End a run in one push: park its result, release its lease, charge its spend and fill the outbox.
+    """End a run in one push: save its result, release its lease, charge its spend and fill the outbox.
+
+    The first try lands the result in that same push. Later ones park it first, so that a branch which is busy
+    or closed cannot keep the run from ending.
 
     Returns the result's receipt, and messages for the log. Raises LeaseLost if the lease is gone.
     """
     entry = submission.entry
+    try_numbers = count(1)
 
     def change(tx: Transaction) -> tuple[BreakerChange | None, list[Submission], OptionalRefs]:
         with _editing(project, tx, entry.routine, routine) as queue:
@@ -320,15 +331,29 @@ def finish(
         can_wait = is_repeat and not rejections.lines_to_land_now(tx)
         project.transcripts.add_to_push(tx, attempt.transcripts)
         project.transcripts.expire(tx)
+        if next(try_numbers) == 1 and not can_wait:
+            _land_in_same_push(project, tx, attempt)
         return breaker_change, [] if can_wait else tx.submissions, tx.optional
 
-    breaker_change, lines, optional = project.store.transact(change, project.ledger.parking_update, outage)
+    breaker_change, lines, optional = project.store.transact(
+        change, project.ledger.saving_updates, outage, from_known=True
+    )
     messages = project.transcripts.after_push(attempt.transcripts, optional.failure)
     if lines:
         receipt = project.ledger.land(lines)[0]
     else:
-        receipt = Receipt(entry, "parked", project.ledger.local_layout().lines_path(entry), is_deferred=True)
+        receipt = Receipt(
+            entry, "parked", project.ledger.local_layout().lines_path(entry), is_left_parked=True
+        )
     return receipt, messages + _announce_breaker_change(project, entry.routine, breaker_change)
+
+
+def _land_in_same_push(project: Project, tx: Transaction, attempt: FinishedAttempt) -> None:
+    updates = project.ledger.landing_updates(tx.submissions, tx.snapshot)
+    if updates:
+        tx.land_lines(updates)
+        if attempt.on_landing:
+            attempt.on_landing(tx)
 
 
 def record_if_forgotten(project: Project, routine: Routine, submission: Submission) -> Entry | None:
@@ -429,7 +454,9 @@ def _transact(project: Project, change: Callable[[Transaction], T]) -> T:
     return result
 
 
-def _change_queue(project: Project, routine: Routine, edit: Callable[[RoutineQueue], T]) -> T:
+def _change_queue(
+    project: Project, routine: Routine, edit: Callable[[RoutineQueue], T], *, from_known: bool = False
+) -> T:
     """Apply `edit` to one routine's queue in a transaction of its own, and return what it returned."""
 
     def change(tx: Transaction) -> tuple[T, list[Submission]]:
@@ -438,7 +465,7 @@ def _change_queue(project: Project, routine: Routine, edit: Callable[[RoutineQue
             result = edit(queue)
         return result, rejections.lines_to_land_now(tx)
 
-    result, lines = project.store.transact(change, project.ledger.parking_update)
+    result, lines = project.store.transact(change, project.ledger.saving_updates, from_known=from_known)
     if lines:
         project.ledger.land(lines)
     return result
@@ -484,11 +511,13 @@ def _spending(project: Project, tx: Transaction) -> Spending:
     return Spending(tx, project.ledger, project.definitions, project.remote_config, project.clock)
 
 
-def _claim_batch(project: Project, names: Sequence[str], work: DueWork, report: ClaimReport) -> None:
+def _claim_batch(
+    project: Project, names: Sequence[str], work: DueWork, report: ClaimReport, pick: Pick | None = None
+) -> None:
     """Claim the due work of these routines in one push, and add what happened to `report`."""
 
-    def change(tx: Transaction) -> list[tuple[RoutineQueue, BreakerChange | None]]:
-        due_work.preload(tx, names)
+    def change(tx: Transaction) -> tuple[list[tuple[RoutineQueue, BreakerChange | None]], list[Lease]]:
+        due_work.preload(tx, names, spending.KEY)
         changed = []
         for name in names:
             with _editing(project, tx, name) as queue:
@@ -496,11 +525,24 @@ def _claim_batch(project: Project, names: Sequence[str], work: DueWork, report: 
                 _stage_breaker_alert(project, queue, breaker_change)
                 due_work.claim(queue, work)
             changed.append((queue, breaker_change))
-        return changed
+        leases = []
+        for name in pick([queue for queue, _ in changed]) if pick else ():
+            with _editing(project, tx, name) as queue:
+                answer = admission.admit_next(queue)
+            if isinstance(answer, Lease):
+                leases.append(answer)
+        return changed, leases
 
     try:
-        changed, receipts = transact_and_land(project.store, project.ledger, change)
+        (changed, leases), receipts = transact_and_land(
+            project.store, project.ledger, change, from_known=True
+        )
     except UnreadableState as error:
+        if (
+            pick
+        ):  # The fault may lie only in starting a run, which must not keep the fires from being claimed.
+            _claim_batch(project, names, work, report)
+            return
         if len(names) == 1:
             report.problems.append(f"{names[0]}: {error}")
             return
@@ -510,6 +552,7 @@ def _claim_batch(project: Project, names: Sequence[str], work: DueWork, report: 
         _claim_batch(project, names[middle:], work, report)
         return
     report.receipts += receipts
+    report.leases += leases
     for queue, breaker_change in changed:
         report.messages += _announce_breaker_change(project, queue.name, breaker_change)
         if queue.state.is_busy:

@@ -15,6 +15,7 @@ from runner.occurrences.caps import Cap, CapShortfall, Spend, Totals, add, caps_
 from runner.occurrences.model import read_states
 from runner.routine.config import Config
 from runner.routine.definitions import Definitions
+from runner.routine.model import Routine
 from runner.state.records import to_document
 from runner.state.store import Transaction, UnreadableState
 from runner.state.tallies import Tally, read_tallies
@@ -63,6 +64,13 @@ class Spending:
         spend = self._current()
         spend.reserved[run_id] = (name, usd)
         self._store(spend)
+
+    def first_requests_usd(self, routine: Routine, ceiling_usd: float) -> float:
+        """Return about what the routine's first few model requests will have to reserve."""
+        # A tick that starts no agent starts faster without the prices.
+        from runner.agent.budget import opening_usd
+
+        return opening_usd(routine.model, self._definitions.config.prices, ceiling_usd)
 
     def reserve_for_dry_run(self, name: str, run_id: str, usd: float, until: datetime) -> None:
         """Hold `usd` against the caps for a dry run.

@@ -76,6 +76,9 @@ class IncidentAlerts:
         if item:
             _stage_if_news(tx, item, starts=starts, is_open_locally=False)
 
+    def is_open(self, view: Transaction, incident: str) -> bool:
+        return view.has(_PREFIX + incident) or self._local_marker(incident).exists()
+
     def announce(self, incident: str, text: str, routine: Routine | None, *, starts: bool) -> list[str]:
         """Make the change and, if it is news, send the alert now. Return messages for the user."""
         item = self._make_item(incident, text, routine, starts=starts)

@@ -3,7 +3,8 @@
 Every task goes through three steps:
 
 1. Take. One push marks the task as "sending", under a random token. The push is a compare-and-swap, so
-   when processes race only one of them wins, and the others then see that the task is taken.
+   when processes race only one of them wins, and the others then see that the task is taken. A run's
+   own posts are usually taken in the push that lands its result.
 2. Send. Only the winner calls the service, and only after its push has succeeded.
 3. Record. A second push closes the task. It puts the task back to "waiting" only if the handler knows that
    a repeat is safe. Until that push succeeds the result is kept in this clone, and the next flush here
@@ -18,6 +19,7 @@ because the service drops duplicates, or because the handler first looks for the
 import secrets
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -64,6 +66,31 @@ class OutboxLoop(Generic[GroupT, JobT, AttemptT]):
         self._env = env
         self._clock = clock
         self._report = SendReport()
+        self._taken_early: dict[str, tuple[OutboxStep, dict[tuple[str, int], JobT]]] = {}  # It is by token.
+
+    def take_in(self, tx: Transaction) -> None:
+        """Take the due tasks in a transaction that the caller pushes. It must then call `send_taken`."""
+        send_token = secrets.token_hex(8)
+        step = OutboxStep(tx, self._clock())
+        # The tasks stay as they were staged, and `send_due` meets the same fault and reports it.
+        with suppress(RunnerError, OSError):
+            self._taken_early[send_token] = step, self._take(step, send_token)
+
+    def send_taken(self) -> SendReport | None:
+        """Send what `take_in` took. Returns None if it took nothing in a transaction that was saved."""
+        report = None
+        while self._taken_early:
+            send_token, (step, jobs) = self._taken_early.popitem()
+            if not step.tx.is_saved:
+                self._kept.keep(send_token, [])  # The push may yet turn out to have taken effect.
+                continue
+            report = self._report
+            report.merge(step.report)
+            try:
+                self._send_and_record(send_token, jobs)
+            except RunnerError as error:
+                report.warn(f"the outbox is left for a later tick: {error}")
+        return report
 
     def send_due(self, snapshot: Snapshot | None = None) -> SendReport:
         """Send what is due. Failures come back as messages, and are not raised.
@@ -89,6 +116,9 @@ class OutboxLoop(Generic[GroupT, JobT, AttemptT]):
         except RunnerError:
             self._kept.keep(send_token, [])  # The token may have reached the remote, though nothing was sent.
             raise
+        return self._send_and_record(send_token, jobs)
+
+    def _send_and_record(self, send_token: str, jobs: Mapping[tuple[str, int], JobT]) -> bool:
         if not jobs:
             return False
         attempts = self._handler.send(jobs)
@@ -142,7 +172,9 @@ class OutboxLoop(Generic[GroupT, JobT, AttemptT]):
 
     def _record(self, send_token: str, attempts: Sequence[AttemptT], outage: Deadline | None = None) -> bool:
         """Push a token's results. Return whether a group that is sent in order has its next task due."""
-        has_next_task = self._transact(lambda step: self._apply_attempts(step, send_token, attempts), outage)
+        has_next_task = self._transact(
+            lambda step: self._apply_attempts(step, send_token, attempts), outage, from_known=True
+        )
         self._kept.forget(send_token)
         return has_next_task
 
@@ -180,14 +212,18 @@ class OutboxLoop(Generic[GroupT, JobT, AttemptT]):
         self._handler.update_ledger(step, group)
         save_group(step.tx, group)
 
-    def _transact(self, change: Callable[[OutboxStep], T], outage: Deadline | None = None) -> T:
+    def _transact(
+        self, change: Callable[[OutboxStep], T], outage: Deadline | None = None, *, from_known: bool = False
+    ) -> T:
         """Push a change by compare-and-swap. Only the try that takes effect is reported."""
 
         def try_change(tx: Transaction) -> tuple[T, SendReport]:
             step = OutboxStep(tx, self._clock())
             return change(step), step.report
 
-        (result, report), _ = transact_and_land(self._store, self._ledger, try_change, outage)
+        (result, report), _ = transact_and_land(
+            self._store, self._ledger, try_change, outage, from_known=from_known
+        )
         self._report.merge(report)
         return result
 

@@ -32,7 +32,11 @@ if TYPE_CHECKING:
     from runner.outbox.deciding import DecidedRun, Decision
     from runner.outbox.handler import SendReport, TaskHandler
     from runner.outbox.incidents import IncidentAlerts
+    from runner.outbox.loop import OutboxLoop
+    from runner.outbox.post_handler import PostHandler
     from runner.outbox.staging import Escalate
+
+_TASK_PREFIXES = (OutboxItem.key_prefix, WriteGroup.key_prefix, CallGroup.key_prefix)
 
 
 def stage_run_posts(
@@ -119,14 +123,30 @@ def decide(project: Project, run_id: str, decision: "Decision") -> "DecidedRun":
 
 def has_tasks(view: Transaction) -> bool:
     """Return whether the outbox holds anything, due or not. No document is read."""
-    prefixes = (
-        OutboxItem.key_prefix,
-        WriteGroup.key_prefix,
-        ExpiryGroup.key_prefix,
-        CallGroup.key_prefix,
-        approvals.PREFIX,
-    )
-    return any(map(view.has_any, prefixes))
+    return any(map(view.has_any, (*_TASK_PREFIXES, ExpiryGroup.key_prefix, approvals.PREFIX)))
+
+
+class PostsWithResult:
+    """Takes a run's posts in the push that lands its result, which saves a push."""
+
+    def __init__(self, project: Project, submission: Submission) -> None:
+        self._project = project
+        self._submission = submission
+        self._loop: OutboxLoop[Any, Any, Any] | None = None
+
+    def take(self, tx: Transaction) -> None:
+        run_id = self._submission.entry.run_id
+        # The run's writes go before its posts, and so does anything that has been waiting already.
+        has_earlier_tasks = self._submission.writes or any(map(tx.has_any, _TASK_PREFIXES))
+        if tx.has(f"{OutboxItem.key_prefix}{run_id}") and not has_earlier_tasks:
+            self._loop = self._loop or _loop(
+                self._project, _post_handler(self._project), lambda item: item.id == run_id
+            )
+            self._loop.take_in(tx)
+
+    def send(self) -> "SendReport | None":
+        """Send the posts. Returns None if they were not taken with the result, and so are left to `flush`."""
+        return self._loop.send_taken() if self._loop else None
 
 
 def flush(
@@ -183,6 +203,12 @@ def alert(project: Project, incident: str, text: str, *, routine: Routine | None
 def recovered(project: Project, incident: str, text: str, *, routine: Routine | None = None) -> list[str]:
     """Say that an incident is over, if it was open. In all else this is like `alert`."""
     return _announce(project, incident, text, routine, starts=False)
+
+
+def may_be_open(project: Project, incident: str) -> bool:
+    """Return False if what is already known of the remote, and of this clone, shows no such incident."""
+    known = project.remote.known()
+    return known is None or _incident_alerts(project).is_open(project.store.view(known), incident)
 
 
 def stage_alert(
@@ -306,6 +332,10 @@ def _had_any(project: Project, prefix: str, snapshot: Snapshot | None) -> bool:
 def _send_posts(
     project: Project, wanted: Callable[[OutboxItem], bool], snapshot: Snapshot | None = None
 ) -> "SendReport":
+    return _send_due(project, _post_handler(project), wanted, snapshot)
+
+
+def _post_handler(project: Project) -> "PostHandler":
     from runner.outbox.attachments import AttachmentReader
     from runner.outbox.delivery_status import DeliveryRecorder
     from runner.outbox.post_handler import PostHandler
@@ -318,8 +348,7 @@ def _send_posts(
         env=project.env,
     )
     attachments = AttachmentReader(project.remote, project.redactor)
-    handler = PostHandler(_channel_access(project), attachments, project.redactor, make_recorder)
-    return _send_due(project, handler, wanted, snapshot)
+    return PostHandler(_channel_access(project), attachments, project.redactor, make_recorder)
 
 
 def _send_due(
@@ -328,9 +357,15 @@ def _send_due(
     wanted: Callable[[GroupT], bool],
     snapshot: Snapshot | None,
 ) -> "SendReport":
+    return _loop(project, handler, wanted).send_due(snapshot)
+
+
+def _loop(
+    project: Project, handler: "TaskHandler[GroupT, Any, Any]", wanted: Callable[[GroupT], bool]
+) -> "OutboxLoop[GroupT, Any, Any]":
     from runner.outbox.loop import OutboxLoop
 
-    loop = OutboxLoop(
+    return OutboxLoop(
         handler,
         wanted,
         store=project.store,
@@ -339,7 +374,6 @@ def _send_due(
         env=project.env,
         clock=project.clock,
     )
-    return loop.send_due(snapshot)
 
 
 def _announce(

@@ -37,6 +37,7 @@ from runner.run.upstream import with_upstream
 from runner.run.visibility import fetched_problem, public_problem
 from runner.sandbox import shell, variables
 from runner.state.store import Refused
+from runner.state.tallies import has_latest_run
 
 if TYPE_CHECKING:
     from runner.github.writes.stager import WriteStager
@@ -207,12 +208,11 @@ def check_saving(
         audience_problems.append(visibility_problem)
     while True:
         try:
-            # The snapshot is taken after the lease, so it holds what the previous run published.
-            snapshot = project.remote.snapshot()
+            snapshot = _snapshot_with_earlier_runs(project, fire)
             # Taking the lease was a real push, so a trial push would prove no more.
             problems = project.ledger.preflight(snapshot, routine.name, probe=False)
-            if project.ledger.parked_entries(snapshot):
-                snapshot = project.remote.snapshot()  # Preflight has just moved them into the ledger.
+            if project.ledger.has_lines_to_land(snapshot):
+                snapshot = project.remote.recent()  # Preflight has just moved them into the ledger.
             # The ledger's branch is fetched here, where an outage is still waited out.
             project.ledger.tip(snapshot)
             if not any(UNREACHABLE in problem for problem in problems) or not patience.sleep(_RETRY_SECONDS):
@@ -220,6 +220,18 @@ def check_saving(
         except Unreachable:
             if not patience.sleep(_RETRY_SECONDS):
                 raise
+
+
+def _snapshot_with_earlier_runs(project: Project, fire: Fire) -> Snapshot:
+    """Return a snapshot that holds what the routine's previous run, or the run that fired it, published.
+
+    The one that the lease was taken from will nearly always do. But a listing is not atomic, so it may show
+    that a run has ended and not yet show its result.
+    """
+    known = project.remote.known() if fire.trigger in ("schedule", "event", "manual") else None
+    if known and has_latest_run(project.store.view(known), project.ledger, fire.routine):
+        return known
+    return project.remote.snapshot()
 
 
 def _problems_with_fetched(project: Project, routine: Routine, source: Source) -> list[str]:

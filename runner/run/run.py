@@ -19,7 +19,7 @@ from runner.occurrences.fire import Fire
 from runner.occurrences.lease import LeaseKeeper, hold
 from runner.occurrences.service import LeaseLost, charge_dry_run, record_if_forgotten
 from runner.outbox import destinations
-from runner.outbox.service import alert, flush, recovered
+from runner.outbox.service import PostsWithResult, alert, flush, has_tasks, may_be_open, recovered
 from runner.project import Project
 from runner.routine.input_filling import for_one_run, input_problems
 from runner.routine.model import Routine
@@ -67,28 +67,42 @@ def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -
         result = _result(attempt, submission)
         end_transcript(attempt.transcript, submission)
         transcript = attempt.transcript.compressed()
+        posts = PostsWithResult(project, submission)
         try:
-            receipt = keeper.finish(submission, counts_to_trip=verdict.counts_to_trip, transcript=transcript)
+            receipt = keeper.finish(
+                submission,
+                counts_to_trip=verdict.counts_to_trip,
+                transcript=transcript,
+                on_landing=posts.take,
+            )
         except LeaseLost as lost:
             entry = _line_if_replaced(project, lease) or _line_if_forgotten(project, routine, submission)
             return replace(result, entry=entry, problems=(*result.problems, str(lost)), exit_code=1)
+        finally:
+            sent = posts.send()
 
     # Deliver.
     entry = receipt.reported
     if not attempt.findings.idle:
-        _show_status(project, attempt, entry.status if receipt.where == "landed" else "red")
+        _show_status(project, attempt, entry.status if receipt.is_saved else "red")
     problems = list(result.problems)
     for message in _update_unsaved_alert(project, routine, receipt):
         options.progress(f"alert {message}")
-    if receipt.where == "landed" and (
-        submission.writes or submission.calls or destinations.has_audience(routine)
-    ):
+    if sent is None and receipt.is_saved and _may_have_tasks(project, routine, submission):
         sent = flush(project, [routine.name])
+    if sent is not None:
         entry = sent.amended.get(lease.run_id, entry)
         problems += sent.problems
-    has_failed = receipt.where != "landed" or entry.status == "red"
+    has_failed = not receipt.is_saved or entry.status == "red"
     exit_code = result.exit_code or int(has_failed)
     return replace(result, entry=entry, receipt=receipt, problems=tuple(problems), exit_code=exit_code)
+
+
+def _may_have_tasks(project: Project, routine: Routine, submission: Submission) -> bool:
+    if not (submission.writes or submission.calls or destinations.has_audience(routine)):
+        return False
+    known = project.remote.known()
+    return known is None or has_tasks(project.store.view(known))
 
 
 def _carry_out(project: Project, attempt: Attempt) -> None:
@@ -348,8 +362,11 @@ def alert_unsaved(project: Project, routine: Routine, why: Sequence[str]) -> lis
 
 def _update_unsaved_alert(project: Project, routine: Routine, receipt: Receipt) -> list[str]:
     """Send an alert if the result did not reach the ledger, or end an earlier alert if it did."""
-    if receipt.is_deferred:
+    if receipt.is_left_parked:
         return []
-    if receipt.where != "landed":
+    if not receipt.is_saved:
         return alert_unsaved(project, routine, receipt.notes)
-    return recovered(project, f"unsaved/{routine.name}", f"Runs of {routine.name} are being saved again.")
+    incident = f"unsaved/{routine.name}"
+    if not may_be_open(project, incident):
+        return []
+    return recovered(project, incident, f"Runs of {routine.name} are being saved again.")

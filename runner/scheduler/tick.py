@@ -5,8 +5,9 @@ and Temporal call the first and the last, and start the runs in their own way.
 """
 
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -14,7 +15,7 @@ from functools import partial
 from runner.clock import Deadline
 from runner.crashes import explain_error
 from runner.errors import RunnerError
-from runner.git.remote import Snapshot
+from runner.git.remote import Moved, Snapshot
 from runner.ledger.entry import Entry
 from runner.ledger.ledger import Ledger
 from runner.occurrences import rejections, service
@@ -22,6 +23,7 @@ from runner.occurrences.admission import Lease, NotRun
 from runner.occurrences.due_work import find_due_work
 from runner.occurrences.finish import KeptResultsReport, publish_kept
 from runner.occurrences.model import read_states
+from runner.occurrences.queue import RoutineQueue
 from runner.outbox.service import channel_problems, flush, has_tasks
 from runner.project import Project
 from runner.routine.model import Routine
@@ -81,20 +83,33 @@ def tick(
     start_by: Deadline | None = None,
     work: Work = run_lease,
     runs_followers: bool = True,
+    is_current: bool = False,
 ) -> TickResult:
     """Tick these routines, or all if `names` is empty, with at most `jobs` runs at a time.
 
     No run starts after `start_by` ends. What is left stays queued for the next tick. With
     `runs_followers`, the routines that follow the named ones are run too, if this machine is able to.
+    `is_current` says that the caller has just read `project` from the remote.
     """
     result = TickResult()
-    project, is_busy = prepare(project, names, result)
+    project = project if is_current else project.on_remote()
     names = _with_members(project, names)
     followers = project.fleet.dependencies.all_followers_of(names) if names and runs_followers else set()
+    start_by = start_by or Deadline()
+
+    def pick_first_runs(queues: Sequence[RoutineQueue]) -> list[str]:
+        if options.stop.ended or start_by.ended:
+            return []
+        ready = [name for name in _first_of_each(queues) if name not in result.held_back]
+        return ready[: jobs or project.config.max_concurrent_runs]
+
+    claimed = _claim(project, names, result, pick_first_runs)
+    is_busy = bool(claimed.names)
     if is_busy or (followers and result.ended):
         with RunPool[RunResult](jobs or project.config.max_concurrent_runs) as pool:
-            start_by = start_by or Deadline()
-            _TickRuns(project, names, followers, options, result, pool, start_by, work).run_all()
+            _TickRuns(project, names, followers, options, result, pool, start_by, work).run_all(
+                claimed.leases
+            )
     finish(project, names, result, stopped=options.stop.reason, changed=is_busy or bool(result.ended))
     return result
 
@@ -113,7 +128,7 @@ def run_queued(
     if names or followers:
         with RunPool[RunResult](project.config.max_concurrent_runs) as pool:
             start_by = start_by or Deadline()
-            _TickRuns(project, names, followers, options, result, pool, start_by, work).run_all()
+            _TickRuns(project, names, followers, options, result, pool, start_by, work).run_all(leases=())
     return result
 
 
@@ -134,20 +149,29 @@ def prepare(project: Project, names: Collection[str], result: TickResult) -> tup
     Returns the project as the remote has it, and whether any routine has something queued or leased.
     """
     project = project.on_remote()
+    return project, bool(_claim(project, _with_members(project, names), result).names)
+
+
+def _claim(
+    project: Project, names: Collection[str], result: TickResult, pick: service.Pick | None = None
+) -> service.ClaimReport:
     assert project.snapshot
-    names = _with_members(project, names)
     kept = publish_kept(project, names)
     result.add_kept_results(kept)
     for problem in _land_parked(project.ledger, project.snapshot):
         result.fail(problem)
-    claimed = service.claim_due(project.on_remote() if kept.messages else project, names)
+    if kept.messages:
+        # The caller's routines may be older than those that are read here, so it must start no run yet.
+        claimed = service.claim_due(project.on_remote(), names)
+    else:
+        claimed = service.claim_due(project, names, pick)
     result.messages += claimed.messages
     result.problems += claimed.problems
     for receipt in (*kept.receipts, *claimed.receipts):
         result.ended.append(receipt.reported)
-        if receipt.where != "landed":
+        if not receipt.is_saved:
             result.fail(f"{receipt.entry.routine}: a line is {receipt.where}: {' '.join(receipt.notes)}")
-    return project, bool(claimed.names)
+    return claimed
 
 
 def finish(
@@ -162,7 +186,11 @@ def finish(
         result.fail(f"the tick was {stopped}")
         return
     try:
-        _send_posts_and_count_waiting(project, names, result, changed)
+        try:
+            snapshot = project.remote.recent() if changed else project.snapshot
+            _send_posts_and_count_waiting(project, names, result, snapshot, changed)
+        except Moved:  # Some servers give out only what a ref points at now.
+            _send_posts_and_count_waiting(project, names, result, project.remote.snapshot(), changed)
     except RunnerError as error:
         # The runs have happened, so the error must not keep them from being reported.
         if str(error) not in result.problems:
@@ -186,17 +214,31 @@ def _land_parked(ledger: Ledger, snapshot: Snapshot) -> list[str]:
     if rejections.is_flooding(ledger, snapshot):
         # They land together at the end of this tick, or in a server's later tick.
         return []
+    if not ledger.has_lines_to_land(snapshot):
+        return []
     parked = ledger.parked_run_ids(snapshot)
     ledger.land(snapshot=snapshot)
-    if parked and parked & ledger.parked_run_ids(ledger.remote.snapshot()):
+    later = ledger.remote.recent()
+    if parked & ledger.parked_run_ids(later) or ledger.has_overdue_lines(later):
         return ledger.preflight()
     return []
 
 
+def _first_of_each(
+    queues: Iterable[RoutineQueue], skipped: Callable[[OccurrenceKey], bool] = lambda _: False
+) -> dict[str, Startable]:
+    """Return one occurrence of each routine, so that one routine's backlog holds up no other."""
+    first_of_each: dict[str, Startable] = {}
+    for startable in choose(queues):
+        if not startable.needs_payload and not skipped(startable.key):
+            first_of_each.setdefault(startable.routine.name, startable)
+    return first_of_each
+
+
 def _send_posts_and_count_waiting(
-    project: Project, names: Collection[str], result: TickResult, changed: bool
+    project: Project, names: Collection[str], result: TickResult, snapshot: Snapshot | None, changed: bool
 ) -> None:
-    view = project.store.view(None if changed else project.snapshot)
+    view = project.store.view(snapshot)
     if rejections.land_waiting(project.ledger, view.snapshot):
         view = project.store.view()
     if has_tasks(view):
@@ -238,7 +280,10 @@ class _TickRuns:
         # A routine that has met an error is not tried again in this tick.
         self._failed_routines: set[str] = set()
 
-    def run_all(self) -> None:
+    def run_all(self, leases: Sequence[Lease]) -> None:
+        """Run the occurrences that were leased as they were claimed, and then all others that can start."""
+        for lease in leases:
+            self._start(self._project.fleet.routines[lease.fire.routine], lease)
         while True:
             while not self._pool.is_full and self._try_next():
                 pass
@@ -254,10 +299,12 @@ class _TickRuns:
         if self._options.stop.ended or self._start_by.ended:
             return False
         try:
+            if not self._round and self._is_known_to_be_done():
+                return False
             # A tick can last hours, and each run uses the default branch as it is by then.
             self._project = self._project.on_remote()
             if not self._round:
-                self._round.extend(self._next_round())
+                self._round.extend(self._next_round(self._project.snapshot))
             if not self._round:
                 return False
             self._admit_and_start(self._round.popleft().key)
@@ -267,13 +314,17 @@ class _TickRuns:
             return False
         return True
 
-    def _next_round(self) -> list[Startable]:
-        """Return one occurrence of each routine, so that one routine's backlog holds up no other."""
-        view = self._project.store.view(self._project.snapshot)
-        first_of_each: dict[str, Startable] = {}
-        for startable in choose(service.busy_queues(self._project, view, self._names)):
-            if not startable.needs_payload and not self._pool.is_running(startable.key):
-                first_of_each.setdefault(startable.routine.name, startable)
+    def _is_known_to_be_done(self) -> bool:
+        """Return whether nothing more can start, by what our own pushes have just shown of the remote."""
+        known = self._project.remote.known()
+        with suppress(Moved):
+            return known is not None and not self._next_round(known)
+        return False
+
+    def _next_round(self, snapshot: Snapshot | None) -> list[Startable]:
+        view = self._project.store.view(snapshot)
+        queues = service.busy_queues(self._project, view, self._names)
+        first_of_each = _first_of_each(queues, skipped=self._pool.is_running)
         left_out = self._failed_routines | self._result.held_back
         return [
             startable
@@ -321,9 +372,7 @@ class _TickRuns:
         routine = project.fleet.routines.get(name)
         answer = self._admit(routine) if routine else None
         if routine and isinstance(answer, Lease):
-            options = replace(self._options, progress=lambda text: self._options.progress(f"{name}: {text}"))
-            leased_key = OccurrenceKey(name, answer.fire.occurrence)
-            self._pool.start(leased_key, partial(self._work, project, routine, answer, options))
+            self._start(routine, answer)
         elif isinstance(answer, NotRun) and answer.entry:
             self._result.ended.append(answer.entry)
         else:
@@ -331,9 +380,15 @@ class _TickRuns:
             self._pool.pass_over(key)
             self._round.clear()
 
+    def _start(self, routine: Routine, lease: Lease) -> None:
+        name = routine.name
+        options = replace(self._options, progress=lambda text: self._options.progress(f"{name}: {text}"))
+        key = OccurrenceKey(name, lease.fire.occurrence)
+        self._pool.start(key, partial(self._work, self._project, routine, lease, options))
+
     def _admit(self, routine: Routine) -> Lease | NotRun | None:
         try:
-            return service.admit_next(self._project, routine)
+            return service.admit_next(self._project, routine, from_known=True)
         except UnreadableState as error:
             self._result.fail(f"{routine.name}: {error}")
             self._failed_routines.add(routine.name)
@@ -352,5 +407,5 @@ class _TickRuns:
             self._result.ended.append(run.entry)
             return
         self._result.runs.append(run)
-        if run.receipt and run.receipt.where != "landed":
+        if run.receipt and not run.receipt.is_saved:
             self._result.completed = False

@@ -94,6 +94,7 @@ class ServerContext:
             if not commit:
                 raise
             self.project = replace(self.project, tree=CommitTree(repository, commit))
+            self.project.watch_needed_refs()
             self.log.problem(f"taking events as commit {commit[:12]} defines them; they wait, as {error}")
 
 

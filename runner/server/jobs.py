@@ -58,7 +58,7 @@ def with_result(job: SpoolJob, result: RunResult | Waiting | NotRun, ledger: Led
     if isinstance(result, Waiting):
         return job._replace(run_id=result.run_id, reason=f"waiting for {result.reason}")
     if isinstance(result, RunResult):
-        if result.receipt and result.receipt.where == "landed":
+        if result.receipt and result.receipt.is_saved:
             return job.ended_as(result.entry)
         if result.receipt and result.receipt.where == "parked":
             reason = f"its result is parked, and not in the ledger: {' '.join(result.receipt.notes)}"

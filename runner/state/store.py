@@ -26,8 +26,8 @@ from runner.state.records import R, from_document
 
 T = TypeVar("T")
 Document = dict[str, Any]
-# This turns ledger lines into a ref update, which parks them in the transaction's own push.
-ParkLines = Callable[[Sequence[Submission]], RefUpdate]
+# This turns ledger lines into ref updates, which save them in the transaction's own push.
+SaveLines = Callable[[Sequence[Submission], Snapshot], Sequence[RefUpdate]]
 
 VERSION = 1
 _FILE = "state.json"
@@ -74,6 +74,7 @@ class Transaction:
         self.submissions: list[Submission] = []
         self.optional = OptionalRefs()
         self.was_unanswered = False  # Its push was sent, and the remote gave no answer.
+        self.is_saved = False  # Its push is known to have taken effect.
         # This says, by key, why `read_all` left a document out.
         self.unreadable: dict[str, str] = {}
         self._remote = remote
@@ -81,6 +82,8 @@ class Transaction:
         self._stored_by_ref: dict[str, _Stored] = {}
         self._changes: dict[str, Document | None] = {}
         self._attachments: dict[str, Mapping[str, bytes]] = {}
+        self._landing: Sequence[RefUpdate] = ()
+        self._landed_count = 0
 
     def get(self, key: str) -> Document | None:
         if key in self._changes:
@@ -153,11 +156,20 @@ class Transaction:
         """Add a ledger line that is saved if, and only if, these changes are."""
         self.submissions.append(submission)
 
+    def land_lines(self, updates: Sequence[RefUpdate]) -> None:
+        """Push these updates too, which put the lines so far on the ledger's branch.
+
+        From here on, the transaction's snapshot shows the remote as it will be with those lines landed.
+        """
+        self._landing = updates
+        self._landed_count = len(self.submissions)
+        self.snapshot = self.snapshot.after(updates)
+
     @property
     def changed(self) -> list[str]:
         return list(self._changes)
 
-    def updates(self) -> list[RefUpdate]:
+    def updates(self, save_lines: SaveLines | None = None) -> list[RefUpdate]:
         """Return the ref updates to push. Each commit has no parent, so that a ref's history never grows."""
         keys = self._written_keys()
         self.preload(keys)
@@ -168,7 +180,11 @@ class Transaction:
         for key in self._changes:
             ref = self._ref(key)
             updates.append(RefUpdate(ref, old=self.snapshot.refs.get(ref), new=new_commits.get(key)))
-        return updates
+        unlanded = self.submissions[self._landed_count :]
+        if unlanded:
+            assert save_lines, "a transaction that records ledger lines must be given save_lines"
+            updates += save_lines(unlanded, self.snapshot)
+        return [*updates, *self._landing]
 
     def contains_write_of(self, earlier: "Transaction") -> bool:
         """Return whether the earlier transaction took effect, whatever its push answered."""
@@ -258,12 +274,15 @@ class Store:
     def transact(
         self,
         change: Callable[[Transaction], T],
-        park_lines: ParkLines | None = None,
+        save_lines: SaveLines | None = None,
         outage: Deadline | None = None,
+        *,
+        from_known: bool = False,
     ) -> T:
         """Apply `change` once, atomically. It is called again, on newer documents, after each lost race.
 
-        An unreachable remote is tried a few times, or until `outage` ends.
+        An unreachable remote is tried a few times, or until `outage` ends. With `from_known`, the first try
+        saves a round trip by starting from what `Remote.known` has.
         """
         tried: list[tuple[Transaction, T]] = []
         races = 0
@@ -271,7 +290,8 @@ class Store:
         while races < _MAX_RACES:
             started = time.monotonic()
             try:
-                tx, result = self._run_change(change, tried)
+                early = self._run_on_known(change) if from_known and not (races or failures) else None
+                tx, result = early or self._run_change(change, tried)
                 with lock_documents(self._remote, tx.changed if tx else ()) as waited:
                     if waited:
                         started = time.monotonic()
@@ -279,7 +299,8 @@ class Store:
                     if tx is None:
                         return result
                     tried.append((tx, result))
-                    if self._push(tx, park_lines):
+                    if self._push(tx, save_lines):
+                        tx.is_saved = True
                         return result
                 races += 1
                 failures = 0
@@ -294,6 +315,21 @@ class Store:
             time.sleep(random.uniform(0, min(5.0, try_seconds * (races + 1))))
         raise RunnerError(f"other writers changed {self._root} first, {races} times in a row; try again")
 
+    def _run_on_known(self, change: Callable[[Transaction], T]) -> tuple[Transaction, T] | None:
+        """Run `change` on what is known of the remote. Return None unless that gives something to push.
+
+        Only the push proves that the documents were current. So no other answer counts, not even an error.
+        """
+        snapshot = self._remote.known()
+        if snapshot is None:
+            return None
+        tx = self.view(snapshot)
+        try:
+            result = change(tx)
+        except RunnerError:
+            return None
+        return (tx, result) if tx.changed else None
+
     def _run_change(
         self, change: Callable[[Transaction], T], tried: Sequence[tuple[Transaction, T]]
     ) -> tuple[Transaction | None, T]:
@@ -305,18 +341,16 @@ class Store:
         self._first_snapshot = None
         for earlier, result in tried:
             if tx.contains_write_of(earlier):
+                earlier.is_saved = True
                 return None, result
         result = change(tx)
         if sum(earlier.was_unanswered for earlier, _ in tried) >= _MAX_FAILURES - 1:
             tx.optional.drop_if_large()
         return tx, result
 
-    def _push(self, tx: Transaction, park_lines: ParkLines | None) -> bool:
+    def _push(self, tx: Transaction, save_lines: SaveLines | None) -> bool:
         """Push the transaction. Return False if another writer changed one of its documents first."""
-        updates = tx.updates()
-        if tx.submissions:
-            assert park_lines, "a transaction that records ledger lines must be given park_lines"
-            updates.append(park_lines(tx.submissions))
+        updates = tx.updates(save_lines)
         if not updates:
             return True
         try:

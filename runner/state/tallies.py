@@ -69,3 +69,10 @@ def add_to_tally(tx: Transaction, ledger: Ledger, entry: Entry) -> None:
         for run_id in older.keys() - missing[:MAX_MISSING_RUNS]:
             del tally.runs[run_id]
     write_tally(tx, entry.routine, tally)
+
+
+def has_latest_run(view: Transaction, ledger: Ledger, name: str) -> bool:
+    """Return whether the view's ledger has the line of the routine's latest run, if it has had one."""
+    tally = read_tally(view, name) or Tally()
+    latest = dict(list(tally.runs.items())[-1:])
+    return not (latest and ledger.reader(view.snapshot).absent_runs(name, latest))

@@ -12,18 +12,24 @@ T = TypeVar("T")
 
 
 def transact_and_land(
-    store: Store, ledger: Ledger, change: Callable[[Transaction], T], outage: Deadline | None = None
+    store: Store,
+    ledger: Ledger,
+    change: Callable[[Transaction], T],
+    outage: Deadline | None = None,
+    *,
+    from_known: bool = False,
 ) -> tuple[T, list[Receipt]]:
     """Apply `change`, and commit the lines that it gave to `Transaction.add_line`.
 
-    The lines are parked in the same atomic push as the state, and landed afterwards. An unreachable remote
+    The lines are saved in the same atomic push as the state, and landed afterwards. An unreachable remote
     is tried until `outage` ends. Returns what `change` returned, and a receipt for each line.
+    `Store.transact` explains `from_known`.
     """
 
     def change_with_lines(tx: Transaction) -> tuple[T, list[Submission]]:
         return change(tx), tx.submissions
 
-    result, parked = store.transact(change_with_lines, ledger.parking_update, outage)
+    result, parked = store.transact(change_with_lines, ledger.saving_updates, outage, from_known=from_known)
     receipts = ledger.land(parked) if parked else []
     return result, receipts
 

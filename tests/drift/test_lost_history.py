@@ -16,7 +16,7 @@ def test_a_tally_stays_small_and_never_forgets_a_missing_run(origin, repo):
         return [answer.run_id for answer in line_up(project, project.fleet.get("job"), fires)]
 
     lost = skip(range(2))
-    origin.git("update-ref", "refs/heads/main", "main~1")
+    origin.git("update-ref", "-d", *origin.refs("refs/routines/parked/"))
     for start in range(2, 202, 20):
         skip(range(start, start + 20))
 

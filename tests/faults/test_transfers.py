@@ -101,11 +101,11 @@ def test_a_slow_push_that_git_has_buffered_for_http_goes_on(origin, repo, monkey
 
 
 def refuse_results(origin, words, *, times=10**6):
-    """Refuse that many pushes that park a result of the routine `big`."""
+    """Refuse that many pushes that save a result of the routine `big`."""
     origin.hook(
         "pre-receive",
         f"""while read old new ref; do
-            git grep -q -e '"big"' "$new" -- parked.json 2>/dev/null || continue
+            git grep -q -e '"big"' "$new" -- parked.json ledger 2>/dev/null || continue
             echo >> refusals; [ "$(wc -l < refusals)" -gt {times} ] || {{ echo '{words}' >&2; exit 1; }}
         done""",
     )

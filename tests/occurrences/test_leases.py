@@ -33,7 +33,7 @@ def test_a_holder_that_wakes_after_its_lease_was_taken_can_save_nothing(origin, 
     assert (fresh.run_id, fresh.attempt) == (stale.run_id, 2)
     held = first.hold(stale, stop)
     for act in (
-        lambda: held.authorise(0.1),
+        lambda: held.authorise(stale.authorised_usd + 0.01),
         lambda: held.checkpoint("late", [PART], 0, 0),
         lambda: first.end(stale, files=[PART]),
     ):
@@ -81,11 +81,23 @@ def test_a_dead_run_resumes_with_its_checkpoint_and_pays_for_its_last_request(or
 
 def test_spend_is_pushed_in_steps(origin, pair):
     held, seen = pair[0].hold(pair[0].admit("job", "one")), set()
-    for cents in range(1, 26):
+    for cents in range(1, 51):
         held.authorise(cents / 100)
         seen.add(charged := pair[1].state("job").leases[0].charged_usd)
         assert charged >= cents / 100
     assert len(seen) == 3
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_authorised"), [({}, True), ({"gate": "true"}, False), ({"setup": "true"}, False)]
+)
+def test_a_lease_records_spend_ahead_only_where_the_model_is_asked_at_once(repo, pair, fields, is_authorised):
+    repo.add_routine("job", **fields)
+    repo.push()
+    lease = pair[0].admit("job", "one")
+    assert lease.spent_usd == 0
+    assert pair[1].state("job").leases[0].charged_usd == lease.authorised_usd < 0.5
+    assert (lease.authorised_usd > 0) == is_authorised
 
 
 def test_three_dead_attempts_end_as_one_lost_line_that_keeps_the_files(origin, pair, time):

@@ -74,7 +74,7 @@ def test_a_receiver_behind_a_very_long_run_is_not_given_up_on(machine, time):
     running = machine.admit("job", "running")
     machine.admit("job", "patient", payload={})
     time.advance(days=1)
-    machine.hold(running).authorise(0.1)
+    machine.hold(running).authorise(0.9)
     machine.tick("job")
     machine.end(running)
     machine.tick("job")

@@ -29,14 +29,29 @@ def test_a_channel_that_hangs_is_marked_unknown_and_a_limited_one_is_retried_alo
     assert (run.status, len(slack.requests), len(discord.posts), outbox(origin)) == ("amber", 1, 1, [])
 
 
-def test_a_run_killed_between_saving_and_posting_is_posted_once_by_two_racing_ticks(origin, repo, tmp_path):
-    pid = tmp_path / "pid"
+def kill_as_it_lands(origin, repo, slack, pid):
+    origin.hook("post-receive", f'grep -q " refs/heads/main" && kill -9 "$(cat {pid})"')
+    killed = repo.run("sh", "-c", f"echo $$ > {pid}; exec routine run daily", env=slack.env)
+    origin.hook("post-receive", "true")
+    assert (killed.returncode, len(origin.lines()), slack.requests) == (-9, 1, [])
+
+
+def test_a_run_killed_in_the_push_that_takes_its_post_turns_amber(origin, repo, tmp_path):
     with Slack() as slack:
         set_up(repo, delivery="slack", **SCRIPT)
-        origin.hook("post-receive", f'grep -q " refs/heads/main" && kill -9 "$(cat {pid})"')
-        killed = repo.run("sh", "-c", f"echo $$ > {pid}; exec routine run daily", env=slack.env)
-        origin.hook("post-receive", "true")
-        assert (killed.returncode, len(origin.lines()), slack.requests) == (-9, 1, [])
+        kill_as_it_lands(origin, repo, slack, tmp_path / "pid")
+        flush(machine(origin.clone(), slack, ahead=timedelta(minutes=6)))
+    amended = origin.lines()[-1]
+    assert (amended["status"], amended["delivery"]["slack"]["state"]) == ("amber", "unknown")
+    assert (slack.requests, outbox(origin)) == ([], [])
+
+
+def test_a_run_killed_between_saving_and_posting_is_posted_once_by_two_racing_ticks(origin, repo, tmp_path):
+    with Slack() as slack:
+        set_up(repo, delivery="slack", **SCRIPT)
+        # The branch is busy at the first try, so the result is parked and then landed in a push of its own.
+        origin.hook("pre-receive", 'grep -q " refs/heads/main" && mkdir busy && exit 1; exit 0')
+        kill_as_it_lands(origin, repo, slack, tmp_path / "pid")
         ticks = [origin.clone().start("routine", "tick", env=slack.env) for _ in range(2)]
         said = [tick.communicate(timeout=300) for tick in ticks]
     assert [tick.returncode for tick in ticks] == [0, 0], said

@@ -120,7 +120,20 @@ class Origin(Clone):
         return self.run("git", "show", f"{branch}:{path}", expect=0).stdout
 
     def lines(self, name="", branch="main"):
-        """The ledger lines on the remote, of one routine or of all."""
+        """The ledger lines on the remote, of one routine or of all. Deferred ones come after the others."""
+        landed = self.landed_lines(name, branch)
+        landed_ids = {line.get("line_id") for line in landed}
+        return landed + [line for line in self.deferred_lines(name) if line["line_id"] not in landed_ids]
+
+    def deferred_lines(self, name=""):
+        commits = self.git("for-each-ref", "--format=%(objectname)", "refs/**/parked/*-idle-*").split()
+        items = [
+            item for commit in commits for item in json.loads(self.read("parked.json", commit))["entries"]
+        ]
+        lines = [{**item["entry"], "line_id": item["line_id"]} for item in items]
+        return [line for line in lines if not name or f"{line['routine']}/".startswith(f"{name}/")]
+
+    def landed_lines(self, name="", branch="main"):
         folder = f"ledger/runs/{name}/" if name else "ledger/runs/"
         paths = [path for path in self.files(branch) if path.startswith(folder)]
         return [json.loads(line) for path in paths for line in self.read(path, branch).split("\n") if line]

@@ -60,9 +60,9 @@ class UnreliableRemote(Remote):
         super().__init__(repository)
         self._world = world
 
-    def push(self, updates):
+    def push(self, updates, **options):
         self._world.maybe_die("killed before a push", 0.1)
-        pushed = super().push(updates)
+        pushed = super().push(updates, **options)
         self._world.maybe_die("killed after a push", 0.1)
         if pushed.outcome == "done" and self._world.happens("reply lost", 0.3):
             return Pushed("raced", in_doubt=True)

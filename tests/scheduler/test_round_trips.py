@@ -1,0 +1,56 @@
+"""How often a run talks to its remote, counted by a real HTTP server."""
+
+import pytest
+
+from tests.cli.test_tick import add_due
+from tests.support.chat_services import Slack
+from tests.support.git_http import GitHttp
+from tests.support.messages_api import MessagesApi, finish, use
+from tests.support.repos import GREEN_COMMAND
+
+NOTHING_NEW = {"gate": "true", "command": GREEN_COMMAND, "sandbox": "none"}
+
+
+@pytest.mark.parametrize("budget_usd", [0.5, 5])
+@pytest.mark.parametrize("settings", [{}, {"budget": {"dailyUsd": 20}, "ledger": {"branch": "ledger"}}])
+def test_a_tick_with_a_ten_turn_run_and_a_post_makes_three_pushes(origin, repo, settings, budget_usd):
+    repo.configure(channels={"slack": {"type": "slack", "urlEnv": "HOOK"}}, alerts="slack", **settings)
+    budget = {"max_cost_usd": budget_usd, "max_runtime_minutes": 5}
+    add_due(repo, "report", tools=["Write"], delivery="slack", budget=budget)
+    writes = [use("Write", file_path=f"reports/report/{turn}.md", content="News") for turn in range(9)]
+    with GitHttp(origin) as server, Slack() as slack, MessagesApi([*writes, finish()]) as api:
+        clone = server.clone()
+        server.calls = 0
+        clone.routine("tick", env={**api.env, "HOOK": slack.url + slack.HOOK}, expect=0)
+    assert server.pushes == 3
+    assert server.calls <= 5  # A slow machine looks at the remote once more before it saves the result.
+    assert len(slack.posts) == 1
+    (line,) = origin.landed_lines(branch="ledger" if settings else "main")
+    assert (line["status"], len(line["artifacts"])) == ("green", 9)
+    assert not origin.refs("refs/routines/parked/") + origin.refs("refs/routines/state/outbox/")
+
+
+def test_an_idle_run_on_a_machine_that_is_behind_makes_four_calls_and_no_commit(origin, repo):
+    repo.configure(ledger={"branch": "ledger"})
+    repo.add_routine("other", command=GREEN_COMMAND, sandbox="none")
+    repo.push()
+    with GitHttp(origin) as server:
+        behind = server.clone()
+        add_due(repo, "watch", **NOTHING_NEW)
+        repo.routine("run", "other", expect=0)
+        repo.routine("run", "watch", expect=0)
+        branches = origin.git("for-each-ref", "refs/heads")
+        server.calls = 0
+        behind.routine("tick", expect=0)
+    assert server.calls == 4
+    assert origin.git("for-each-ref", "refs/heads") == branches
+    assert [line["outcome"] for line in origin.deferred_lines()] == ["idle"]
+
+
+def test_runs_that_start_together_are_leased_in_the_push_that_claims_them(origin, repo):
+    for name in "abc":
+        add_due(repo, name, **NOTHING_NEW)
+    with GitHttp(origin) as server:
+        server.clone().routine("tick", "--jobs", "3", expect=0)
+    assert server.pushes == 1 + 3
+    assert len(origin.deferred_lines()) == 3
