@@ -14,6 +14,7 @@ from runner.agent.model import ModelError, Request
 from runner.agent.session_types import ClaimedDigest, ClassifierReview, ConditionReview, SessionEnded
 from runner.agent.sizes import clip, token_bound
 from runner.events.templates import untrusted
+from runner.routine.model_field import lowest_effort
 
 # The budget keeps back enough for a reply of the usual size. The request allows a longer one, because
 # thinking counts too, and a reply that is cut off holds no verdict.
@@ -132,6 +133,7 @@ class Classifier:
             messages=messages,
             max_tokens=_MAX_REPLY_TOKENS,
             input_bound=_OVERHEAD_TOKENS + token_bound([system, messages]),
+            effort=lowest_effort(self._model_id),
         )
 
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from runner.agent.media.image import Image
 from runner.agent.model import Block, Reply, Request
-from runner.agent.sizes import REQUEST_OVERHEAD, token_bound
-from runner.agent.tools.tool import Tool
+from runner.agent.on_demand import ToolsOnDemand
+from runner.agent.sizes import REQUEST_OVERHEAD, USUAL_BYTES_PER_TOKEN, token_bound
+from runner.routine.model_field import Rung, effort_taken
 
 _THINKING = ("thinking", "redacted_thinking")
 _FRAMING_TOKENS = 20  # The API puts about this many tokens around a block, beyond those of its JSON.
@@ -23,13 +24,13 @@ class Conversation:
     worked out from the size in bytes of all that was added since.
     """
 
-    def __init__(self, model: str, system: str, tools: Sequence[Tool], opening: str) -> None:
-        self._model = model
+    def __init__(self, rung: Rung, system: str, tools: ToolsOnDemand, opening: str) -> None:
+        self._rung = rung
         self._system = system
-        self._tools = [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
-            for tool in tools
-        ]
+        self._tools = [tool.definition() for tool in tools.listed]
+        self._deferred_tools = [tool.definition() for tool in tools.deferred.values()]
+        self._opening = opening
+        self._first_count: tuple[str, int] | None = None  # This is the run's first opening, with its tokens.
         self._messages: list[dict[str, Any]] = []
         self._keeps_blank_text = True
         self.measured_tokens = 0
@@ -42,16 +43,35 @@ class Conversation:
         self._answered_images = 0
         self.add_user_text(opening)
 
+    @property
+    def estimated_tokens(self) -> int:
+        return self.measured_tokens + self.unmeasured_bound // USUAL_BYTES_PER_TOKEN
+
+    @property
+    def opening_tokens(self) -> int:
+        """The tokens of the run's first request. If the API never counted it, this is all that is here."""
+        return self._first_count[1] if self._first_count else self.estimated_tokens
+
     def request(self, max_tokens: int) -> Request:
         return Request(
             purpose="agent",
-            model=self._model,
+            model=self._rung.model,
             system=self._system,
             tools=self._tools,
             messages=list(self._messages),
             max_tokens=max_tokens,
             input_bound=self.measured_tokens + self.unmeasured_bound,
+            effort=effort_taken(self._rung.model, self._rung.effort),
+            deferred_tools=self._deferred_tools,
         )
+
+    def follow(self, earlier: "Conversation") -> None:
+        """Lower `unmeasured_bound`, since the API has counted the part that both conversations start with."""
+        self._first_count = earlier._first_count
+        if self._first_count:
+            first_opening, tokens = self._first_count
+            added = self._opening.removeprefix(first_opening)
+            self.unmeasured_bound = min(self.unmeasured_bound, tokens + token_bound(added) + _FRAMING_TOKENS)
 
     def use_estimate(self, tokens: int) -> None:
         """Lower `unmeasured_bound` to the provider's count of the whole request, plus a margin."""
@@ -102,6 +122,7 @@ class Conversation:
         self._unanswered.clear()
         self._answered_images = len(self.images)
         if reply.usage and reply.usage.prompt:
+            self._first_count = self._first_count or (self._opening, reply.usage.prompt)
             self.measured_tokens = reply.usage.prompt
             self.unmeasured_bound = 0
         content = list(reply.content)

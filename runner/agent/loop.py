@@ -8,10 +8,11 @@ from runner.agent.answer import CUT_OFF, answer_calls
 from runner.agent.budget import USEFUL_REPLY_TOKENS, OverBudget
 from runner.agent.budgeted_model import BudgetedModel
 from runner.agent.call_summary import summarise_calls
-from runner.agent.calls import CallLog
+from runner.agent.calls import CallLog, CallOutcome
 from runner.agent.conversation import Conversation
-from runner.agent.model import BlankTextRefused, Busy, ContextFull, ModelError, Reply
+from runner.agent.model import BlankTextRefused, Block, Busy, ContextFull, ModelError, Reply
 from runner.agent.notices import Notices
+from runner.agent.on_demand import ToolsOnDemand
 from runner.agent.results import ResultSizer
 from runner.agent.session_types import SessionEnded, SessionStep, StepKind
 from runner.agent.tools.tool import Tool
@@ -20,6 +21,7 @@ from runner.routine.model import Routine
 _REPLY_TOKENS = 16_000
 _LONG_REPLY_TOKENS = 32_000
 _MAX_EARLIER_CALLS_BYTES = 8000
+_MIN_EARLIER_CALLS_BYTES = 2000
 _MIN_BYTES_WORTH_COUNTING = 12_000  # A smaller request is not sent to the provider for a token count.
 
 _MALFORMED = "Your last reply did not match a tool's schema and was dropped. Try again."
@@ -46,7 +48,8 @@ class Loop:
     ) -> None:
         self._routine = routine
         self._model = model
-        self._tools = {tool.name: tool for tool in tools}
+        self.on_demand = ToolsOnDemand(tools, routine.instruction)
+        self._tools = {tool.name: tool for tool in self.on_demand.listed} | self.on_demand.deferred
         self._log = log
         self._system = system
         self._opening = opening
@@ -55,8 +58,16 @@ class Loop:
         self._notices = Notices(routine, model.meter, model.deadline, log, is_sub_agent=is_sub_agent)
         self._results = ResultSizer(model.meter)
         self._was_cut_off = False
+        self._unread: list[tuple[Block, CallOutcome]] = []  # No reply has followed these results yet.
         self.turns = 0
+        self.thinking_tokens = 0
         self._conversation = self._new_conversation(earlier_calls="")
+        self._count_if_tight()
+
+    @property
+    def was_hurried(self) -> bool:
+        """Whether the agent has been told that a limit is near."""
+        return self._notices.has_warned_of_limit
 
     def run(self) -> str:
         """Return the text of the last reply. Raises SessionEnded at a limit or a fault."""
@@ -84,11 +95,16 @@ class Loop:
                 request, turn=run_turn, all_in=self._was_cut_off, subtask=self._is_sub_agent
             )
         except OverBudget:
-            raise SessionEnded("cost", self._model.meter.out_of_budget_message()) from None
+            if not self._notices.context_limit.would_shrink(self._conversation):
+                raise SessionEnded("cost", self._model.meter.out_of_budget_message()) from None
+            self._restart()
+            return None
         except ModelError as error:
             self._recover_from(error)
             return None
         self.turns += 1
+        self.thinking_tokens += reply.usage.thinking if reply.usage else 0
+        self._unread = []
         self._log.turn = run_turn
         self._was_cut_off = reply.stop_reason == "max_tokens"
         self._notices.note_reply(reply, seconds=time.monotonic() - started)
@@ -107,7 +123,7 @@ class Loop:
         elif is_malformed:
             self._conversation.add_user_text(_MALFORMED)
         elif reply.calls:
-            return self._run_tools(reply)
+            return self._run_tools(self.on_demand.unwrapped(reply))
         elif reply.stop_reason == "max_tokens":
             self._conversation.add_user_text(CUT_OFF)
         elif reply.stop_reason != "pause_turn":
@@ -121,7 +137,8 @@ class Loop:
         answer = answer_calls(reply, self._tools, self._log)
         if answer.finished:
             return True
-        if self._notices.must_clear_context(self._conversation):
+        self._unread = list(zip(reply.calls, answer.outcomes, strict=True))
+        if self._notices.must_clear_context(self._conversation, self._results.most_bytes(answer.outcomes)):
             self._restart()
         else:
             self._results.add(reply.calls, answer.outcomes, self._conversation)
@@ -148,6 +165,7 @@ class Loop:
         if not isinstance(error, ContextFull) or not self._conversation.has_reply:
             raise SessionEnded("api_error", self._model.safe_line(error)) from error
         self._results.halve()
+        self._unread = []  # They may be what made the request too large.
         self._restart()
 
     def _restart(self) -> None:
@@ -156,21 +174,31 @@ class Loop:
         self._notices.forget_warnings()
         own_calls = self._log.details[self._first_own_call :]
         max_bytes = min(_MAX_EARLIER_CALLS_BYTES, self._results.max_bytes // 2)
-        self._conversation = self._new_conversation(summarise_calls(own_calls, max_bytes))
+        earlier = self._conversation
+        # On a tight budget, the summary must leave room for some work.
+        opening = replace(earlier.request(USEFUL_REPLY_TOKENS), input_bound=earlier.opening_tokens)
+        affordable_bytes = self._model.meter.spare_input(opening, 4 * max_bytes) // 4
+        summary = summarise_calls(own_calls, max(affordable_bytes, min(max_bytes, _MIN_EARLIER_CALLS_BYTES)))
+        self._conversation = self._new_conversation(summary)
+        self._conversation.follow(earlier)
+        self._count_if_tight()
+        self.on_demand.forget_loaded()
+        self._results.carry_over(self._unread, self._conversation)
 
     def _new_conversation(self, earlier_calls: str) -> Conversation:
         system = self._sendable(self._system)
         opening = self._sendable(self._opening(earlier_calls))
         self._log.note_shown(f"{system}\n{opening}")
-        conversation = Conversation(self._routine.model, system, list(self._tools.values()), opening)
-        # Counting bytes as tokens gives several times too many, so on a tight budget the provider counts.
-        request = conversation.request(USEFUL_REPLY_TOKENS)
+        return Conversation(self._routine.rungs[0], system, self.on_demand, opening)
+
+    def _count_if_tight(self) -> None:
+        """Counting bytes as tokens gives several times too many, so on a tight budget the provider counts."""
+        request = self._conversation.request(USEFUL_REPLY_TOKENS)
         is_tight = self._model.meter.worst_case(request) > self._model.meter.left_usd / 2
         if is_tight and request.input_bound > _MIN_BYTES_WORTH_COUNTING:
             tokens = self._model.count(request)
             if tokens:
-                conversation.use_estimate(tokens)
-        return conversation
+                self._conversation.use_estimate(tokens)
 
     def _sendable(self, text: str) -> str:
         """Return the text without credentials, and without lone surrogates, which no request can carry."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from runner.clock import Deadline
+from runner.routine.model_field import Effort
 
 # A block is one item of a message's content, as the Messages API spells it.
 Block = dict[str, Any]
@@ -25,7 +26,8 @@ class Request:
     passes: int = 1  # The provider's own tools call the model again, and each pass may use max_tokens.
     searches: int = 0  # No more web searches than this will be billed.
     about: str | None = None  # In a recording, this tells apart requests that ran side by side.
-    effort: Literal["low"] | None = None  # With None, the model thinks as much as it does by default.
+    effort: Effort | None = None  # With None, the model thinks as much as it does by default.
+    deferred_tools: Sequence[Mapping[str, Any]] = ()  # These are not sent. Only the transcript has them.
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Usage:
     cache_write: int = 0
     searches: int = 0
     regional: bool = False  # Inference that is pinned to a region costs more.
+    thinking: int = 0  # This part of `output` was thinking, if the server says so.
 
     @property
     def prompt(self) -> int:

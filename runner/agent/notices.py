@@ -2,15 +2,13 @@
 
 from runner.agent.budget import USEFUL_REPLY_TOKENS, Meter
 from runner.agent.calls import CallLog
+from runner.agent.context_limit import ContextLimit
 from runner.agent.conversation import Conversation
 from runner.agent.model import Reply, Usage
 from runner.agent.session_types import SessionStep
+from runner.agent.sizes import USUAL_BYTES_PER_TOKEN
 from runner.clock import Deadline
 from runner.routine.model import Routine
-
-# These are shares of the model's context window.
-_CONTEXT_NEARLY_FULL = 0.7
-_CONTEXT_FULL = 0.85
 
 _ASK_FOR_FINISH = (
     "You stopped without calling Finish. Do any work that is left, then call it."
@@ -27,14 +25,16 @@ class Notices:
         self._max_turns = routine.max_turns
         self._price = meter.price(routine.model)
         self._meter = meter
+        self.context_limit = ContextLimit(meter, routine.model)
         self._deadline = deadline
         self._log = log
         self._is_sub_agent = is_sub_agent
         self._seconds_at_start = deadline.remaining()
         self._slowest_reply_seconds = 0.0
         self._last_reply: Reply | None = None
-        self._has_warned_of_limit = False
+        self.has_warned_of_limit = False
         self._has_warned_of_context = False
+        self._is_history_too_dear = False
         self.has_asked_for_finish = False
 
     def note_reply(self, reply: Reply, *, seconds: float) -> None:
@@ -48,16 +48,19 @@ class Notices:
         # A paused reply must go back as it came, with nothing after it.
         if last is None or last.stop_reason == "pause_turn":
             return
-        limit = self._near_limit(conversation, last, turns)
-        if limit and not self._has_warned_of_limit:
-            self._has_warned_of_limit = True
+        next_turn_usd = self._next_turn_usd(conversation, last)
+        self._is_history_too_dear = self.context_limit.only_fresh_start_fits(conversation, next_turn_usd)
+        limit = self._near_limit(conversation, last, turns, next_turn_usd)
+        if limit and not self.has_warned_of_limit:
+            self.has_warned_of_limit = True
             end = (
                 "answer with what you have"
                 if self._is_sub_agent
                 else "call Finish, amber or red if work is left"
             )
             self._give(conversation, f"The run's {limit} is nearly used up. Save your work and {end}.")
-        if self._context_share(conversation) > _CONTEXT_NEARLY_FULL and not self._has_warned_of_context:
+        is_nearly_full = self._is_history_too_dear or self.context_limit.is_near(conversation)
+        if is_nearly_full and not self._has_warned_of_context:
             self._has_warned_of_context = True
             advice = (
                 "Answer soon" if self._is_sub_agent else "Call Checkpoint with all that you need to go on"
@@ -68,18 +71,22 @@ class Notices:
         self.has_asked_for_finish = True
         self._give(conversation, _ASK_FOR_FINISH)
 
-    def must_clear_context(self, conversation: Conversation) -> bool:
+    def must_clear_context(self, conversation: Conversation, result_bytes: int) -> bool:
         """Return whether the context is full, and the agent has had its chance to save a checkpoint."""
-        if conversation.is_full_of_images:
+        if conversation.is_full_of_images or self._is_history_too_dear:
             return True
-        return self._has_warned_of_context and self._context_share(conversation) > _CONTEXT_FULL
+        result_tokens = result_bytes // USUAL_BYTES_PER_TOKEN
+        return self._has_warned_of_context and self.context_limit.is_reached(conversation, result_tokens)
 
     def forget_warnings(self) -> None:
         """Allow the warnings again, because a new conversation does not hold them."""
-        self._has_warned_of_limit = False
+        self.has_warned_of_limit = False
         self._has_warned_of_context = False
+        self._is_history_too_dear = False
 
-    def _near_limit(self, conversation: Conversation, last: Reply, turns: int) -> str | None:
+    def _near_limit(
+        self, conversation: Conversation, last: Reply, turns: int, next_turn_usd: float
+    ) -> str | None:
         """Name the limit that another turn or two like the last would reach, if there is one."""
         turns_left = self._max_turns - turns
         if turns_left <= 2:
@@ -88,16 +95,19 @@ class Notices:
             return f"tool call limit ({self._log.calls_left} left)"
         if self._deadline.remaining() < max(self._seconds_at_start / 10, 3 * self._slowest_reply_seconds):
             return "time"
+        if self._is_history_too_dear:  # The budget will carry a fresh context.
+            return None
+        reply_after_that = self._meter.longest_reply(conversation.request(0), next_turn_usd)
+        return "budget" if reply_after_that < USEFUL_REPLY_TOKENS else None
+
+    def _next_turn_usd(self, conversation: Conversation, last: Reply) -> float:
+        """Return what the next turn is likely to cost."""
         next_turn = Usage(
             output=last.usage.output if last.usage else 0,
             cache_read=conversation.measured_tokens,
-            cache_write=conversation.unmeasured_bound // 3,  # A token is about three bytes.
+            cache_write=conversation.unmeasured_bound // USUAL_BYTES_PER_TOKEN,
         )
-        reply_after_that = self._meter.longest_reply(conversation.request(0), self._price.cost(next_turn))
-        return "budget" if reply_after_that < USEFUL_REPLY_TOKENS else None
-
-    def _context_share(self, conversation: Conversation) -> float:
-        return conversation.measured_tokens / self._price.context_window
+        return self._price.cost(next_turn)
 
     def _give(self, conversation: Conversation, text: str) -> None:
         conversation.add_user_text(text)

@@ -1,6 +1,5 @@
 """This module checks that the environment has what the chosen provider needs, and knows its quirks."""
 
-import re
 from collections.abc import Collection, Mapping
 from importlib.util import find_spec
 
@@ -13,6 +12,7 @@ from runner.model_credentials import (
     providers_switched_on,
     setting,
 )
+from runner.routine.model_field import version_of
 
 # One variable of each group must be set.
 _NEEDED: dict[Provider, list[tuple[str, ...]]] = {
@@ -26,9 +26,7 @@ _IDENTITY_SOURCES = (
     "ANTHROPIC_IDENTITY_TOKEN",
     "ACTIONS_ID_TOKEN_REQUEST_URL",
 )
-_MODEL_VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d{1,2})(?:-(\d{1,2}))?(?!\d)")
 _FIRST_WITH_CURRENT_BEDROCK_API = (4, 7)
-_FIRST_WITH_EFFORT = (4, 6)
 
 
 def workspace_header(env: Mapping[str, str]) -> dict[str, str]:
@@ -48,20 +46,9 @@ def bedrock_version(model: str) -> dict[str, str]:
 
     Older models refuse the version that the SDK sends, and an id such as an ARN hides the model's age.
     """
-    if _version_of(model) >= _FIRST_WITH_CURRENT_BEDROCK_API:
+    if (version_of(model) or (0, 0)) >= _FIRST_WITH_CURRENT_BEDROCK_API:
         return {}
     return {"anthropic_version": "bedrock-2023-05-31"}
-
-
-def takes_effort(model: str) -> bool:
-    """Return whether the model is known to take `effort`. An older one refuses the whole request."""
-    return _version_of(model) >= _FIRST_WITH_EFFORT
-
-
-def _version_of(model: str) -> tuple[int, int]:
-    """Return the version that a model's id names, or (0, 0)."""
-    version = _MODEL_VERSION.search(model)
-    return (int(version[1]), int(version[2] or 0)) if version else (0, 0)
 
 
 def search_problem(tools: Collection[str], env: Mapping[str, str]) -> str | None:

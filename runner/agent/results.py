@@ -9,11 +9,13 @@ from runner.agent.conversation import Conversation
 from runner.agent.media.image import Image, fit_in_one_request
 from runner.agent.model import Block
 from runner.agent.sizes import clip, token_bound
+from runner.events.templates import untrusted
 
 _MAX_RESULT_BYTES = 30_000
 _MAX_TURN_BYTES = 100_000
 _MIN_BYTES = 1000
 _MAX_CONTEXT_SHARE = 0.85
+_CARRIED_OVER = "# The results of your last calls, in which &lt; stands for <"
 _WILL_BE_CLEARED = (
     "the context holds no more, and will be cleared after your next reply. Save what you have learnt in"
     " that reply, and read the rest afterwards."
@@ -52,6 +54,21 @@ class ResultSizer:
             blocks.append(block)
             images.append(shown)
         conversation.add_results(blocks, images)
+
+    def most_bytes(self, outcomes: Sequence[CallOutcome]) -> int:
+        """Return about the most that these results can add to a conversation."""
+        return min(_MAX_TURN_BYTES, sum(min(len(outcome.text), self.max_bytes) for outcome in outcomes))
+
+    def carry_over(self, unread: Sequence[tuple[Block, CallOutcome]], conversation: Conversation) -> None:
+        """Add to a fresh context the results that were unread when the last one was cleared."""
+        texts = [
+            f"{call['name']}{'' if outcome.ok else ' failed'}:\n{outcome.text}"
+            for call, outcome in unread
+            if not (outcome.only_confirms or outcome.images)
+        ]
+        if texts:
+            results = "\n\n".join(self._share(texts, self._room(conversation)))
+            conversation.add_user_text(f"{_CARRIED_OVER}\n{untrusted('results', results)}")
 
     def _count_fitting(
         self, images: Sequence[Image], texts: Sequence[str], conversation: Conversation

@@ -7,12 +7,12 @@ need its reserve on every turn, and its results could not be clipped.
 import math
 from collections.abc import Sequence
 
-from runner.agent import providers
 from runner.agent.budget import USEFUL_REPLY_TOKENS, Meter
 from runner.agent.model import Block, Request
 from runner.agent.prices import Overrides, price_problem
 from runner.agent.sizes import REQUEST_OVERHEAD, token_bound
 from runner.routine.model import Routine
+from runner.routine.model_field import lowest_effort
 from runner.routine.schemas import model_id
 
 # The provider sets no limit on the size of a search's results, so the reserve is generous.
@@ -42,7 +42,7 @@ def search_request(model: str, question: str, earlier: Sequence[Block] = ()) -> 
         passes=_PASSES,
         searches=1,
         about=question,
-        effort="low" if providers.takes_effort(model) else None,
+        effort=lowest_effort(model),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 # The API adds at most this many tokens to a request. Most are its own prompt on tool use, of 300 to 800.
 REQUEST_OVERHEAD = 1000
+USUAL_BYTES_PER_TOKEN = 3  # This serves for estimates. No bound may rest on it.
 _MARKER_BYTES = 100
 
 

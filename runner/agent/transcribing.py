@@ -50,6 +50,7 @@ def add_request(transcript: TranscriptWriter, request: Request, *, subtask: bool
             **{"for": request.purpose},
             subtask=subtask or None,
             model=request.model,
+            effort=request.effort,
             tools=[tool["name"] for tool in request.tools],
             mcp_tools=None if subtask else _mcp_tools(request),
             system=request.system,
@@ -77,7 +78,8 @@ def add_reply(
 
 def _mcp_tools(request: Request) -> dict[str, Any] | None:
     """An eval starts no server, so a case that is saved from this run needs what the servers offered."""
-    offered = (tool for tool in request.tools if tool["name"].startswith(MCP_PREFIX))
+    tools = [*request.tools, *request.deferred_tools]
+    offered = (tool for tool in tools if tool["name"].startswith(MCP_PREFIX))
     return {
         tool["name"]: {key: tool[key] for key in ("description", "input_schema")} for tool in offered
     } or None

@@ -21,9 +21,9 @@ from runner.routine.approval_field import read_approval
 from runner.routine.env_field import read_env
 from runner.routine.fields import computed, declared_fields, from_key, normalised_paths, trimmed, unique
 from runner.routine.inputs import Input, read_inputs
+from runner.routine.model_field import Effort, Rung, read_first_model
 from runner.routine.propose_field import ProposalSettings, read_propose
 from runner.routine.repositories import OtherRepository, Submodules, read_repositories, read_submodules
-from runner.routine.schemas import model_id
 from runner.routine.setup import Setup, read_setup
 from runner.schedule.timer import Timer
 
@@ -270,12 +270,15 @@ class Routine:
     )
 
     # These say what the agent is given.
-    model: str = from_key(  # This is an API id, never an alias.
+    model: str = from_key(  # This is an API id, never an alias. Of a ladder, it is the first.
         "model",
-        model_id,
+        read_first_model,
         listed=True,
         to_json=lambda routine: {"model": None if routine.command else routine.model},
     )
+    effort: Effort | None = from_key("effort", listed=True)
+    # This is empty if `model` is only a model's name. Read `rungs`, which is never empty.
+    ladder: tuple[Rung, ...] = computed(listed=True)
     max_turns: int = from_key("maxTurns", int)
     target: Literal["new_chat", "same_chat"] = from_key("target")
     tools: tuple[str, ...] = computed(
@@ -325,6 +328,13 @@ class Routine:
     def instruction(self) -> str:
         """This is the text of the included files and then the body, with no placeholder filled in."""
         return "\n\n".join(filter(None, (*self.included.values(), self.body)))
+
+    @property
+    def rungs(self) -> tuple[Rung, ...]:
+        """These are the models that a run tries, in order. A rung with no effort has the routine's."""
+        return tuple(
+            Rung(rung.model, rung.effort or self.effort) for rung in self.ladder or [Rung(self.model)]
+        )
 
     @property
     def usable_tools(self) -> tuple[str, ...]:

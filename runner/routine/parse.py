@@ -19,6 +19,7 @@ from runner.routine.leaks import report_leaks
 from runner.routine.matrix_field import read_members
 from runner.routine.member_checks import check_each, check_member_outputs
 from runner.routine.model import FIELDS, Budget, Routine, read_destinations
+from runner.routine.model_field import read_ladder
 from runner.routine.network_field import check_network
 from runner.routine.problems import MAX_FILE_BYTES, FileReport, UnreadableFile, decode
 from runner.routine.schema_check import check_fields, is_valid
@@ -117,6 +118,7 @@ def _parse_text(text: str, config: Config, report: FileReport) -> Parsed:
         mcp_servers=granted.servers,
         disallowed_mcp_tools=granted.disallowed,
         skills=granted.skills,
+        ladder=read_ladder(values["model"]),
         budget=_budget(values),
         matrix={},
         **_results(values, all_names),
@@ -205,8 +207,9 @@ def _with_config_defaults(own: Mapping[str, Any], defaults: Mapping[str, Any]) -
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def _inherits(model: str | None) -> bool:
-    return model is not None and model.lower() in ("inherit", "default")
+def _inherits(model: Sequence[Any] | None) -> bool:
+    """Any `model` that was written has been turned into a list."""
+    return model is not None and len(model) == 1 and str(model[0]).lower() in ("inherit", "default")
 
 
 def _full_name(declared: str | None, config: Config, report: FileReport) -> str:

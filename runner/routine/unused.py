@@ -13,6 +13,7 @@ from runner.routine.problems import Where, dotted
 _FOR_THE_MODEL: tuple[Where, ...] = (
     ("include",),
     ("model",),
+    ("effort",),
     ("maxTurns",),
     ("tools",),
     ("disallowedTools",),
@@ -41,6 +42,8 @@ def unused_fields(routine: Routine, own: Container[Where]) -> Iterator[tuple[Whe
 def _without_effect(routine: Routine, own: Container[Where]) -> Iterator[tuple[Where, str]]:
     if routine.command:
         yield from ((where, "beside `command`, which calls no model; remove it") for where in _FOR_THE_MODEL)
+    elif routine.ladder and all(rung.effort for rung in routine.ladder):
+        yield ("effort",), "as every rung of `model` has its own; remove it"
     if not routine.runs_commands:
         yield from ((where, "without a script or Bash; remove it") for where in _FOR_COMMANDS)
     if routine.overlap != "parallel":

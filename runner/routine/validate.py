@@ -17,6 +17,7 @@ from runner.routine.grants import servers_used
 from runner.routine.guidance import Guidance
 from runner.routine.lint import Defined, lint_config, lint_routine, looks_like_folder
 from runner.routine.model import Routine
+from runner.routine.model_field import efforts_not_taken
 from runner.routine.parse import Parsed
 from runner.routine.problems import MAX_FILE_BYTES, Problem, UnreadableFile
 from runner.routine.protected import is_protected
@@ -138,9 +139,12 @@ def _check_agent(
     routine = parsed.routine
     if routine is None or routine.command:
         return
-    message = model_problem(routine.model, config) if model_problem else None
-    if message:
-        parsed.report.error(("model",), message)
+    for model in dict.fromkeys(rung.model for rung in routine.rungs):
+        message = model_problem(model, config) if model_problem else None
+        if message:
+            parsed.report.error(("model",), message)
+    for message in efforts_not_taken(routine.rungs):
+        parsed.report.warn(("effort",) if ("effort",) in parsed.report.lines else ("model",), message)
     for message in tool_problems(routine, config) if tool_problems else ():
         parsed.report.error(("tools",), message)
 

@@ -37,6 +37,7 @@ EXAMPLES = {
     "inputs": ({"inputs": {"team": {"default": "web"}}}, {"team": {"default": "api"}}, '"api"'),
     "matrix": ({"matrix": {"team": ["web", "api"]}}, {"team": ["web", "ops"]}, "new members          ops"),
     "model": ({}, "opus", "claude-opus"),
+    "effort": ({}, "low", '"low"'),
     "maxTurns": ({}, 9, "25 -> 9"),
     "tools": ({}, ["WebFetch"], "WebFetch"),
     "disallowedTools": ({"mcpServers": ["docs"]}, ["mcp__docs__erase"], "mcp__docs__erase"),

@@ -45,7 +45,9 @@ def briefing(**fields):
 def run_with(
     model, *, cap=1, meter=None, grants=(), max_turns=25, model_id=None, network=False, done_when=(), **fields
 ):
-    routine = default_routine()
+    routine = replace(
+        default_routine(), effort=fields.pop("effort", None), body=fields.pop("body", INSTRUCTION)
+    )
     routine = replace(routine, tools=tuple(grants), max_turns=max_turns, model=model_id or routine.model)
     routine = replace(routine, network=network, done_when=done_when)
     steps, markers = [], []

@@ -201,7 +201,7 @@ def test_ten_cents_pay_for_ten_calls_a_huge_result_and_the_classifier():
     page = use("Echo", text="some words ", times=150).but(output_tokens=150)
     run = play([use("Echo", text="x", times=5_000_000), *[page] * 9, finish()], cap=0.1)
     assert (run.ending, run.review.verdict) == ("finished", "done")
-    assert not any(step.kind == "notice" for step in run.steps)
+    assert not any("nearly used up" in (step.note or "") for step in run.steps)
 
 
 @pytest.mark.parametrize("cap", [0.1, 0.3, 0.6])

@@ -12,6 +12,14 @@ from tests.support.image_rules import image_problem, image_tokens, images_in, wi
 
 # USD per million tokens: input, output, cache read, cache write.
 PRICES = {"haiku": (0.1, 0.5, 0.01, 0.125), "opus": (4, 20, 0.2, 5), "": (2, 10, 0.1, 2.5)}
+# Past this many input tokens, all of a request to that model costs this many times as much.
+LONG_CONTEXT = {"haiku-5-5": (100_000, 5)}
+EFFORT_LEVELS = {
+    r"claude-3|(haiku|sonnet)-4-5|(opus|sonnet)-4(-[01]\b|-\d{8}|$)": (),
+    "opus-4-5": ("low", "medium", "high"),
+    "(opus|sonnet)-4-6": ("low", "medium", "high", "max"),
+    "": ("low", "medium", "high", "xhigh", "max"),
+}
 SEARCH_USD = 0.01
 TOOL_PREAMBLE_TOKENS = 346
 SHORTEST_CACHED_TOKENS = 1024
@@ -63,14 +71,21 @@ def check(body, signed):
         raise Refused("a maximum of 4 blocks with cache_control may be provided")
     if not body["messages"] or body["messages"][0]["role"] != "user":
         raise Refused("messages: the first message must use the user role")
-    if "effort" in body.get("output_config", {}) and re.search("claude-3|(haiku|sonnet)-4-5", body["model"]):
-        raise Refused("this model does not support the effort parameter")
+    _check_effort(body["model"], body.get("output_config", {}).get("effort"))
     _check_turns(body["messages"])
     problem = image_problem([image for block in prompt_blocks(body) for image in images_in(block)])
     if problem:
         raise Refused(problem)
     for index, (message, before) in enumerate(zip(body["messages"], fingerprints(body), strict=False)):
         _check_thinking(index, blocks(message["content"]), before, signed)
+
+
+def _check_effort(model, effort):
+    levels = next(levels for pattern, levels in EFFORT_LEVELS.items() if re.search(pattern, model))
+    if effort and not levels:
+        raise Refused("This model does not support the effort parameter.")
+    if effort and effort not in levels:
+        raise Refused(f"This model does not support effort level '{effort}'. Supported levels: {levels}.")
 
 
 @cache
@@ -146,7 +161,8 @@ class Billing:
 
     def input_usage(self, body):
         prompt = prompt_blocks(body)
-        digest = hashlib.sha256(body["model"].encode())
+        # Each model has its own cache, and another effort starts it again.
+        digest = hashlib.sha256(f"{body['model']} {body.get('output_config')}".encode())
         total = TOOL_PREAMBLE_TOKENS * bool(body.get("tools"))
         prefixes, written, read, cached = [], [], 0, 0
         for index, block in enumerate(prompt):
@@ -169,6 +185,10 @@ class Billing:
     def usd(self, model, usage):
         """The cost of the input, and of the rest."""
         fresh, output, read, write = next(rates for name, rates in self._prices.items() if name in model)
+        tokens = sum(usage[f"{kind}input_tokens"] for kind in ("", "cache_read_", "cache_creation_"))
+        for name, (start, factor) in LONG_CONTEXT.items():
+            if name in model and tokens > start:
+                fresh, output, read, write = (rate * factor for rate in (fresh, output, read, write))
         prompt = (
             usage["input_tokens"] * fresh
             + usage["cache_read_input_tokens"] * read

@@ -59,3 +59,7 @@ class Tool:
     logs_action: bool = False
     # A call that works ends the session. It runs after the reply's other calls, and no limit counts it.
     ends_session: bool = False
+
+    def definition(self) -> dict[str, Any]:
+        """Return the tool as the API takes it."""
+        return {"name": self.name, "description": self.description, "input_schema": self.input_schema}
