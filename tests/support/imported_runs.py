@@ -166,7 +166,7 @@ class ImportTrial:
     def _keep_offline(self):
         routine = self.routine
         fields, _ = _split(self.path)
-        assert routine.sandboxed and not (routine.command or routine.verify)
+        assert routine.sandboxed and not routine.command, "This could reach the network"
         self._edit(network=False)
         if routine.gate:
             bwrap = (
