@@ -149,6 +149,7 @@ def test_the_watchdog_starts_jobs_for_an_unsent_post_and_a_queued_fire(origin, r
         receiver.faults = [failing(503)] * 20
         assert actions.run("routine-fragile.yml", "workflow_dispatch").returncode == 1
         receiver.faults, receiver.requests = [], []
+        actions.api.dispatches.clear()  # The job that the escalation asked for never runs.
 
         job = actions.run(WATCHDOG, "schedule")
         assert [one["workflow"] for one in actions.api.dispatches] == [

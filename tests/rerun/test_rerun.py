@@ -1,6 +1,7 @@
 """`routine rerun` gives a new run what an earlier one was given, and no more power than that one had."""
 
 import json
+import random
 
 import pytest
 
@@ -15,6 +16,7 @@ from tests.support.messages_api import MessagesApi, finish, results, use
 from tests.support.pull_requests import add_commit, command_on, run_on
 from tests.support.repos import GREEN_COMMAND
 from tests.support.server import FIREABLE, Server, connector
+from tests.support.stage import Stage
 from tests.support.transcripts import REFS, add_reader, key_file_of, load_transcript, new_key
 
 SECRET = "crm-7c1e94ab02"
@@ -102,6 +104,23 @@ def test_without_its_transcript_only_a_run_that_was_given_nothing_is_repeated(re
     repo.add_routine("x", command=keep(given), inputs={"customer": {"default": "globex"}})
     assert "was 'acme' and is now 'globex'" in rerun(repo, scheduled, env=env)["warnings"][0]
     assert seen(given) == ["||acme", "|Hurry|acme", "||globex"]
+
+
+def test_an_unfinished_run_and_an_event_too_large_to_keep_are_refused(repo, origin, tmp_path):
+    event = event_file(repo, {"noise": random.Random(1).randbytes(2_400_000).hex()})
+    with Stage(tmp_path / "stage") as stage:
+        repo.add_routine("x", **stage.fields)
+        repo.push()
+        with repo.start("routine", "run", "x", "--payload", event) as running:
+            try:
+                stage.await_start(1)
+                run_id = json.loads(repo.routine("show", "x", "--json").stdout)["run_id"]
+                assert "has not ended" in refusal(repo, run_id)
+            finally:
+                stage.release("all")
+            running.communicate()
+    assert "too large for the transcript" in refusal(repo, run_id)
+    assert len(origin.lines()) == 1
 
 
 def test_a_routine_that_has_moved_changed_its_inputs_or_gone(repo, origin, given):
