@@ -182,6 +182,7 @@ class Project:
             outputs_of=self.definitions.outputs_of,
             clock=self.clock,
             names=self.storage.names,
+            keep_days=self.storage.keep_days,
         )
 
     @cached_property

@@ -142,15 +142,16 @@ class Site(Mapping[str, bytes]):
     def _run(self, run: Run | Unfinished) -> bytes:
         if isinstance(run, Unfinished):
             return self._render("unfinished.html", root="../", run=run)
-        return self._render("run.html", root="../", run=run, file_link=self._file_link)
+        return self._render("run.html", root="../", run=run, file_link=partial(self._file_link, run))
 
-    def _file_link(self, path: str) -> str | None:
+    def _file_link(self, run: Run, path: str) -> str | None:
         """Return a published file's address on GitHub, or None if that is not known."""
         snapshot = self._view.snapshot
         if not (self._slug and snapshot):
             return None
         branch = self._view.definitions.storage.ledger_branch or snapshot.default_branch
-        location = f"{self._slug}/blob/{branch.removeprefix('refs/heads/')}/{path}"
+        commit = run.record_commit if run.is_set_aside(path) else None
+        location = f"{self._slug}/blob/{commit or branch.removeprefix('refs/heads/')}/{path}"
         return f"{web_url(self._view.env)}/{quote(location, errors='replace')}"
 
     def _strip(self, row: RoutineStatus) -> list[strip.Slot]:

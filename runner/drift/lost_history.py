@@ -68,7 +68,7 @@ def restore(
     if commit is None:
         raise RunnerError(f"this clone has no commit {revision}; fetch it, or use a clone that has it")
     files = CommitFiles(Objects(repository), commit)
-    earlier = Reader(files, Layout.of(files, ledger_dir, env), END_OF_TIME)
+    earlier = Reader(files, Layout.of(files, ledger_dir, env), END_OF_TIME, remote=ledger.remote)
     entries = sorted(earlier.since(datetime(1970, 1, 1, tzinfo=UTC)), key=lambda entry: entry.ts)
     runs = EarlierRuns(repository, commit, earlier)
 

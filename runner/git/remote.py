@@ -218,10 +218,24 @@ class Remote:
 
     def deepen(self, commit: str, depth: int) -> None:
         """In a shallow clone, bring that many more commits of the history behind this one."""
+        self._fetch_shallow(commit, f"--deepen={depth}")
+
+    def fetch_old_commit(self, commit: str) -> bool:
+        """Return whether the clone has a commit of the past. A shallow one fetches it, with no history."""
+        if not (self.repository.git_dir / "shallow").exists():
+            return self.repository.resolve(f"{commit}^{{commit}}") is not None
+        if not self._has_complete([commit]):
+            try:
+                self._fetch_shallow(commit, "--depth=1")
+            except Unreachable:
+                return False
+        return True
+
+    def _fetch_shallow(self, commit: str, depth_option: str) -> None:
         for pause in _RETRY_PAUSES:
             time.sleep(pause)
             result = self.repository.transfer(
-                *_FETCH.split(), f"--deepen={depth}", self.name, stdin=_as_lines([commit])
+                *_FETCH.split(), depth_option, self.name, stdin=_as_lines([commit])
             )
             if not result.returncode:
                 return

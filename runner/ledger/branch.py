@@ -21,6 +21,7 @@ class Branch(NamedTuple):
     configured: str | None  # This is a full ref name, or None for the remote's default branch.
     env: Mapping[str, str]
     outputs_of: Callable[[str], Sequence[str]]  # This takes a routine's name, and returns its output globs.
+    keep_days: int | None = None  # If this is None, no record leaves the tip.
 
     def ref(self, snapshot: Snapshot) -> str:
         return self.configured or snapshot.default_branch
@@ -37,8 +38,9 @@ class Branch(NamedTuple):
     def draft(self, snapshot: Snapshot, objects: Objects) -> CommitDraft:
         tip = CommitFiles(objects, self.tip(snapshot))
         layout = Layout.of(tip, self.directory, self.env)
+        own_branch = self.ref(snapshot) != snapshot.default_branch
         return CommitDraft(
-            self.remote.repository, tip, layout, own_branch=self.ref(snapshot) != snapshot.default_branch
+            self.remote.repository, tip, layout, own_branch=own_branch, keep_days=self.keep_days
         )
 
     def files_outside_outputs(self, submission: Submission, layout: Layout) -> list[FileChange]:

@@ -5,6 +5,7 @@ It never overwrites a file that someone else has changed.
 
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import timedelta
 
 from runner.errors import Failed
 from runner.git.commits import Blob, NewCommit, is_safe_path, write_commits
@@ -13,6 +14,7 @@ from runner.git.files import CommitFiles
 from runner.git.repository import Repository
 from runner.ledger.appender import Appender
 from runner.ledger.entry import VERSION, Entry, dump_json
+from runner.ledger.expiry import expiry_changes
 from runner.ledger.layout import Layout
 from runner.ledger.line_size import fitted
 from runner.ledger.submission import FileChange, Receipt, Submission
@@ -28,8 +30,21 @@ class Blocked(Failed):
 class CommitDraft:
     """A commit in the making. Call `add` for each submission, and then `write`."""
 
-    def __init__(self, repository: Repository, tip: CommitFiles, layout: Layout, *, own_branch: bool) -> None:
-        """`own_branch` is true when the ledger is not on the branch that writers check out."""
+    def __init__(
+        self,
+        repository: Repository,
+        tip: CommitFiles,
+        layout: Layout,
+        *,
+        own_branch: bool,
+        keep_days: int | None,
+    ) -> None:
+        """`own_branch` is true when the ledger is not on the branch that writers check out.
+
+        The commit removes records that are older than `keep_days`, unless that is None.
+        """
+        self.removes_records = False  # This is known once the commit is written.
+        self._keep_days = keep_days
         self.layout = layout
         self.added: dict[str, Entry] = {}  # The keys are line ids.
         self._repository = repository
@@ -104,8 +119,19 @@ class CommitDraft:
         appended = {path: Blob(content) for path, content in self._appender.changes().items()}
         if all(path.startswith(f"{self.layout.directory}/") for path in self._placed):
             message += SKIP_CI
-        commit = NewCommit(self._tip.commit, f"chore(routine): {message}", {**self._placed, **appended})
+        expired = self._expiry_changes()
+        self.removes_records = bool(expired)
+        files = {**expired, **self._placed, **appended}
+        commit = NewCommit(self._tip.commit, f"chore(routine): {message}", files)
         return write_commits(self._repository, [commit], self._tip)[0]
+
+    def _expiry_changes(self) -> dict[str, Blob | None]:
+        if self._keep_days is None or not self.added:
+            return {}
+        entries = self.added.values()
+        first_kept = max(entry.ts for entry in entries) - timedelta(days=self._keep_days)
+        folders = map(self.layout.records_of, entries)
+        return expiry_changes(self._tip, self.layout.records, folders, first_kept.date())
 
     def _place_files(self, submission: Submission) -> Entry:
         """Place each file at its own path or beside the record. Return the entry that lists them."""

@@ -44,6 +44,10 @@ class Layout(NamedTuple):
         return f"{self.directory}/runs"
 
     @property
+    def records(self) -> str:
+        return f"{self.directory}/records"
+
+    @property
     def memory(self) -> str:
         return f"{self.directory}/memory"
 
@@ -55,10 +59,13 @@ class Layout(NamedTuple):
         folder = folder_name(entry.ran_as or entry.routine)
         return self.single_file or f"{self.runs}/{folder}/{month_of(entry.ts)}.jsonl"
 
+    def records_of(self, entry: Entry) -> str:
+        return f"{self.records}/{folder_name(entry.ran_as or entry.routine)}"
+
     def record_path(self, entry: Entry) -> str:
         month = month_of_run(entry.run_id) or month_of(entry.ts)
         stem = folder_name(entry.run_id or "").replace("/", "%2F")
-        return f"{self.directory}/records/{folder_name(entry.ran_as or entry.routine)}/{month}/{stem}.json"
+        return f"{self.records_of(entry)}/{month}/{stem}.json"
 
     def beside_record(self, entry: Entry, path: str) -> str:
         """Return where a file that is set aside goes, in a folder next to the run's record."""
@@ -69,7 +76,7 @@ class Layout(NamedTuple):
     def owns(self, path: str) -> bool:
         """Return whether only the ledger itself may write at this path."""
         path = path.casefold()
-        folders = (self.runs, f"{self.directory}/records", f"{self.directory}/digests")
+        folders = (self.runs, self.records, f"{self.directory}/digests")
         return (
             path in (SINGLE_FILE, self.pauses.casefold(), (self.single_file or "").casefold())
             or any(f"{path}/".startswith(f"{folder.casefold()}/") for folder in folders)

@@ -44,17 +44,19 @@ class Ledger:
         outputs_of: Callable[[str], Sequence[str]],
         clock: clocks.Clock = clocks.now,
         names: Renames | None = None,
+        keep_days: int | None = None,
     ) -> None:
         """`branch` is None for the remote's default branch.
 
         `outputs_of` gives a routine's output globs by its name. `names` are the former names of moved
-        routines.
+        routines. Records leave the branch's tip after `keep_days`, or never if that is None.
         """
         self.remote = remote
         self.state_prefix = full_ref_name(state_prefix)
         self.memory_dir = Layout(directory, None, "").memory
         self.pauses_path = Layout(directory, None, "").pauses
-        self.branch = Branch(remote, directory, full_ref_name(branch) if branch else None, env, outputs_of)
+        ref = full_ref_name(branch) if branch else None
+        self.branch = Branch(remote, directory, ref, env, outputs_of, keep_days)
         self._pending_store = PendingStore(remote, self.state_prefix)
         self._clock = clock
         self._names = names
@@ -71,6 +73,7 @@ class Ledger:
             outputs_of=self.branch.outputs_of,
             clock=self._clock,
             names=self._names,
+            keep_days=self.branch.keep_days,
         )
 
     def preflight(
@@ -240,7 +243,7 @@ class Ledger:
         from runner.ledger.reader import Reader
 
         layout = Layout.of(files, self.branch.directory, self.branch.env)
-        return Reader(files, layout, now or self._clock(), self._names, deferred)
+        return Reader(files, layout, now or self._clock(), self._names, deferred, self.remote)
 
     def _keep_in_clone(self, publisher: Publisher, submission: Submission, problems: Sequence[str]) -> None:
         try:

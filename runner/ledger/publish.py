@@ -117,7 +117,7 @@ class Publisher:
     def _build_and_push(
         self, snapshot: Snapshot, only: Submission | None, also: Sequence[RefUpdate]
     ) -> Pushed | None:
-        """Build one commit and push it. Return None if that went well and more batches are waiting."""
+        """Build one commit and push it. Return None if another commit must be built at once."""
         draft = self._branch.draft(snapshot, self._objects)
         self.ref = self._branch.ref(snapshot)
         self.layout = draft.layout
@@ -131,6 +131,10 @@ class Publisher:
         if draft.added:
             commit = draft.write()
             pushed = self._push([RefUpdate(self.ref, tip, commit), *also], deletions)
+            if pushed.outcome == "refused" and draft.removes_records:
+                # The branch may forbid deleting files, and that must not keep a result from landing.
+                self._branch = self._branch._replace(keep_days=None)
+                return None
             if pushed.outcome != "done":
                 return pushed
             tip = commit

@@ -8,7 +8,8 @@ from functools import cached_property, reduce
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
-from runner.git.files import Files
+from runner.git.files import CommitFiles, Files
+from runner.git.remote import Remote
 from runner.ledger.deferred import DeferredLines
 from runner.ledger.entry import (
     Entry,
@@ -20,6 +21,7 @@ from runner.ledger.entry import (
     month_of,
     month_of_run,
 )
+from runner.ledger.expired_records import ExpiredRecords
 from runner.ledger.layout import Layout, folder_name
 from runner.ledger.month import Month, run_ids_in
 from runner.ledger.storage import DeferringStorage, LedgerStorage, MonthlyFiles, RenamingStorage, SingleFile
@@ -56,7 +58,10 @@ class Reader:
         now: datetime,
         names: Renames | None = None,
         deferred: DeferredLines | None = None,
+        remote: Remote | None = None,
     ) -> None:
+        """With `remote`, records that have left the branch's tip are found in its history."""
+        self._expired = ExpiredRecords(remote, files) if remote else None
         self.layout = layout
         self.names = names or Renames()
         self._files = files
@@ -144,9 +149,10 @@ class Reader:
                     yield from run
 
     def record(self, entry: Entry) -> dict[str, Any] | None:
-        """Return the run's record, or None if it has none. Raises UnreadableData for a damaged one."""
+        """Return the run's record, or None if it has none. Raises UnreadableData if it cannot be read."""
         path = self.layout.record_path(entry)
-        content = self._files.read(path) if entry.run_id else None
+        files = self._expired_holder(entry) or self._files
+        content = files.read(path) if entry.run_id else None
         if content is None:
             return None
         try:
@@ -155,6 +161,15 @@ class Reader:
         except UnreadableData as error:
             raise UnreadableData(f"{path}: cannot read this record, as {error}") from None
         return record
+
+    def record_commit(self, entry: Entry) -> str | None:
+        """Return a commit that holds the run's record, if that has left the branch's tip."""
+        holder = self._expired_holder(entry)
+        return holder.commit if holder else None
+
+    def _expired_holder(self, entry: Entry) -> CommitFiles | None:
+        path = self.layout.record_path(entry)
+        return self._expired.holder(path) if self._expired and not self._files.has(path) else None
 
     @property
     def damage(self) -> list[Damage]:

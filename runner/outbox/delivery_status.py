@@ -93,11 +93,13 @@ class DeliveryRecorder:
         """Return the address of the run's record on GitHub, or None if the remote is elsewhere."""
         if not repository_slug(self._env, self._remote.url):
             return None
+        reader = self._runs.reader
+        if reader.record(entry):
+            # The link names a commit, because a post outlives the record's time on the branch's tip.
+            commit = reader.record_commit(entry) or self._ledger.tip(self._tx.snapshot)
+            return self._file_url(str(commit), reader.layout.record_path(entry))
         ref = self._ledger_branch or self._tx.snapshot.default_branch
-        branch = ref.removeprefix("refs/heads/")
-        layout = self._runs.reader.layout
-        path = layout.record_path(entry) if self._runs.reader.record(entry) else layout.lines_path(entry)
-        return self._file_url(branch, path)
+        return self._file_url(ref.removeprefix("refs/heads/"), reader.layout.lines_path(entry))
 
     def _file_url(self, revision: str, path: str) -> str | None:
         slug = repository_slug(self._env, self._remote.url)

@@ -29,6 +29,7 @@ class Storage(NamedTuple):
     ledger_branch: str | None  # None stands for the remote's default branch.
     state_prefix: str  # This ends in "/".
     names: Renames = Renames()
+    keep_days: int = 90  # Records leave the branch's tip after this long.
 
 
 class Workspace(NamedTuple):
@@ -192,7 +193,7 @@ def _storage(settings: Mapping[str, Any]) -> Storage:
     prefix = settings["statePrefix"].rstrip("/") + "/"
     refs = prefix if prefix.startswith("refs/") else f"refs/heads/{prefix}"
     names = Renames(settings["formerNames"] or {})
-    return Storage(posixpath.normpath(ledger["dir"]), ledger["branch"], refs, names)
+    return Storage(posixpath.normpath(ledger["dir"]), ledger["branch"], refs, names, int(ledger["keepDays"]))
 
 
 def _build(

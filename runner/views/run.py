@@ -49,6 +49,7 @@ class Run(NamedTuple):
     record: Mapping[str, Any]  # This is empty if the run left no record.
     parked: bool = False
     record_problem: str | None = None
+    record_commit: str | None = None  # This holds the record, once that has left the branch's tip.
 
     @property
     def response(self) -> str | None:
@@ -141,8 +142,13 @@ class Run(NamedTuple):
             caveats.append("Its line is parked, and not in the ledger yet; its record lands with it")
         if self.record_problem:
             caveats.append(self.record_problem)
+        if self.record_commit and any(map(self.is_set_aside, self.files)):
+            caveats.append(f"Its set-aside files are in the history: `git show {self.record_commit}:PATH`")
         reasons = set(self.reasons)
         return caveats + [finding for finding in _texts(self._findings) if finding not in reasons]
+
+    def is_set_aside(self, path: str) -> bool:
+        return f"/{self.entry.run_id}.files/" in path
 
     @property
     def files(self) -> list[str]:
@@ -216,6 +222,7 @@ class Run(NamedTuple):
         document = {
             **self.entry.to_json(),
             "state": "parked" if self.parked else "saved",
+            "record_commit": self.record_commit,
             "inputs": self.inputs,
             "response": self.record.get("response"),
             "claimed": self.record.get("claimed"),

@@ -133,6 +133,6 @@ def _not_found_message(view: FleetView, wanted: str) -> str:
 def whole_run(view: FleetView, entry: Entry) -> Run:
     """Return a ledger entry together with its run record, or with the reason why that cannot be read."""
     try:
-        return Run(entry, record=view.reader.record(entry) or {})
+        return Run(entry, view.reader.record(entry) or {}, record_commit=view.reader.record_commit(entry))
     except UnreadableData as error:
         return Run(entry, record={}, record_problem=str(error))

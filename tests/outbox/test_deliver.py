@@ -21,7 +21,7 @@ from runner.project import Project
 from runner.state.transactions import save_lines
 from tests.support.github_api import GitHubApi
 from tests.support.linear_api import LinearApi
-from tests.support.repos import BULLETS
+from tests.support.repos import BULLETS, GREEN_COMMAND
 from tests.support.service import accept_then_drop, failing, limited, normal
 
 DOWN = failing(503), failing(503)  # One flush asks twice.
@@ -97,6 +97,17 @@ def test_a_post_links_to_the_run_on_github(repo, slack):
     with GitHubApi() as github:
         post(set_up(repo, slack, github, delivery="slack"))
     assert "<https://github.com/acme/ops/blob/main/ledger/runs/daily/" in slack.texts[0]
+
+
+def test_a_post_links_to_a_record_by_commit_so_that_the_link_outlasts_its_time_on_the_tip(
+    origin, repo, slack
+):
+    with GitHubApi() as github:
+        repo.add_routine("daily", command=GREEN_COMMAND, delivery="slack")
+        repo.push()
+        repo.routine("run", "daily", env=slack.env | github.env, expect=0)
+    [record] = [path for path in origin.files() if path.startswith("ledger/records/")]
+    assert f"<https://github.com/acme/ops/blob/{origin.git('rev-parse', 'main')}/{record}" in slack.texts[0]
 
 
 def test_a_refused_post_is_retried_alone_elsewhere_and_the_run_is_amber_until_then(
