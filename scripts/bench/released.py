@@ -18,5 +18,6 @@ def released_routine() -> str:
         with tempfile.TemporaryDirectory() as source:
             archive = Path(source, "released.tar.gz")
             subprocess.run(["git", "archive", "--output", archive, RELEASED_COMMIT], cwd=_ROOT, check=True)
-            subprocess.run([folder / "bin/pip", "install", "--quiet", archive], check=True)
+            # Benchmarks that shift the clock do it with time-machine.
+            subprocess.run([folder / "bin/pip", "install", "--quiet", archive, "time-machine"], check=True)
     return str(command)

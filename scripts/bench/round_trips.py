@@ -55,7 +55,8 @@ def contender(name: str, *, is_idle: bool, counts: dict[str, str]) -> Iterator[C
             with MessagesApi([*writes, finish()]) as api:
                 env = {**clone.env, **api.env, **clock_at(f"2026-06-01T{hour:02}:01:00+00:00")}
                 cost = measure([command, "tick"], clone.path, {**env, "HOOK": slack.url + slack.HOOK})
-            assert [line["outcome"] for line in origin.lines()] == ["idle" if is_idle else "completed"] * hour
+            lines = origin.lines()
+            assert [line["outcome"] for line in lines] == ["idle" if is_idle else "completed"] * hour, lines
             assert len(slack.posts) == (0 if is_idle else hour)
             commits = origin.git("rev-list", "--count", f"{tip}..main")
             counts[name] = (
