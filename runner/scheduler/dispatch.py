@@ -51,6 +51,13 @@ def run_lease(project: Project, routine: Routine, lease: Lease, options: RunOpti
     return run(project, routine, lease, replace(options, stop=own_stop))
 
 
+def warm_up(routine: Routine, options: RunOptions) -> None:
+    """Start loading what the routine's run needs, so that this goes on while its lease is pushed."""
+    from runner.run import run  # See `run_lease`.
+
+    run.warm_up(routine, options)
+
+
 def _act_on(
     project: Project, routine: Routine, answer: Lease | NotRun, options: RunOptions
 ) -> RunResult | Waiting | NotRun:

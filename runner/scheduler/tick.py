@@ -30,7 +30,7 @@ from runner.routine.model import Routine
 from runner.run.options import RunOptions, RunResult
 from runner.scheduler import heartbeat
 from runner.scheduler.choose import OccurrenceKey, Startable, choose
-from runner.scheduler.dispatch import run_lease
+from runner.scheduler.dispatch import run_lease, warm_up
 from runner.scheduler.pool import RunPool
 from runner.scheduler.tick_plan import TickPlan, plan_routine
 from runner.state.store import Transaction, UnreadableState
@@ -101,7 +101,10 @@ def tick(
         if options.stop.ended or start_by.ended:
             return []
         ready = [name for name in _first_of_each(queues) if name not in result.held_back]
-        return ready[: jobs or project.config.max_concurrent_runs]
+        picked = ready[: jobs or project.config.max_concurrent_runs]
+        for name in picked:
+            warm_up(project.fleet.routines[name], options)
+        return picked
 
     claimed = _claim(project, names, result, pick_first_runs)
     is_busy = bool(claimed.names)

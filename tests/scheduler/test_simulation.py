@@ -7,4 +7,4 @@ def test_failing_machines_lose_no_fire_double_none_and_pass_no_budget(origin):
     assert found.violations == []
     # The seed must keep reaching the hard cases.
     assert {"resumed", "fenced", "reply lost", "killed in a request", "checkpoint"} <= set(found.events)
-    assert {"completed", "missed", "rejected"} <= set(found.outcomes)
+    assert {"completed", "idle", "missed", "rejected"} <= set(found.outcomes)

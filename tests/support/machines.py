@@ -39,7 +39,7 @@ def held_by_hand(project, routine, lease, stop=None):
     return LeaseKeeper(project, routine, lease, stop or Deadline())
 
 
-def end_run(project, routine, lease, status="green", cost_usd=0.0, files=(), soft=False):
+def end_run(project, routine, lease, status="green", cost_usd=0.0, files=(), soft=False, idle=False):
     """Settle a lease as a run would, without running anything."""
     entry = Entry(
         project.clock(),
@@ -47,7 +47,7 @@ def end_run(project, routine, lease, status="green", cost_usd=0.0, files=(), sof
         status,
         tuple(BULLETS),
         run_id=lease.run_id,
-        outcome="failed" if status == "red" else "completed",
+        outcome="failed" if status == "red" else "idle" if idle else "completed",
         occurrence=lease.fire.occurrence,
         trigger=lease.fire.trigger,
         attempt=lease.attempt,

@@ -15,6 +15,7 @@ from cronsim import CronSim
 
 from runner.clock import iso
 from runner.git.remote import Pushed, Remote
+from runner.ledger.deferred import is_deferred_ref
 from runner.ledger.submission import FileChange
 from runner.occurrences.service import LeaseLost
 from runner.run.options import RunOptions
@@ -103,9 +104,11 @@ class World:
         machine = machine or self.random.choice(idle)
         self.busy.add(machine)
         self.findings.events["ticks"] += 1
+        began = self.time.now
         try:
             ticked = tick(machine.local, (), RunOptions(), jobs=1, work=self._work)
             self.findings.violations += [text for text in ticked.problems if "taken over" not in text]
+            self._audit_deferred(machine, began)
         except Killed:
             pass
         self.busy.remove(machine)
@@ -123,7 +126,8 @@ class World:
         held, cost = held_by_hand(project, routine, lease), 0.0
         self.findings.events["resumed" if lease.attempt > 1 else "started"] += 1
         try:
-            for step in range(2):
+            is_idle = bool(routine.gate) and self.random.random() < 0.7
+            for step in range(0 if is_idle else 2):
                 worst = min(0.2, lease.ceiling_usd - lease.spent_usd - cost)
                 held.authorise(lease.spent_usd + cost + worst)
                 billed = worst * self.random.choice((0.1, 0.3, 1.0))
@@ -134,7 +138,7 @@ class World:
                     file = FileChange(f"reports/{routine.name}/part.md", b"So far", None)
                     held.checkpoint("half", [file], lease.spent_usd + cost, 1)
             self._meanwhile()
-            result = end_run(project, routine, lease, cost_usd=cost)
+            result = end_run(project, routine, lease, cost_usd=cost, idle=is_idle)
         except LeaseLost:
             self.findings.events["fenced"] += 1
             raise
@@ -162,6 +166,7 @@ class World:
                 schedule=cron,
                 timezone=zone,
                 overlap=OVERLAPS[index % len(OVERLAPS)],
+                **({"gate": "true"} if index % 3 == 0 else {}),
                 catch_up=self.random.choice(CATCH_UPS),
                 budget={"max_cost_usd": BUDGET_USD, "max_runtime_minutes": 30},
             )
@@ -189,9 +194,17 @@ class World:
             found.violations += [f"{name} {fire} has {counted[fire]} lines" for fire in wrong]
         found.violations += [f"{key} finished {n} times" for key, n in self.finished.items() if n > 1]
         found.violations += [
-            f"{ref} is left" for ref in self.origin.refs() if re.search("parked|checkpoint", ref)
+            f"{ref} is left" for ref in self.origin.refs() if re.search("parked/(?!.*-idle-)|checkpoint", ref)
         ]
         self._audit_money(lines)
+
+    def _audit_deferred(self, machine, tick_began):
+        """A tick that was not killed leaves no line waiting for over a day."""
+        for ref in filter(is_deferred_ref, machine.local.remote.latest.refs):
+            since = datetime.fromtimestamp(int(ref.rpartition("/")[2].partition("-")[0]) / 1000, UTC)
+            self.findings.events["batches seen deferred"] += 1
+            if tick_began - since > timedelta(days=1):
+                self.findings.violations.append(f"{ref} has waited since {since}")
 
     def _audit_money(self, lines):
         found, days = self.findings, defaultdict(float)
