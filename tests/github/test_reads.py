@@ -91,7 +91,7 @@ def test_an_agent_reads_with_the_permissions_of_its_grants_and_never_sees_the_to
 
 def test_only_the_granted_reads_are_offered(repo):
     tool = offered_tool(repo, {"read": ["actions"]})
-    assert tool["input_schema"]["properties"]["action"]["enum"] == ["logs", "api"]
+    assert tool["input_schema"]["properties"]["action"]["enum"] == ["logs", "artifact", "api"]
 
 
 def test_a_long_issue_comes_whole_in_parts_for_one_reading_of_github(api):
