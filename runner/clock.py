@@ -41,6 +41,10 @@ class Deadline:
         self._cancelled = threading.Event()
         self._reason: str | None = None
 
+    def shorten(self, seconds: float) -> None:
+        """Make it end in that many seconds, unless it would end sooner."""
+        self._ends = min(self._ends, time.monotonic() + seconds)
+
     def cancel(self, reason: str) -> None:
         self._reason = self._reason or reason
         self._cancelled.set()

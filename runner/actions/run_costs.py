@@ -6,11 +6,13 @@ from datetime import timedelta
 from statistics import fmean
 from typing import NamedTuple
 
-from runner.agent.prices import Overrides, Rates, price_of
+from runner.agent.prices import Overrides, price_of
 from runner.errors import RunnerError
 from runner.ledger.entry import Entry
+from runner.ledger.rungs import read_tried_rungs
 from runner.renames import Renames
 from runner.routine.model import Routine
+from runner.routine.model_field import Rung
 
 MONTH = timedelta(days=30)
 
@@ -45,7 +47,7 @@ class History:
         for entry in entries:
             if entry.outcome in ("completed", "idle", "failed"):
                 self._runs_by_routine[entry.routine].append(entry)
-                if entry.model and entry.cost_usd:
+                if entry.model and entry.cost_usd and len(entry.rungs) <= 1:
                     costs[entry.model].append(entry.cost_usd)
         self._mean_cost_by_model = {model: fmean(amounts) for model, amounts in costs.items()}
 
@@ -68,7 +70,24 @@ class History:
         return self._runs_by_routine[self._current_name(routine.name)]
 
     def _cost_of_work(self, routine: Routine, paid: Sequence[Entry]) -> RunCost:
-        model = routine.model
+        rungs = routine.rungs
+        if len(rungs) == 1:
+            return self._cost_on(rungs[0], routine, paid)
+        on_ladder = [entry for entry in self._with_same_prompt(routine, paid) if _is_run_of(rungs, entry)]
+        if on_ladder:
+            return RunCost(
+                fmean(entry.cost_usd or 0.0 for entry in on_ladder), "from its own runs on this ladder"
+            )
+        # Nothing shows yet how often an early rung will suffice.
+        costs = [self._cost_on(rung, routine, paid) for rung in rungs]
+        unknown = [cost for cost in costs if cost.usd is None]
+        if unknown:
+            return unknown[0]
+        return RunCost(sum(cost.usd or 0.0 for cost in costs), f"if every rung is tried; {costs[-1].basis}")
+
+    def _cost_on(self, rung: Rung, routine: Routine, paid: Sequence[Entry]) -> RunCost:
+        model = rung.model
+        paid = [entry for entry in paid if len(entry.rungs) <= 1]  # The others mix several models' tokens.
         if not paid:
             if model in self._mean_cost_by_model:
                 return RunCost(self._mean_cost_by_model[model], f"from other routines on {model}")
@@ -79,7 +98,11 @@ class History:
                 None, "no run has had this instruction, skills and tools; `routine eval` measures it"
             )
         caveat = "" if alike[0].prompt else ", whose prompt is not recorded"
-        costs = [entry.cost_usd or 0.0 for entry in alike if entry.model == model]
+        on_model = [entry for entry in alike if entry.model == model]
+        at_effort = [entry for entry in on_model if entry.effort == rung.effort]
+        if on_model and not at_effort:
+            caveat += ", at another effort"
+        costs = [entry.cost_usd or 0.0 for entry in at_effort or on_model]
         if costs:
             return RunCost(fmean(costs), f"from its own runs on {model}{caveat}")
         earlier_models = " and ".join(sorted({str(entry.model) for entry in alike}))
@@ -100,13 +123,13 @@ class History:
         """Scale a run's cost by what its tokens cost on each model, or return None if that is unknown."""
         assert entry.model and entry.cost_usd
         try:
-            old_usd = self._cost_of_tokens(entry.tokens or {}, entry.model)
-            new_usd = self._cost_of_tokens(entry.tokens or {}, model)
+            old_usd = price_of(entry.model, self._prices).cost_of_totals(entry.tokens or {})
+            new_usd = price_of(model, self._prices).cost_of_totals(entry.tokens or {})
         except RunnerError:
             return None
         return entry.cost_usd * new_usd / old_usd if old_usd else None
 
-    def _cost_of_tokens(self, tokens: Mapping[str, int], model: str) -> float:
-        # The counts are sums over many requests, so they must not be taken for one long, dearer prompt.
-        _, rates = price_of(model, self._prices).tiers[0]
-        return sum(tokens.get(kind, 0) * rate for kind, rate in zip(Rates._fields, rates, strict=True))
+
+def _is_run_of(ladder: Sequence[Rung], entry: Entry) -> bool:
+    tried = [rung.label for rung in read_tried_rungs(entry.rungs)]
+    return bool(tried) and tried == [str(rung) for rung in ladder[: len(tried)]]

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runner.agent.budget import Meter
 from runner.agent.model import Busy, Model, ModelError, Reply, Request
@@ -29,6 +29,7 @@ class BudgetedModel:
     redactor: Redactor
     on_step: Callable[[SessionStep], None]
     transcript: TranscriptWriter
+    rung: int | None = None
 
     def ask(
         self, request: Request, *, turn: int, attempts: int = 6, all_in: bool = False, subtask: bool = False
@@ -39,6 +40,7 @@ class BudgetedModel:
         budget. `turn` and `subtask` are only for the timeline and the transcript. Raises OverBudget,
         ModelError or SessionEnded.
         """
+        request = replace(request, rung=self.rung)
         add_request(self.transcript, request, subtask=subtask)
         attempt = 0
         while True:

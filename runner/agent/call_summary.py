@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from runner.agent.calls import CallOutcome, LoggedCall
+from runner.agent.session_types import LastingCall
 from runner.agent.sizes import clip, one_line
+from runner.routine.tool_table import MCP_PREFIX
 
 _MIN_BYTES_FOR_BOTH_ENDS = 200
+_MAX_LASTING_CALL_BYTES = 450
 
 
 def summarise_calls(calls: Sequence[LoggedCall], max_bytes: int) -> str:
@@ -15,6 +18,16 @@ def summarise_calls(calls: Sequence[LoggedCall], max_bytes: int) -> str:
     bytes_per_weight = max(0, max_bytes - bare_bytes) // max(1, sum(weights))
     lines = [_line_for(call, bytes_per_weight * weight) for call, weight in zip(calls, weights, strict=True)]
     return clip("\n".join(lines), max_bytes)
+
+
+def lasting_calls(calls: Sequence[LoggedCall]) -> list[LastingCall]:
+    """Return the MCP and Routines calls that may have changed something. A failed one may have, too."""
+    return [
+        LastingCall(call.tool, _line_for(call, _MAX_LASTING_CALL_BYTES))
+        for call in calls
+        if call.tool == "Routines" or call.tool.startswith(MCP_PREFIX)
+        if not (call.read_only or call.outcome.denied or call.outcome.only_confirms)
+    ]
 
 
 def _line_for(call: LoggedCall, room: int) -> str:

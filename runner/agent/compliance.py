@@ -110,6 +110,8 @@ class Classifier:
     def _evidence(self, claim: ClaimedDigest, calls: Sequence[LoggedCall], max_bytes: int) -> str:
         marker = self._context.checkpoint_marker
         resumed = f"An earlier attempt, whose calls are not shown, got this far: {marker}\n" if marker else ""
+        if self._context.lasting_effects:
+            resumed += f"An earlier try made these calls: {self._context.lasting_effects}\n"
         response = clip(claim.response or "", max_bytes // 6)
         parts = {
             "Input": clip(resumed + prompt.inputs(self._context), max_bytes // 6),

@@ -28,6 +28,7 @@ class Request:
     about: str | None = None  # In a recording, this tells apart requests that ran side by side.
     effort: Effort | None = None  # With None, the model thinks as much as it does by default.
     deferred_tools: Sequence[Mapping[str, Any]] = ()  # These are not sent. Only the transcript has them.
+    rung: int | None = None  # On a ladder, this counts from 1. A recording keeps the rungs apart by it.
 
 
 @dataclass(frozen=True)

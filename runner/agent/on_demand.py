@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from runner.agent.model import Block, Reply
 from runner.agent.sizes import token_bound
@@ -26,6 +27,7 @@ MAX_LISTED_BYTES = 12_000
 _MAX_LOADED_BYTES = 20_000  # A longer result might be clipped.
 _MAX_CATALOGUE_BYTES = 12_000
 _MAX_MATCHES = 5
+_MAX_USED_NAMED = 20
 
 
 class ToolsOnDemand:
@@ -53,6 +55,20 @@ class ToolsOnDemand:
     def forget_loaded(self) -> None:
         """A fresh context holds no definitions, so they must be loaded again."""
         self._loaded.clear()
+
+    def usage(self, called: Iterable[str]) -> dict[str, Any] | None:
+        """Say which MCP tools there were and which were called, so that `routine cost` can price the rest."""
+        listed = [tool for tool in self.listed if tool.name.startswith(MCP_PREFIX)]
+        names = {tool.name for tool in listed} | self.deferred.keys()
+        if not names:
+            return None
+        return {
+            "listed": len(listed),
+            "listed_bytes": definition_bytes(listed),
+            "deferred": len(self.deferred),
+            "deferred_bytes": definition_bytes(self.deferred.values()),
+            "used": sorted(names.intersection(called))[:_MAX_USED_NAMED],
+        }
 
     def _own_tools(self) -> list[Tool]:
         search = define(

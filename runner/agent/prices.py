@@ -44,6 +44,11 @@ class Price:
         premium = self.regional_premium if usage.regional else 1
         return tokens_usd * premium + usage.searches * self.search
 
+    def cost_of_totals(self, tokens: Mapping[str, float]) -> float:
+        """Price a line's `tokens`. They are sums over many requests, and not one long, dearer prompt."""
+        _, rates = self.tiers[0]
+        return sum(tokens.get(kind, 0) * rate for kind, rate in zip(Rates._fields, rates, strict=True))
+
     def max_rates(self, input_bound: int) -> tuple[float, float]:
         """Return the most that an input token and an output token can cost, whatever the cache and region."""
         tiers = self._tiers_reached(input_bound)

@@ -39,6 +39,10 @@ _OPEN_PROPOSALS = (
     " and keep what people wrote"
 )
 _UPSTREAM = "The runs that this one follows. The checkout has their outputs"
+_LASTING_EFFECTS = (
+    "An earlier try at this run failed, and its files were dropped. It made these calls, whose effects"
+    " remain; do not repeat one that changed something"
+)
 _REJECTED_PROPOSALS = "Proposals that a person closed. Do not make these changes again"
 
 
@@ -70,6 +74,7 @@ class PromptContext:
     history: Sequence[Exchange] = ()  # The oldest comes first.
     timezone: str = "UTC"
     pull_request: int | None = None  # The checkout is this pull request's head.
+    lasting_effects: str = ""  # This describes what earlier rungs of the ladder did outside the checkout.
 
     def redacted(self, redactor: Redactor) -> "PromptContext":
         """Return a copy with credentials masked.
@@ -112,6 +117,7 @@ def opening(
         instruction(context),
         inputs(context),
         _section("Your last checkpoint (its files are in place; go on from there)", marker),
+        _untrusted_section(_LASTING_EFFECTS, "earlier calls", context.lasting_effects),
         _continuation(earlier_calls),
         _untrusted_section("Why your last Finish was refused", "checks", clip(refusal, _MAX_REFUSAL_BYTES)),
     )

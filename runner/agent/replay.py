@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from runner.agent.model import Block, Model, ModelError, Purpose, Reply, Request, Usage
+from runner.agent.model import Block, Model, ModelError, ModelUnavailable, Purpose, Reply, Request, Usage
 from runner.agent.transcribing import USAGE_KEYS, instruction_hash, reply_fields
 from runner.clock import Deadline
 from runner.errors import RunnerError
@@ -24,6 +24,7 @@ _MAX_FILE_BYTES = 50 * 2**20
 _FIELDS = {
     "v": int,
     "for": str,
+    "rung": int,
     "text": str,
     "calls": list,
     "stop_reason": str,
@@ -99,9 +100,10 @@ class Replay:
 
     def send(self, request: Request, deadline: Deadline) -> Reply:
         with self._lock:
-            line = next(
-                (line for line in self._lines if _answers(line, request.purpose, request.about)), None
-            )
+            fitting = [line for line in self._lines if _answers(line, request.purpose, request.about)]
+            line = next((line for line in fitting if _is_of_rung(line, request.rung)), None)
+            if line is None and fitting:  # The recorded rung ended here, as when its time was up.
+                raise ModelUnavailable(f"The rehearsal {self._name} has no more replies for this rung")
             if line is None:
                 raise ModelError(f"The rehearsal {self._name} has no more {request.purpose} replies")
             self._lines.remove(line)
@@ -133,6 +135,10 @@ def _has_finish(calls: Iterable[Block]) -> bool:
 
 def _answers(line: dict[str, Any], purpose: Purpose, about: str | None) -> bool:
     return line.get("for", "agent") == purpose and line.get("about") in (None, about)
+
+
+def _is_of_rung(line: dict[str, Any], rung: int | None) -> bool:
+    return rung is None or line.get("rung", rung) == rung
 
 
 def load(path: Path) -> Replay:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from runner.agent.budget import USEFUL_REPLY_TOKENS, Meter
 from runner.agent.model import Block, Request
 from runner.agent.prices import Overrides, price_problem
+from runner.agent.shares import money_share
 from runner.agent.sizes import REQUEST_OVERHEAD, token_bound
 from runner.routine.model import Routine
 from runner.routine.model_field import lowest_effort
@@ -54,13 +55,21 @@ def cheapest_model(own_model: str, meter: Meter) -> str:
 
 def budget_problem(routine: Routine, prices: Overrides) -> str | None:
     """Return the message for a routine that has WebSearch, and a budget too small for any search."""
-    if "WebSearch" not in routine.usable_tools or price_problem(routine.model, prices):
+    rungs = routine.rungs
+    if "WebSearch" not in routine.usable_tools or any(price_problem(rung.model, prices) for rung in rungs):
         return None
     meter = Meter(routine.budget.max_cost_usd, prices)
-    needed_usd = meter.worst_case(search_request(cheapest_model(routine.model, meter), ""))
-    if needed_usd < meter.cap_usd:
-        return None
-    return (
-        f"a WebSearch call reserves ${math.ceil(needed_usd * 1000) / 1000:g}, which a budget of"
-        f" ${meter.cap_usd:g} can never hold; raise max_cost_usd, or remove WebSearch from `tools`"
-    )
+    left_usd = meter.cap_usd
+    for position, rung in enumerate(rungs):
+        needed_usd = meter.worst_case(search_request(cheapest_model(rung.model, meter), ""))
+        share_usd = left_usd * money_share(rungs[position:], meter)
+        if needed_usd >= share_usd:
+            holder = f"a budget of ${meter.cap_usd:g}"
+            if len(rungs) > 1:
+                holder = f"{rung.model}'s ${share_usd:.3g} of {holder}"
+            return (
+                f"a WebSearch call reserves ${math.ceil(needed_usd * 1000) / 1000:g}, which {holder}"
+                " can never hold; raise max_cost_usd, or remove WebSearch from `tools`"
+            )
+        left_usd -= share_usd
+    return None

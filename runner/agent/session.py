@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from runner.agent import prompt
 from runner.agent.budgeted_model import BudgetedModel
+from runner.agent.call_summary import lasting_calls
 from runner.agent.calls import CallLog
 from runner.agent.compliance import Classifier
 from runner.agent.finishing import Finishing
 from runner.agent.loop import Loop
+from runner.agent.model import Busy, ContextFull, ModelUnavailable
 from runner.agent.session_types import (
     ClaimedDigest,
     ClassifierReview,
@@ -38,7 +40,13 @@ def run_session(inputs: SessionInput) -> Session:
     """Run the agent to its end. A fault of the model or its API is reported as an ending, not raised."""
     inputs = replace(inputs, prompt_context=inputs.prompt_context.redacted(inputs.redactor))
     model = BudgetedModel(
-        inputs.model, inputs.meter, inputs.deadline, inputs.redactor, inputs.on_step, inputs.transcript
+        inputs.model,
+        inputs.meter,
+        inputs.deadline,
+        inputs.redactor,
+        inputs.on_step,
+        inputs.transcript,
+        inputs.rung,
     )
     log = CallLog(
         calls_left=inputs.max_tool_calls,
@@ -56,25 +64,36 @@ def run_session(inputs: SessionInput) -> Session:
         inputs.redactor, finishing.check, inputs.routine.propose, posts=bool(inputs.routine.delivery)
     )
 
-    try:
-        with finishing.holding_back():
-            _main_loop(inputs, model, log, finish.tool, finishing).run()
-        claim = finish.claim
-    except SessionEnded as ended:
-        claim = finishing.unanswered_claim(ended)
-        if claim is None:
-            return Session(
-                claim=None,
-                ending=ended.ending,
-                detail=str(ended),
-                turns=log.turn,
-                calls=log.calls,
-                review=None,
-            )
+    ended = None
+    with finishing.holding_back():
+        loop = _main_loop(inputs, model, log, finish.tool, finishing)
+        try:
+            loop.run()
+            claim = finish.claim
+        except SessionEnded as error:
+            claim = finishing.unanswered_claim(error)
+            ended = None if claim else error
+    review = finishing.review(claim) if claim else None
+    return Session(
+        claim=claim,
+        ending=ended.ending if ended else "finished",
+        detail=str(ended or ""),
+        turns=log.turn,
+        calls=log.calls,
+        review=review,
+        is_model_unavailable=_is_model_unavailable(ended),
+        was_hurried=loop.was_hurried,
+        lasting_calls=lasting_calls(log.details),
+        thinking_tokens=loop.thinking_tokens,
+        mcp=loop.on_demand.usage(call.tool for call in log.calls),
+    )
 
-    assert claim
-    review = finishing.review(claim)
-    return Session(claim=claim, ending="finished", detail="", turns=log.turn, calls=log.calls, review=review)
+
+def _is_model_unavailable(error: BaseException | None) -> bool:
+    """Return whether the error comes of a model that is missing, overloaded or too small for the prompt."""
+    if error is None:
+        return False
+    return isinstance(error, ModelUnavailable | Busy | ContextFull) or _is_model_unavailable(error.__cause__)
 
 
 def _main_loop(

@@ -1,8 +1,8 @@
 """These types describe what an agent session is given, what it reports on the way, and how it ends."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from runner.agent.budget import Meter
 from runner.agent.model import Model
@@ -46,6 +46,13 @@ class ToolCall(NamedTuple):
     path: str | None
     ok: bool
     denied: bool
+
+
+class LastingCall(NamedTuple):
+    """A call that may have changed something outside the run. It stays in memory and is never saved."""
+
+    tool: str
+    summary: str
 
 
 class ClaimedProposal(NamedTuple):
@@ -128,6 +135,8 @@ class SessionInput:
     adapt_tools: Callable[[Sequence[Tool]], list[Tool]] = list
     # This starts with the rounds of earlier attempts, and the session adds its own.
     rounds: list[CheckRound] = field(default_factory=list)
+    # This is the rung's number, if the routine has a ladder. `routine` then has that rung's model and share.
+    rung: int | None = None
 
 
 @dataclass(frozen=True)
@@ -140,6 +149,11 @@ class Session:
     turns: int
     calls: list[ToolCall]
     review: ClassifierReview | None
+    is_model_unavailable: bool = False  # The session ended for a reason that another model need not share.
+    was_hurried: bool = False  # The agent was told that a limit was near.
+    lasting_calls: Sequence[LastingCall] = ()
+    thinking_tokens: int = 0
+    mcp: Mapping[str, Any] | None = None  # This is the `mcp` field of the ledger's line.
 
 
 class SessionEnded(Exception):

@@ -23,6 +23,7 @@ def reply_fields(request: Request, reply: Reply) -> dict[str, Any]:
     usage = asdict(reply.usage or Usage())
     fields = {
         "for": request.purpose,
+        "rung": request.rung,
         "about": request.about,
         "text": reply.text,
         "calls": [{"name": call["name"], "input": call["input"]} for call in reply.calls],

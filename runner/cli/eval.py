@@ -22,7 +22,9 @@ from runner.process import stop_on_signals
 @click.command()
 @click.argument("name", shell_complete=routine_names)
 @click.option("--against", metavar="REV", help="Run the routine as REV has it too, and compare the two.")
-@click.option("--model", metavar="M", help="Use this model for the checkout's version.")
+@click.option(
+    "--model", metavar="M", help="Use this model, or a ladder like haiku,sonnet, for the checkout's version."
+)
 @click.option(
     "--repeat", metavar="N", type=click.IntRange(min=1), help="Runs of each case: 1, or 3 with --against."
 )

@@ -53,7 +53,7 @@ def _row(routine: Routine) -> tuple[str, ...]:
         routine.name,
         "enabled" if routine.enabled else "disabled",
         what_fires(routine),
-        "command" if routine.command else routine.model,
+        "command" if routine.command else ", ".join(map(str, routine.rungs)),
         minutes if routine.command else f"${dollars}, {minutes}",
         description,
     )

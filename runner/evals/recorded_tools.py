@@ -44,6 +44,10 @@ class RecordedTools:
 
     def adapt(self, granted: Sequence[Tool], staged_calls: list[Arguments]) -> list[Tool]:
         """Return the granted tools with their outside calls replaced, followed by the case's MCP tools."""
+        # Each rung of a ladder starts afresh, and only the last one is judged.
+        self.calls.clear()
+        self.log.clear()
+        self._uses.clear()
         tools = [self._offline(tool) for tool in granted]
         tools += [self._mcp_tool(name, staged_calls) for name in self._mcp_names()]
         return [replace(tool, call=partial(self._noted, tool)) for tool in tools]

@@ -28,7 +28,7 @@ from runner.occurrences.fire import Fire
 from runner.occurrences.service import charge_dry_run, reserve_for_dry_run
 from runner.project import Project
 from runner.routine.model import Routine
-from runner.routine.schemas import model_id
+from runner.routine.model_field import read_first_model, read_ladder
 from runner.run.attempt import Attempt
 from runner.run.options import PreflightRed, RunOptions
 from runner.run.run import offline_run
@@ -68,7 +68,8 @@ def plan_eval(
     if model and routine.command:
         raise RunnerError(f"{name} has a `command` and calls no model; leave out --model")
     if model:
-        routine = replace(routine, model=model_id(model))
+        names = model.replace(",", " ").split() or [model]
+        routine = replace(routine, model=read_first_model(names), ladder=read_ladder(names))
     cases = cases_of(project.tree, routine)
     source = find_source(routine, project.definitions, project.remote, project.ledger, None)
     base = (

@@ -64,11 +64,16 @@ class Entry:
     attempt: int | None = None
     started_at: datetime | None = None
     duration_s: float | None = None
-    model: str | None = None
+    model: str | None = None  # Of a ladder, this and `effort` are the last rung's.
+    effort: str | None = None
+    rungs: tuple[Mapping[str, Any], ...] = ()  # A ladder tried these. See `rungs.py`.
     prompt: str | None = None  # This is a hash of the agent's instruction, skills and tools.
     tokens: Mapping[str, int] | None = None  # The keys are input, output, cache_read and cache_write.
     cost_usd: float | None = None
     tool_calls: int | None = None
+    turns: int | None = None
+    thinking_tokens: int | None = None  # This part of the output was the agent's thinking.
+    mcp: Mapping[str, Any] | None = None  # The keys are listed, deferred, each with _bytes too, and used.
     artifacts: tuple[Mapping[str, str], ...] = ()  # Each has a path and a blob.
     artifact_count: int | None = None  # It is set when the line lists only the first artifacts.
     source: str | None = None
@@ -268,10 +273,15 @@ _OPTIONAL_FIELDS: dict[str, Callable[[Any], Any]] = {
     "started_at": _instant,
     "duration_s": _number,
     "model": _text,
+    "effort": _text,
+    "rungs": _mappings,
     "prompt": _text,
     "tokens": _counts,
     "cost_usd": _number,
     "tool_calls": _number,
+    "turns": _number,
+    "thinking_tokens": _number,
+    "mcp": _mapping,
     "artifacts": _artifacts,
     "artifact_count": _number,
     "source": _text,

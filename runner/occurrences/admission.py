@@ -11,6 +11,7 @@ from itertools import chain
 
 from runner.clock import parse_instant
 from runner.ledger.entry import Entry
+from runner.ledger.rungs import TriedRung, read_tried_rungs
 from runner.occurrences import overlap, rules, skip_reasons
 from runner.occurrences.checkpoints import Checkpoint, read_checkpoint
 from runner.occurrences.fire import Fire
@@ -36,6 +37,7 @@ class Lease:
     tool_calls: int = 0
     elapsed_s: float = 0.0
     checkpoint: Checkpoint | None = None
+    rungs: Sequence[TriedRung] = ()  # These have given way. Any checkpoint is of the rung after them.
     # If `after` fired it, this has the id of the run that it follows, by routine.
     upstream: Mapping[str, str] = field(default_factory=dict)
 
@@ -192,6 +194,7 @@ def _start_or_wait(queue: RoutineQueue, occurrence: Occurrence, fire: Fire) -> L
         tool_calls=occurrence.tool_calls,
         elapsed_s=occurrence.elapsed_s,
         checkpoint=read_checkpoint(queue.tx, occurrence.run_id),
+        rungs=read_tried_rungs(occurrence.rungs),
         upstream=occurrence.upstream,
     )
 

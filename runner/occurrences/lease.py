@@ -14,10 +14,11 @@ from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.git import lfs
 from runner.ledger.rounds import CheckRound
+from runner.ledger.rungs import TriedRung
 from runner.ledger.submission import FileChange, Receipt, Submission
 from runner.occurrences import service, transitions
 from runner.occurrences.admission import Lease
-from runner.occurrences.checkpoints import write_checkpoint
+from runner.occurrences.checkpoints import delete_checkpoint, write_checkpoint
 from runner.occurrences.finish import save_result
 from runner.occurrences.kept_results import FinishedAttempt
 from runner.occurrences.model import Occurrence, RoutineState, read_state
@@ -51,6 +52,7 @@ class LeaseKeeper:
         self._renewed = self._started
         self._authorised_usd = lease.spent_usd + lease.authorised_usd
         self._transcript_name = attempt_name(lease.run_id, lease.attempt, project.clock())
+        self._outage_seconds = _OUTAGE_SECONDS_BY_HAND if lease.fire.trigger == "manual" else _OUTAGE_SECONDS
         self._spend_lock = threading.Lock()
         self._run_is_over = threading.Event()
 
@@ -64,13 +66,12 @@ class LeaseKeeper:
                 return
             ceiling = self._lease.ceiling_usd
             ahead_usd = max(usd, min(ceiling, usd + ceiling / _AUTHORISING_STEPS))
-            by_hand = self._lease.fire.trigger == "manual"
 
             def charge(tx: Transaction, state: RoutineState, occurrence: Occurrence) -> None:
                 occurrence.charged_usd = ahead_usd
 
             try:
-                self._renew(charge, outage_seconds=_OUTAGE_SECONDS_BY_HAND if by_hand else _OUTAGE_SECONDS)
+                self._renew(charge, outage_seconds=self._outage_seconds)
             except RunnerError as error:
                 self._stop.cancel(f"its spend could not be recorded: {error}")
                 raise
@@ -112,6 +113,18 @@ class LeaseKeeper:
             # The authorised amount is lowered first, because a push that seems to fail may have been applied.
             self._authorised_usd = min(self._authorised_usd, spent_usd)
             self._renew(save)
+
+    def climb(self, rungs: Sequence[TriedRung], tool_calls: int, transcript: bytes) -> None:
+        """Record that these rungs have given way, and drop the checkpoint of the last one."""
+        sealed = self._keep(transcript)
+
+        def save(tx: Transaction, state: RoutineState, occurrence: Occurrence) -> None:
+            self._project.transcripts.add_to_push(tx, sealed)
+            occurrence.rungs = [rung.to_json() for rung in rungs]
+            occurrence.tool_calls = tool_calls
+            delete_checkpoint(tx, occurrence.run_id)
+
+        self._renew(save, outage_seconds=self._outage_seconds)
 
     def finish(
         self,

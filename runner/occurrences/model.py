@@ -76,6 +76,8 @@ class Occurrence(StateRecord):
     charged_usd: float = 0.0
     tool_calls: int = 0
     elapsed_s: float = 0.0
+    # These rungs of its ladder have given way, so a later attempt starts on the next.
+    rungs: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def is_handed_over(self) -> bool:

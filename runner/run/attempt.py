@@ -2,23 +2,37 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
 
 from runner.agent.budget import Meter
+from runner.agent.model import Model
+from runner.agent.session_types import LastingCall
+from runner.agent.tools.tool import Tool
 from runner.clock import Deadline
 from runner.crashes import explain_error
+from runner.ledger.rungs import TriedRung
 from runner.occurrences.lease import LeaseKeeper
 from runner.redact import Redactor
 from runner.routine.config import Config
+from runner.routine.model_field import Rung
 from runner.run.findings import Findings
 from runner.run.notes import RunNotes
 from runner.run.options import PreflightRed, RunOptions
-from runner.run.resume import resumed_files
+from runner.run.resume import ResumedFiles, resumed_files
 from runner.run.timeline import Timeline
 from runner.run.transcribing import begin_transcript
 from runner.run.trust import TrustDecision
 from runner.run.verdict import Fault, Verdict, judge
 from runner.run.visibility import private_sources
 from runner.trust.spec import Rejected
+
+
+class GateResult(NamedTuple):
+    """What a gate that found work has printed, and whether it left files too."""
+
+    output: bytes
+    left_files: bool
 
 
 class Attempt:
@@ -46,7 +60,8 @@ class Attempt:
         self.options = options
         self.redactor = redactor
         seconds_left = self.routine.budget.max_runtime_minutes * 60 - self.lease.elapsed_s
-        self.deadline = Deadline(seconds_left, options.stop)
+        self.run_deadline = Deadline(seconds_left, options.stop)
+        self.deadline = Deadline(parent=self.run_deadline)  # An early rung of a ladder shortens this one.
         authorise = keeper.authorise if keeper else None
         self.meter = Meter(self.lease.ceiling_usd, config.prices, self.lease.spent_usd, authorise)
         self.transcript = begin_transcript(self.routine, self.lease, redactor)
@@ -56,6 +71,12 @@ class Attempt:
         # The rounds go with the files that they judged, so those after the last checkpoint do not count.
         self.rounds = list(self.lease.checkpoint.rounds) if self.lease.checkpoint else []
         self.findings = Findings()
+        # The rungs of a ladder share what follows.
+        self.tried_rungs = list(self.lease.rungs)
+        self.lasting_calls: list[LastingCall] = []
+        self.gate_result: GateResult | None = None
+        self.model: Model | None = None  # A recording goes on from one rung to the next.
+        self.routines_tool: Tool | None = None  # Its limit on changes is the run's.
         self._has_transcript_for_log = is_ci_job and keeper is not None and bool(config.transcripts.readers)
 
     @property
@@ -74,6 +95,44 @@ class Attempt:
     def tool_calls(self) -> int:
         """The number of tool calls that this attempt and earlier ones have made."""
         return self.lease.tool_calls + self.timeline.tool_calls
+
+    @property
+    def rung_tool_calls(self) -> int:
+        """The number of those calls that the current rung has made."""
+        return self.tool_calls - sum(rung.tool_calls for rung in self.tried_rungs)
+
+    @property
+    def turns(self) -> int:
+        """The number of the agent's turns, on this rung and on those that gave way."""
+        session = self.findings.session
+        return sum(rung.turns for rung in self.tried_rungs) + (session.turns if session else 0)
+
+    @property
+    def elapsed_s(self) -> float:
+        return round(self.lease.elapsed_s + self.timeline.elapsed_s, 2)
+
+    @property
+    def rungs_left(self) -> tuple[Rung, ...]:
+        """The current rung and those above it. The ladder may have been shortened between attempts."""
+        rungs = self.routine.rungs
+        return rungs[len(self.tried_rungs) :] or rungs[-1:]
+
+    def start_again(self, failed: TriedRung) -> None:
+        """Forget all that the current rung has made, found and staged, and go on to the next."""
+        found = self.findings
+        self.tried_rungs.append(failed)
+        self.lease = replace(self.lease, checkpoint=None)
+        self.deadline = Deadline(parent=self.run_deadline)
+        self.resumed = ResumedFiles(notes=[], outputs=[])
+        self.notes = RunNotes(())
+        self.rounds = []
+        self.findings = Findings(
+            source=found.source,
+            pull_request=found.pull_request,
+            fetched=found.fetched,
+            upstream=found.upstream,
+            warnings=found.warnings,
+        )
 
     def verdict(self) -> Verdict:
         """Judge what has been found so far."""

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from runner.baseline import listing
 from runner.process import Finished
 from runner.run import scripts
-from runner.run.attempt import Attempt
+from runner.run.attempt import Attempt, GateResult
 from runner.run.environment import RunEnvironment
 from runner.run.script_log import record_script
 
@@ -21,6 +21,11 @@ def run_gate(attempt: Attempt, environment: RunEnvironment, variables: Mapping[s
     checkpoint = attempt.lease.checkpoint
     if not routine.gate or (checkpoint and not checkpoint.needs_gate):
         return None
+    # The same holds for a later rung of a ladder, which is also given what the gate printed before.
+    earlier = attempt.gate_result
+    if earlier and not earlier.left_files:
+        return earlier.output
+    has_found_work = bool(checkpoint or earlier)
 
     folder = environment.checkout.folder
     before = listing.list_run_folder(folder) if routine.verify else {}
@@ -33,9 +38,8 @@ def run_gate(attempt: Attempt, environment: RunEnvironment, variables: Mapping[s
     else:
         finished = Finished(0, recorded.encode(errors="replace"), b"", stopped=False)
     passed = record_script(attempt, "gate", finished)
-    if (
-        finished.stdout or checkpoint or not passed
-    ):  # An idle run collects no changes, so it needs no baseline.
+    # An idle run collects no changes, so it needs no baseline.
+    if finished.stdout or has_found_work or not passed:
         environment.baseline.include_gate()
     if not passed:
         return None
@@ -45,13 +49,15 @@ def run_gate(attempt: Attempt, environment: RunEnvironment, variables: Mapping[s
         attempt.findings.fail(overflow)
         return None
     has_output = bool(finished.stdout.decode(errors="replace").strip())
-    if not (has_output or checkpoint):
+    if not (has_output or has_found_work):
         attempt.findings.idle = True
         return None
     if routine.verify:
         after = listing.list_run_folder(folder)
         environment.saved_baseline.keep("gate", listing.difference(before, after), after)
-    return finished.stdout if has_output else None
+    if has_output:
+        attempt.gate_result = GateResult(finished.stdout, environment.baseline.has_gate_leftovers)
+    return attempt.gate_result.output if attempt.gate_result else None
 
 
 def _gh_variables(attempt: Attempt) -> AbstractContextManager[dict[str, str]]:

@@ -115,21 +115,7 @@ def prepare(project: Project, attempt: Attempt, stack: ExitStack) -> tuple[RunEn
         if attempt.keeper:
             problems += _problems_with_fetched(project, routine, source)
         problems += missing_filters(routine, source.conversion, ledger.memory_dir)
-        former_names = project.storage.names.every(routine.name)[:-1]
-        memory = Memory(source.notes, ledger.memory_dir, routine, project.clock(), former_names)
-        attempt.notes.attach(memory, source.conversion)
-        if routine.github and attempt.options.offline:
-            attempt.findings.github = attempt.options.offline.open_stager(attempt.redactor)
-        elif routine.github:
-            _open_github(project, attempt, source)
-        attempt.findings.calls += attempt.lease.checkpoint.calls if attempt.lease.checkpoint else ()
-        shells = Shells(routine, project.env, project.remote, attempt.timeline)
-        make_routines_tool = partial(_routines_tool, project, attempt)
-        environment = stack.enter_context(
-            open_environment(attempt, source, memory, shells, make_routines_tool)
-        )
-        if attempt.findings.github:
-            _let_writes_read(attempt.findings.github, environment)
+        environment = open_work(project, attempt, source, stack)
     except RunnerError as error:
         raise PreflightRed([*problems, *str(error).splitlines()]) from error
     if problems:
@@ -140,6 +126,25 @@ def prepare(project: Project, attempt: Attempt, stack: ExitStack) -> tuple[RunEn
             attempt.timeline.note("preflight", f"{fetched.path} is at commit {fetched.commit[:12]}")
     reader = ledger.reader(snapshot) if snapshot else ledger.local_reader()
     return environment, reader
+
+
+def open_work(project: Project, attempt: Attempt, source: Source, stack: ExitStack) -> RunEnvironment:
+    """Return a clean checkout with its tools, notes and GitHub writes. Each rung of a ladder gets its own."""
+    routine = attempt.routine
+    former_names = project.storage.names.every(routine.name)[:-1]
+    memory = Memory(source.notes, project.ledger.memory_dir, routine, project.clock(), former_names)
+    attempt.notes.attach(memory, source.conversion)
+    if routine.github and attempt.options.offline:
+        attempt.findings.github = attempt.options.offline.open_stager(attempt.redactor)
+    elif routine.github:
+        _open_github(project, attempt, source)
+    attempt.findings.calls += attempt.lease.checkpoint.calls if attempt.lease.checkpoint else ()
+    shells = Shells(routine, project.env, project.remote, attempt.timeline)
+    make_routines_tool = partial(_routines_tool, project, attempt)
+    environment = stack.enter_context(open_environment(attempt, source, memory, shells, make_routines_tool))
+    if attempt.findings.github:
+        _let_writes_read(attempt.findings.github, environment)
+    return environment
 
 
 def _find_source(project: Project, attempt: Attempt, snapshot: Snapshot | None) -> tuple[Routine, Source]:
@@ -183,7 +188,7 @@ def problems_running(project: Project, routine: Routine, *, needs_key: bool) -> 
 
 def _model_problems(routine: Routine, config: Config, env: Mapping[str, str] | None) -> list[str]:
     """Return what would stop the agent's requests. A rehearsal has no provider, and so no `env`."""
-    models = dict.fromkeys(filter(None, (routine.model, config.compliance)))
+    models = dict.fromkeys(filter(None, (*(rung.model for rung in routine.rungs), config.compliance)))
     problems = [prices.price_problem(model, config.prices) for model in models]
     problems.append(search.budget_problem(routine, config.prices))
     if env is not None:
@@ -289,4 +294,7 @@ def _routines_tool(project: Project, attempt: Attempt) -> Tool:
     # Few routines are granted this tool, and it loads all the views, so other runs start faster without it.
     from runner.manage.tool import Routines
 
-    return Routines(project, Caller(attempt.routine, attempt.lease), attempt.deadline).tool()
+    if attempt.routines_tool is None:
+        caller = Caller(attempt.routine, attempt.lease)
+        attempt.routines_tool = Routines(project, caller, attempt.run_deadline).tool()
+    return attempt.routines_tool

@@ -8,6 +8,7 @@ from runner.ledger.entry import Entry, Outcome
 from runner.ledger.submission import MAX_RESPONSE_LENGTH, Submission
 from runner.ledger.writes import listed_write, within_limit
 from runner.routine.inputs import with_defaults
+from runner.run import ladder
 from runner.run.attempt import Attempt
 from runner.run.outputs import Changes
 from runner.run.verdict import Verdict
@@ -55,6 +56,8 @@ def _entry(attempt: Attempt, verdict: Verdict, now: datetime) -> Entry:
     routine = attempt.routine
     lease = attempt.lease
     findings = attempt.findings
+    session = findings.session
+    rung = attempt.rungs_left[0]
     written = findings.changes.written_outputs
     write_state = "dropped" if verdict.status == "red" else "waiting"
     writes = (
@@ -75,12 +78,17 @@ def _entry(attempt: Attempt, verdict: Verdict, now: datetime) -> Entry:
         failure_kind=verdict.failure_kind,
         attempt=lease.attempt,
         started_at=lease.started_at,
-        duration_s=round(lease.elapsed_s + attempt.timeline.elapsed_s, 2),
-        model=routine.model if findings.session else None,
+        duration_s=attempt.elapsed_s,
+        model=rung.model if session else None,
+        effort=rung.effort if session else None,
+        rungs=tuple(tried.to_json() for tried in ladder.all_rungs(attempt, verdict)),
         prompt=findings.prompt,
-        tokens=attempt.meter.tokens if findings.session else None,
+        tokens=attempt.meter.tokens if session or attempt.tried_rungs else None,
         cost_usd=round(attempt.meter.spent_usd, 9),
-        tool_calls=attempt.tool_calls if findings.session else None,
+        tool_calls=attempt.tool_calls if session or attempt.tried_rungs else None,
+        turns=attempt.turns or None,
+        thinking_tokens=(session.thinking_tokens or None) if session else None,
+        mcp=session.mcp if session else None,
         source=findings.source,
         github=within_limit(writes),
         notes=verdict.notes,

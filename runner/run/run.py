@@ -13,6 +13,7 @@ from runner.errors import RunnerError
 from runner.events.commands import with_command
 from runner.github.api import repository_name
 from runner.ledger.entry import Entry, new_run_id
+from runner.ledger.reader import Reader
 from runner.ledger.submission import Receipt, Submission, as_unsaved
 from runner.occurrences.admission import Lease
 from runner.occurrences.fire import Fire
@@ -23,7 +24,7 @@ from runner.outbox.service import PostsWithResult, alert, flush, has_tasks, may_
 from runner.project import Project
 from runner.routine.input_filling import for_one_run, input_problems
 from runner.routine.model import Routine
-from runner.run import gate, preflight, prompt_context, scripts, setup, work
+from runner.run import gate, ladder, preflight, prompt_context, scripts, setup, work
 from runner.run.attempt import Attempt
 from runner.run.checks import WorkChecks
 from runner.run.environment import RunEnvironment
@@ -110,9 +111,6 @@ def _carry_out(project: Project, attempt: Attempt) -> None:
 
     Each step fills in `attempt.findings`. Whatever goes wrong becomes a fault there, and is not raised.
     """
-    routine = attempt.routine
-    lease = attempt.lease
-    findings = attempt.findings
     with attempt.faults_recorded(), ExitStack() as stack:
         # Preflight.
         attempt.trust.raise_if_rejected()
@@ -120,58 +118,68 @@ def _carry_out(project: Project, attempt: Attempt) -> None:
         if attempt.keeper:
             preflight.accept_trust(project, attempt.trust)
 
-        checks = WorkChecks(attempt, environment)
+        _work_and_check(project, attempt, environment, reader)
+        while ladder.climb(attempt):
+            stack.close()
+            environment = preflight.open_work(project, attempt, environment.source, stack)
+            _work_and_check(project, attempt, environment, reader)
 
-        # After a fault in this block the checks still run, so that the work's files are set aside.
+
+def _work_and_check(project: Project, attempt: Attempt, environment: RunEnvironment, reader: Reader) -> None:
+    """Take the steps from the gate to the checks. Each rung of a ladder takes them again."""
+    routine = attempt.routine
+    lease = attempt.lease
+    findings = attempt.findings
+    checks = WorkChecks(attempt, environment)
+
+    # After a fault in this block the checks still run, so that the work's files are set aside.
+    with attempt.faults_recorded():
+        folder = environment.checkout.folder
+        # An eval must not depend on what the ledger holds today.
+        last_good = None if attempt.options.offline else prompt_context.last_good_run(reader, routine.name)
+        variables = scripts.variables(lease.fire, lease.run_id, last_good, folder)
+        variables |= scripts.in_files(attempt.trust.for_scripts(), folder)
+        if routine.after or findings.upstream:
+            listing = json.dumps([upstream.to_json() for upstream in findings.upstream])
+            variables |= scripts.in_files({"ROUTINE_AFTER_FILE": listing}, folder)
+
+        # Gate and setup. They come before a proposal's or a checkpoint's files, so they never run
+        # what an agent wrote.
+        gate_output = None
         with attempt.faults_recorded():
-            folder = environment.checkout.folder
-            # An eval must not depend on what the ledger holds today.
-            last_good = (
-                None if attempt.options.offline else prompt_context.last_good_run(reader, routine.name)
+            gate_output = gate.run_gate(attempt, environment, variables)
+            if findings.idle:
+                return
+            if attempt.keeper:
+                _show_status(project, attempt, None)
+            setup.run_setup(attempt, environment)
+            if not attempt.options.offline:
+                _start_from_proposals(attempt, environment, project.env)
+        environment.checkout.apply(environment.resumed)
+
+        # Work.
+        if not findings.fault and routine.command:
+            work.run_command(attempt, environment, variables, gate_output)
+        elif not findings.fault:
+            context = work.agent_context(
+                attempt,
+                environment,
+                reader=reader,
+                last_good=last_good,
+                gate_output=gate_output,
+                now=project.clock(),
             )
-            variables = scripts.variables(lease.fire, lease.run_id, last_good, folder)
-            variables |= scripts.in_files(attempt.trust.for_scripts(), folder)
-            if routine.after or findings.upstream:
-                listing = json.dumps([upstream.to_json() for upstream in findings.upstream])
-                variables |= scripts.in_files({"ROUTINE_AFTER_FILE": listing}, folder)
+            work.run_agent(
+                attempt,
+                environment,
+                context,
+                checks,
+                env=project.env,
+                classifier_model=project.config.compliance,
+            )
 
-            # Gate and setup. They come before a proposal's or a checkpoint's files, so they never run
-            # what an agent wrote.
-            gate_output = None
-            with attempt.faults_recorded():
-                gate_output = gate.run_gate(attempt, environment, variables)
-                if findings.idle:
-                    return
-                if attempt.keeper:
-                    _show_status(project, attempt, None)
-                setup.run_setup(attempt, environment)
-                if not attempt.options.offline:
-                    _start_from_proposals(attempt, environment, project.env)
-            environment.checkout.apply(environment.resumed)
-
-            # Work.
-            if not findings.fault and routine.command:
-                work.run_command(attempt, environment, variables, gate_output)
-            elif not findings.fault:
-                context = work.agent_context(
-                    attempt,
-                    environment,
-                    reader=reader,
-                    last_good=last_good,
-                    gate_output=gate_output,
-                    now=project.clock(),
-                )
-                work.run_agent(
-                    attempt,
-                    environment,
-                    context,
-                    checks,
-                    env=project.env,
-                    classifier_model=project.config.compliance,
-                )
-
-        # Checks. Those that ran at the agent's last Finish are not run again.
-        checks.conclude()
+    # Checks. Those that ran at the agent's last Finish are not run again.
+    checks.conclude()
 
 
 def _show_status(project: Project, attempt: Attempt, status: str | None) -> None:

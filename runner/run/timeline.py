@@ -41,6 +41,11 @@ class Timeline:
         self._transcript.add("step", name=kind, text=note, ok=ok)
         self._add({"kind": kind, "note": note, "ok": ok})
 
+    def begin_rung(self, note: str) -> None:
+        """Note that a rung of the ladder starts. Its turns count from one."""
+        self._turn = 0
+        self.note("rung", note)
+
     def script(self, field: str, finished: Finished, *, ok: bool) -> None:
         """Add a script that has ended. Only the transcript gets all that it printed."""
         add_script(self._transcript, field, finished, ok=ok)

@@ -18,7 +18,7 @@ from runner.redact import Redactor
 from runner.routine.claude_files import skill_file
 from runner.routine.guidance import Guidance
 from runner.routine.prompt_hash import prompt_hash
-from runner.run import outputs, prompt_context, scripts
+from runner.run import ladder, outputs, prompt_context, scripts
 from runner.run.attempt import Attempt
 from runner.run.checks import WorkChecks
 from runner.run.environment import RunEnvironment
@@ -101,6 +101,7 @@ def agent_context(
         scope=attempt.trust.spec.scope if attempt.trust.spec else None,
         checkpoint_marker=checkpoint.marker if checkpoint else None,
         history=prompt_context.earlier_exchanges(reader, routine.name) if same_chat else (),
+        lasting_effects=ladder.lasting_effects(attempt),
     )
 
 
@@ -118,26 +119,29 @@ def run_agent(
     declared = attempt.trust.routine
     skill_files = environment.source.definitions.read(map(skill_file, declared.skills))
     attempt.findings.prompt = prompt_hash(declared, skill_files)
-    session = run_session(
-        SessionInput(
-            routine=attempt.routine,
-            prompt_context=context,
-            model=_open_model(attempt, environment.redactor, env),
-            meter=attempt.meter,
-            tools=environment.toolbox.tools,
-            deadline=attempt.deadline,
-            redactor=environment.redactor,
-            transcript=attempt.transcript,
-            max_tool_calls=attempt.routine.budget.max_tool_calls - attempt.lease.tool_calls,
-            on_step=partial(attempt.timeline.step, with_details=not attempt.reads_private_data),
-            on_checkpoint=partial(_save_checkpoint, attempt, environment),
-            compliance=classifier_model,
-            on_finish=checks.at_finish,
-            describe_files=checks.describe_files,
-            rounds=attempt.rounds,
-            adapt_tools=partial(_agent_tools, attempt),
+    attempt.model = attempt.model or _open_model(attempt, environment.redactor, env)
+    with ladder.within_share(attempt) as routine:
+        session = run_session(
+            SessionInput(
+                routine=routine,
+                prompt_context=context,
+                model=attempt.model,
+                meter=attempt.meter,
+                tools=environment.toolbox.tools,
+                deadline=attempt.deadline,
+                redactor=environment.redactor,
+                transcript=attempt.transcript,
+                max_tool_calls=routine.budget.max_tool_calls - attempt.rung_tool_calls,
+                on_step=partial(attempt.timeline.step, with_details=not attempt.reads_private_data),
+                on_checkpoint=partial(_save_checkpoint, attempt, environment),
+                compliance=classifier_model,
+                on_finish=checks.at_finish,
+                describe_files=checks.describe_files,
+                rounds=attempt.rounds,
+                adapt_tools=partial(_agent_tools, attempt),
+                rung=len(attempt.tried_rungs) + 1 if len(attempt.routine.rungs) > 1 else None,
+            )
         )
-    )
     attempt.findings.session = session
     attempt.findings.claim = session.claim
     fault = session_fault(session, attempt.deadline)

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from runner.ledger.entry import Entry
+from runner.ledger.rungs import TriedRung, read_tried_rungs
 
 # Each row gives the shortest span that uses a unit, the unit's length (both in seconds), and its name.
 _UNITS = ((172_800, 86_400, "days"), (3600, 3600, "h"), (60, 60, "min"))
@@ -58,6 +59,11 @@ def result_of(entry: Entry) -> str:
     return entry.status if is_plain else f"{entry.status}, {entry.outcome}"
 
 
+def _rung_fact(rung: TriedRung) -> str:
+    why = f" ({rung.reason})" if rung.reason else ""
+    return f"{rung.label}: {rung.ended}{why}, {money(rung.cost_usd)}"
+
+
 def facts_of(entry: Entry) -> list[tuple[str, str]]:
     """Return a run's details as labels and values, leaving out those that the run lacks."""
     token_counts = entry.tokens or {}
@@ -73,7 +79,8 @@ def facts_of(entry: Entry) -> list[tuple[str, str]]:
         "Attempt": f"{entry.attempt}" if (entry.attempt or 0) > 1 else None,
         "Took": None if entry.duration_s is None else duration(entry.duration_s),
         "Cost": None if entry.cost_usd is None else money(entry.cost_usd),
-        "Model": entry.model,
+        "Model": f"{entry.model} ({entry.effort})" if entry.effort else entry.model,
+        "Ladder": "; ".join(map(_rung_fact, read_tried_rungs(entry.rungs))),
         "Tokens": ", ".join(tokens),
         "Tool calls": None if entry.tool_calls is None else f"{entry.tool_calls}",
         "Trust spec": ", ".join(str(trust[key]) for key in ("state", "issuer", "reason") if key in trust),

@@ -87,3 +87,20 @@ def test_a_new_model_reprices_the_routines_own_tokens(repo, old_model, expected)
     repo.add_routine("job", schedule="@daily", model="claude-large")
     usd, basis = likely(repo)
     assert usd == expected and "repriced for claude-large" in basis
+
+
+def test_a_ladder_is_priced_by_its_own_runs_or_else_as_if_every_rung_were_tried(repo):
+    repo.add_routine("job")
+    record_runs(repo, "job", {"cost_usd": 0.2, "tokens": {"output": 20_000}})
+    repo.push()
+    repo.add_routine("job", schedule="@daily", model=["haiku", "sonnet"])
+    usd, basis = likely(repo)
+    assert usd == 6.3 and basis.startswith("if every rung is tried; from its own runs on claude-sonnet-5-6")
+
+    haiku = {"model": "claude-haiku-5-5", "cost_usd": 0.01}
+    climbed = {"cost_usd": 0.21, "rungs": [haiku, {"model": "claude-sonnet-5-6", "cost_usd": 0.2}]}
+    repo.add_routine("job", model=["haiku", "sonnet"])
+    record_runs(repo, "job", climbed, *[{**haiku, "rungs": [haiku]}] * 3)
+    repo.push()
+    repo.add_routine("job", schedule="@daily", model=["haiku", "sonnet"])
+    assert likely(repo) == (1.8, "from its own runs on this ladder")
