@@ -62,6 +62,7 @@ def case_from(transcript: Transcript, name: str) -> SavedCase:
         "payload": run.get("payload"),
         # A gate that failed is left to run, since it may be what is to be mended.
         "gate": gates[-1].get("stdout", "") if gates and gates[-1]["ok"] else None,
+        "after": _followed_runs(checkouts[-1]) if checkouts else None,
         "tools": _mcp_tools(transcript) or None,
         "results": results or None,
     }
@@ -93,6 +94,11 @@ def _results_of(call: Event) -> Iterator[dict[str, Any]]:
     yield {"tool": tool, "arguments": arguments, "result" if call["ok"] else "error": call.get("result", "")}
 
 
+def _followed_runs(checkout: Event) -> list[dict[str, Any]] | None:
+    keys = ("routine", "status", "bullets", "outputs")
+    return [{key: run[key] for key in keys} for run in checkout.get("after", ())] or None
+
+
 def _mcp_tools(transcript: Transcript) -> dict[str, Any]:
     prompts = transcript.of_kind("prompt")
     return {name: tool for prompt in prompts for name, tool in prompt.get("mcp_tools", {}).items()}
@@ -114,6 +120,7 @@ def _contents(fields: Mapping[str, Any]) -> Iterator[str]:
         "text": "the fire's text",
         "inputs": "the inputs",
         "gate": "the gate's output",
+        "after": "the digests of the runs that it followed",
     }
     for key, what in words.items():
         if fields.get(key):

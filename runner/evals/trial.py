@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from runner.agent.budget import Meter
-from runner.clock import Deadline
+from runner.clock import Deadline, now
 from runner.evals import grading
 from runner.evals.confinement import confined
 from runner.evals.judge import judge, judge_model, judge_usd
@@ -17,6 +17,7 @@ from runner.evals.recorded_tools import RecordedTools
 from runner.evals.results import Trial
 from runner.git.tree import CommitTree
 from runner.github.pull_head import fired_pull
+from runner.ledger.entry import Entry, new_run_id
 from runner.occurrences.fire import Fire, TriggerKind
 from runner.redact import Redactor
 from runner.routine.cases import Case
@@ -27,6 +28,7 @@ from runner.run.offline import Offline
 from runner.run.options import PreflightRed, RunOptions
 from runner.run.pull_request import without_push
 from runner.run.source import Source, VisibleObjects
+from runner.run.upstream import UpstreamRun
 
 # This makes a run at the case's time, if it has one, with that many dollars to spend.
 RunOffline = Callable[[Routine, Fire, RunOptions, datetime | None, float], Attempt]
@@ -105,6 +107,7 @@ class TrialRunner:
         )
         offline = Offline(
             source=source,
+            upstream=[_upstream_run(run, case.now or now()) for run in case.after] if routine.after else (),
             gate_output=case.gate,
             open_stager=partial(open_recorded_stager, case, routine.github, self.repository),
             adapt_tools=tools.adapt,
@@ -142,10 +145,22 @@ class TrialRunner:
 def _fire(routine: Routine, case: Case) -> Fire:
     """Return a fire like a real one, so that the agent cannot tell that it is being judged."""
     trigger: TriggerKind = "manual" if case.payload is None else "event"
-    if case.now and routine.timer and case.payload is None and case.text is None:
+    if case.after and routine.after:
+        trigger = "after"
+    elif case.now and routine.timer and case.payload is None and case.text is None:
         return replace(Fire.scheduled(routine.name, case.now), inputs=dict(case.inputs))
     occurrence = f"{trigger}-{secrets.token_hex(8)}"
     return Fire(routine.name, occurrence, trigger, case.text, case.payload, inputs=dict(case.inputs))
+
+
+def _upstream_run(described: Mapping[str, Any], ended_at: datetime) -> UpstreamRun:
+    """Its outputs are only named, since the case's files are in the checkout already."""
+    status = described.get("status", "green")
+    bullets = tuple(described.get("bullets", ()))
+    entry = Entry(ended_at, described["routine"], status, bullets, run_id=new_run_id(ended_at))
+    return UpstreamRun(
+        entry, blob_ids={}, parked_files={}, unchanged=described.get("outputs", ()), deleted=()
+    )
 
 
 def _observed(attempt: Attempt, tools: RecordedTools, plan: TrialPlan) -> grading.Observed:

@@ -82,6 +82,8 @@ def _check_against(routine: Routine, case: Case, report: FileReport) -> None:
             report.error(expectation.where, f"{name!r} can match no file; {remedy}")
     if case.gate is not None and not routine.gate:
         report.warn(("gate",), f"{routine.path} has no `gate`, so this is not used; remove it")
+    if case.after and not routine.after:
+        report.warn(("after",), f"{routine.path} has no `after`, so this is not used; remove it")
     named = [*case.tools, *(result.tool for result in case.results)]
     for server in servers_used(routine):
         if not any(name.startswith(f"{MCP_PREFIX}{server}__") for name in (*named, *routine.tools)):

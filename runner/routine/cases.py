@@ -56,6 +56,7 @@ class Case:
     commit: str | None = None
     files: Mapping[str, str | None] = field(default_factory=dict)
     gate: str | None = None
+    after: Sequence[Mapping[str, Any]] = ()
     results: Sequence[RecordedResult] = ()
     tools: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     labels: Sequence[str] | None = None
@@ -97,6 +98,7 @@ def parse_case(text: str, report: FileReport) -> Case | None:
         commit=fields.get("commit"),
         files=_read_files(fields.get("files") or {}, report),
         gate=fields.get("gate"),
+        after=fields.get("after") or (),
         results=tuple(_read_results(fields.get("results") or (), report)),
         tools=fields.get("tools") or {},
         labels=github.get("labels"),

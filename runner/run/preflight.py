@@ -106,7 +106,8 @@ def prepare(project: Project, attempt: Attempt, stack: ExitStack) -> tuple[RunEn
         else:
             snapshot = None if attempt.options.offline else _snapshot_if_reachable(project.remote)
         limited, source = _find_source(project, attempt, snapshot)
-        attempt.transcript.add("step", name="checkout", text=source.commit)
+        followed = [run.to_json() for run in attempt.findings.upstream]
+        attempt.transcript.add("step", name="checkout", text=source.commit, after=followed or None)
         if limited is not routine:
             routine = attempt.routine = limited
             problems = [*problems_running(project, routine, needs_key=needs_key), *saving_problems]
@@ -151,6 +152,7 @@ def _find_source(project: Project, attempt: Attempt, snapshot: Snapshot | None) 
     """Return the routine as this fire may have it, and the files that it works on."""
     routine = attempt.routine
     if attempt.options.offline:
+        attempt.findings.upstream = attempt.options.offline.upstream
         return routine, attempt.options.offline.source
     source = find_source(routine, project.definitions, project.remote, project.ledger, snapshot)
     attempt.findings.source = source.commit

@@ -15,6 +15,7 @@ from tests.support.agent_runs import answers
 from tests.support.evals import model, opening, run_eval, steps, writes
 from tests.support.github_api import GitHubApi
 from tests.support.messages_api import finish, use
+from tests.support.repos import GREEN_COMMAND
 from tests.support.template_runs import github
 
 SECRET = "crm-7c1e94ab02"
@@ -79,6 +80,21 @@ def test_a_failed_run_becomes_a_case_that_the_mended_routine_passes(repo, origin
 
     repo.add_routine("y")
     assert "is a run of x" in repo.routine("eval", "y", "--save", run_id, expect=2).stderr
+
+
+def test_a_follower_is_saved_with_the_run_that_it_followed(repo):
+    repo.add_routine(
+        "first", command=f"mkdir -p reports/first; echo 42 > reports/first/a.md; {GREEN_COMMAND}"
+    )
+    repo.add_routine("x", tools=["Read", "Write"], after="first")
+    repo.push()
+    repo.routine("run", "first", expect=0)
+    with model(steps(use("Read", file_path="reports/first/a.md"), writes("A"))) as api:
+        run_id = json.loads(repo.routine("run", "x", "--json", env=api.env, expect=0).stdout)["run_id"]
+        assert "runs that it followed" in repo.routine("eval", "x", "--save", run_id, expect=0).stdout
+        run_eval(repo, api)
+    assert all(text in opening(api.turns[-1]) for text in ("Checked 14 feeds", "Outputs: reports/first/a.md"))
+    assert "42" in answers(api.turns[-1])[0]
 
 
 def test_a_run_with_no_transcript_is_refused(repo):
