@@ -15,6 +15,8 @@ class Trial(NamedTuple):
     outcome: Literal["passed", "failed", "error", "cut short"]
     reasons: Sequence[str] = ()
     cost_usd: float = 0.0  # This is the routine's own spend.
+    # It would have spent this with nothing in the prompt cache, which the first run fills for the others.
+    cold_cost_usd: float = 0.0
     judge_usd: float = 0.0
     turns: int = 0
     unanswered: Sequence[str] = ()  # These calls had no recorded result.
@@ -35,7 +37,7 @@ class Score(NamedTuple):
 
     @property
     def mean_cost_usd(self) -> float | None:
-        return sum(trial.cost_usd for trial in self.trials) / self.runs if self.trials else None
+        return sum(trial.cold_cost_usd for trial in self.trials) / self.runs if self.trials else None
 
     @property
     def mean_turns(self) -> float | None:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from runner.agent.budget import Meter
+from runner.agent.model import Usage
 from runner.clock import Deadline, now
 from runner.evals import grading
 from runner.evals.confinement import confined
@@ -29,6 +30,7 @@ from runner.run.options import PreflightRed, RunOptions
 from runner.run.pull_request import without_push
 from runner.run.source import Source, VisibleObjects
 from runner.run.upstream import UpstreamRun
+from runner.transcript.reading import parse
 
 # This makes a run at the case's time, if it has one, with that many dollars to spend.
 RunOffline = Callable[[Routine, Fire, RunOptions, datetime | None, float], Attempt]
@@ -83,6 +85,7 @@ class TrialRunner:
         return trial._replace(
             reasons=tuple(map(self.redactor.text, trial.reasons)),
             cost_usd=attempt.meter.spent_usd,
+            cold_cost_usd=attempt.meter.spent_usd + _saved_by_other_runs(attempt),
             judge_usd=judging.spent_usd,
             turns=session.turns if session else 0,
             unanswered=tuple(dict.fromkeys(tools.unanswered)),
@@ -143,7 +146,7 @@ class TrialRunner:
 
 
 def _fire(routine: Routine, case: Case) -> Fire:
-    """Return a fire like a real one, so that the agent cannot tell that it is being judged."""
+    """Return the kind of fire that the case stands for, since the agent is told of it."""
     trigger: TriggerKind = "manual" if case.payload is None else "event"
     if case.after and routine.after:
         trigger = "after"
@@ -151,6 +154,17 @@ def _fire(routine: Routine, case: Case) -> Fire:
         return replace(Fire.scheduled(routine.name, case.now), inputs=dict(case.inputs))
     occurrence = f"{trigger}-{secrets.token_hex(8)}"
     return Fire(routine.name, occurrence, trigger, case.text, case.payload, inputs=dict(case.inputs))
+
+
+def _saved_by_other_runs(attempt: Attempt) -> float:
+    """Return what the run's first request saved by reading a cache that another run filled."""
+    events = parse(attempt.transcript.compressed(), attempt.lease.run_id)
+    first = next((event for event in events if event["kind"] == "reply"), None)
+    if first is None:
+        return 0.0
+    tokens = first["usage"]["cache_read"]
+    price = attempt.meter.price(first["model"])
+    return price.cost(Usage(cache_write=tokens)) - price.cost(Usage(cache_read=tokens))
 
 
 def _upstream_run(described: Mapping[str, Any], ended_at: datetime) -> UpstreamRun:

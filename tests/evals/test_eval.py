@@ -208,6 +208,17 @@ def test_another_model_is_compared_with_the_routines_own(repo):
     assert result["against"]["verdict"] == "cannot tell" and result["against"]["cost_change"] < -0.3
 
 
+def test_the_run_that_fills_the_prompt_cache_does_not_make_its_version_dearer(repo):
+    repo.write("AGENTS.md", "Keep reports short and exact. " * 600)
+    add_versions(repo, 1.0, 1.0, cases=1)
+    repo.configure(compliance=False, maxConcurrentRuns=1)
+    with model(at_stated_rate(0)) as api:
+        result = run_eval(repo, api, "--against", "HEAD", "--repeat", "1")
+    [case] = result["cases"]
+    assert case["trials"][0]["cost_usd"] > 2 * case["base"]["trials"][0]["cost_usd"]
+    assert abs(result["against"]["cost_change"]) < 0.01
+
+
 def test_cases_run_side_by_side_with_a_bar_on_a_terminal(repo):
     repo.add_routine("x", tools=["Write"])
     for name in "abc":
