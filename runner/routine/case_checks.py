@@ -30,6 +30,7 @@ def load_cases(tree: Tree, files: Iterable[TreeFile], routine: Routine) -> tuple
             report.error(1, f"{cases[case.name].path} has the same name; rename one of them")
         if case:
             _check_against(routine, case, report)
+            _warn_of_mismatches(routine, case, report)
         if case and not report.errors:
             cases[case.name] = case
         problems += report.problems
@@ -80,6 +81,10 @@ def _check_against(routine: Routine, case: Case, report: FileReport) -> None:
         elif expectation.kind == "files" and not is_safe_path(name):
             remedy = "write a glob from the repository's top folder, as in reports/*.md"
             report.error(expectation.where, f"{name!r} can match no file; {remedy}")
+
+
+def _warn_of_mismatches(routine: Routine, case: Case, report: FileReport) -> None:
+    """Warn of what the case gives and the routine does not use, and of servers that it says nothing of."""
     if case.gate is not None and not routine.gate:
         report.warn(("gate",), f"{routine.path} has no `gate`, so this is not used; remove it")
     if case.after and not routine.after:
