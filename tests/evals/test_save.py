@@ -82,15 +82,15 @@ def test_a_failed_run_becomes_a_case_that_the_mended_routine_passes(repo, origin
     assert "is a run of x" in repo.routine("eval", "y", "--save", run_id, expect=2).stderr
 
 
-def test_a_follower_is_saved_with_the_run_that_it_followed(repo):
+def test_a_follower_is_saved_with_the_run_that_it_followed(repo, origin):
     repo.add_routine(
         "first", command=f"mkdir -p reports/first; echo 42 > reports/first/a.md; {GREEN_COMMAND}"
     )
     repo.add_routine("x", tools=["Read", "Write"], after="first")
     repo.push()
-    repo.routine("run", "first", expect=0)
     with model(steps(use("Read", file_path="reports/first/a.md"), writes("A"))) as api:
-        run_id = json.loads(repo.routine("run", "x", "--json", env=api.env, expect=0).stdout)["run_id"]
+        repo.routine("run", "first", env=api.env, expect=0)
+        run_id = origin.lines("x")[-1]["run_id"]
         assert "runs that it followed" in repo.routine("eval", "x", "--save", run_id, expect=0).stdout
         run_eval(repo, api)
     assert all(text in opening(api.turns[-1]) for text in ("Checked 14 feeds", "Outputs: reports/first/a.md"))
