@@ -221,6 +221,7 @@ def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions)
         budget_usd = 0.0 if options.rehearse else attempt.meter.cap_usd
         is_reserved = preflight.reserve_dry_run_budget(project, routine, run_id, budget_usd)
         _carry_out(project, attempt)
+        _stage_fallback_issue(project, attempt)
         if is_reserved:
             try:
                 charge_dry_run(project, routine, run_id, attempt.meter.spent_usd)
@@ -339,14 +340,23 @@ def _follow_up(project: Project, attempt: Attempt) -> None:
         return
     if verdict.status != "red" and attempt.routine.propose and not attempt.findings.idle:
         # Most runs propose nothing, and start faster without the Markdown parser and the GitHub client.
-        from runner.run.fallback_issue import stage_fallback_issue
         from runner.run.proposing import propose_changes
 
-        if attempt.findings.changes.patched:
-            stage_fallback_issue(attempt, verdict.bullets, project.env, project.remote.url)
+        _stage_fallback_issue(project, attempt)
         propose_changes(
             attempt, verdict.bullets, remote=project.remote, config=project.config, env=project.env
         )
+
+
+def _stage_fallback_issue(project: Project, attempt: Attempt) -> None:
+    """Stage the issue for a change that no pull request may hold, if the run made one and is not red."""
+    if not attempt.findings.changes.patched:
+        return
+    verdict = attempt.verdict()
+    if verdict.status != "red":
+        from runner.run.fallback_issue import stage_fallback_issue  # See `_follow_up`.
+
+        stage_fallback_issue(attempt, verdict.bullets, project.env, project.remote.url)
 
 
 def _result(attempt: Attempt, submission: Submission) -> RunResult:

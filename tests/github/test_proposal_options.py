@@ -37,6 +37,14 @@ def test_a_change_to_a_barred_file_becomes_an_issue_whose_patch_applies(repo, or
     assert not (repo.path / "gone.txt").exists()
 
 
+def test_a_dry_run_shows_that_issue(repo, api):
+    repo.add_routine("x", propose={"fallback": "issue"})
+    repo.push()
+    with MessagesApi([edit("AGENTS.md", "Be brief.\n"), finish()]) as model:
+        done = repo.routine("run", "x", "--dry-run", env=api.env | model.env, expect=0)
+    assert "create_issue" in done.stdout and "+Be brief." in done.stdout and not api.writes
+
+
 def test_without_the_fallback_an_excepted_file_is_left_out(repo, origin, api):
     repo.add_routine("x", propose={"except": "**/package.json"})
     repo.push()

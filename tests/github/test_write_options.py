@@ -247,6 +247,14 @@ def test_a_review_has_a_verdict_only_if_it_is_granted(repo, api):
     assert [review["state"] for review in pull["reviews"]] == ["CHANGES_REQUESTED"]
 
 
+def test_a_run_makes_more_writes_than_its_line_can_list(repo, api):
+    issue = api.add_issue("Busy")
+    add_command(repo, {"comment": ANY | {"max": 200}})
+    run = run_writes(repo, api, *(write("comment", number=1, body=f"No. {index}") for index in range(120)))
+    assert [comment.split()[1] for comment in issue["comments"]] == list(map(str, range(120)))
+    assert run["status"] == "green" and run["github"][-1] == {"action": "30 more", "state": "sent"}
+
+
 def test_a_line_counts_the_writes_that_it_cannot_list():
     sent = [listed_write("comment", "acme/ops", number, "sent") for number in range(1, 400)]
     failed = listed_write("comment", "acme/ops", 400, "failed", error="Locked")
