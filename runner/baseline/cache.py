@@ -28,7 +28,7 @@ SNAPSHOTS = "setup"
 _SIZE_VARIABLE = "ROUTINE_CACHE_MAX_MB"
 _DEFAULT_MAX_MB = 20_480
 _COPIES = 3  # An entry has the snapshot, the work's copy and `verify`'s copy.
-_MIN_FREE_BYTES = 256 << 20
+MIN_FREE_BYTES = 256 << 20
 
 
 def cache_folder(env: Mapping[str, str]) -> Path:
@@ -43,6 +43,12 @@ def max_cache_bytes(env: Mapping[str, str]) -> int:
     if not text.isdecimal():
         raise RunnerError(f"{_SIZE_VARIABLE} is not a number of megabytes; set it to one, such as 4096")
     return int(text) << 20
+
+
+def setup_bytes(cache: Path) -> int:
+    """Return the room that all the cached results of `setup` take, with their copies."""
+    snapshots = map(BaselineSnapshot.load, cache.glob(f"{SNAPSHOTS}/*"))
+    return sum(snapshot.manifest.size * _COPIES for snapshot in snapshots if snapshot)
 
 
 class CacheEntry:
@@ -92,7 +98,7 @@ class CacheEntry:
             with entry.locked() as is_idle:
                 if not is_idle:
                     continue
-                is_disk_full = shutil.disk_usage(self._cache).free < needed + _MIN_FREE_BYTES
+                is_disk_full = shutil.disk_usage(self._cache).free < needed + MIN_FREE_BYTES
                 remove_folder(entry.run_folder)  # A run that was killed has left this.
                 if total > self._max_bytes or is_disk_full or not entry.load():
                     total -= entry._size()
@@ -149,9 +155,9 @@ def open_entry(env: Mapping[str, str], repository: str, routine: str) -> Iterato
             if stack.enter_context(entry.locked()) and entry.start_run():
                 break
         stack.callback(remove_folder, entry.run_folder)
-        if shutil.disk_usage(cache).free < _MIN_FREE_BYTES:
+        if shutil.disk_usage(cache).free < MIN_FREE_BYTES:
             with suppress(OSError):
                 entry.make_room(0)
-        if shutil.disk_usage(cache).free < _MIN_FREE_BYTES:
+        if shutil.disk_usage(cache).free < MIN_FREE_BYTES:
             raise OSError("its disk is nearly full")
         yield entry

@@ -1,5 +1,6 @@
 """Remembers the checkout as it was before the work, to tell the files it wrote from those already there."""
 
+import os
 import stat
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePosixPath
@@ -47,7 +48,8 @@ class Baseline:
             changed or any(checkout.home.iterdir()) or checkout.has_ignored_files()
         )
         if changed:
-            self._gate_folders = _folders_of(changed) - _folders_of(checkout.stored)
+            folders = _folders_of(changed)
+            self._gate_folders = {folder for folder in folders if not checkout.stored.has_folder(str(folder))}
             topmost = (folder for folder in self._gate_folders if folder.parent not in self._gate_folders)
             self._skipped_gate_folders = self._without_outputs(map(str, topmost))
 
@@ -103,7 +105,8 @@ class Baseline:
 
     def rewritten_outputs(self) -> list[str]:
         """Return the committed outputs that the work wrote, even if it wrote the same bytes."""
-        return [path for path, version in self._outputs.items() if self._version(path) != version]
+        statuses = self._checkout.statuses(self._outputs)
+        return [path for path, version in self._outputs.items() if _version_of(statuses[path]) != version]
 
     def _is_output(self, path: str) -> bool:
         return globs.matches(self._output_globs, path)
@@ -116,14 +119,17 @@ class Baseline:
         return file_digest(self._checkout.root / path) if status and stat.S_ISREG(status.st_mode) else None
 
     def _version(self, path: str) -> FileVersion:
-        status = self._checkout.status(path)
-        return (status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns) if status else None
+        return _version_of(self._checkout.status(path))
 
     def _versions(self, paths: Iterable[str]) -> dict[str, FileVersion]:
-        versions = {path: self._version(path) for path in paths}
+        versions = {path: _version_of(status) for path, status in self._checkout.statuses(paths).items()}
         if versions:
             await_next_timestamp(self._checkout.folder)
         return versions
+
+
+def _version_of(status: os.stat_result | None) -> FileVersion:
+    return (status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns) if status else None
 
 
 def _folders_of(paths: Iterable[str]) -> set[PurePosixPath]:

@@ -1,9 +1,11 @@
 """Makes a run's disposable checkout of one commit, and lists what the run changed in it."""
 
+import functools
 import os
 import re
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,16 +14,19 @@ from runner.baseline.listing import CHECKOUT, HOME
 from runner.errors import RunnerError
 from runner.git import lfs
 from runner.git.commits import NewCommit, write_commits
-from runner.git.conversion import ATTRIBUTES_FILE, read_index
+from runner.git.conversion import ATTRIBUTES_FILE
 from runner.git.files import Node
 from runner.ledger.submission import FileChange
 from runner.routine import repositories
 from runner.routine.repositories import is_in_repositories
+from runner.run import overlay
+from runner.run.checkout_cache import MIN_FILES, CheckoutCache, KeptFiles
 from runner.run.git_dir import PrivateGitDir
 from runner.run.nested import write_nested
 from runner.run.source import Source
+from runner.run.stored_files import StoredFiles
+from runner.temporary import remove_folder
 
-_SUBMODULE_MODE = "160000"
 _NEARLY_FULL_BYTES = 1 << 20
 
 
@@ -31,14 +36,16 @@ class Checkout:
     The git directory is kept outside `root`, so that git never reads config that the run could have written.
     """
 
-    def __init__(self, folder: Path, source: Source) -> None:
+    def __init__(self, folder: Path, source: Source, cache: CheckoutCache | None) -> None:
         self.folder = folder
+        self.cache = cache
         self.root = folder / CHECKOUT
         self.home = folder / HOME  # All the scripts and commands of a run share this as $HOME.
         borrowed_objects = (
             source.objects.folder if source.objects else source.tree.repository.git_dir / "objects"
         )
-        self.stored: dict[str, Node] = {}  # This is what was checked out, as Git stores it.
+        self.stored = StoredFiles(b"")  # This is what was checked out, as Git stores it.
+        self._kept: KeptFiles | None = None
         self.committed_outputs: list[str] = []
         self._outputs: Sequence[str] = ()
         self._index_for_run = b""  # This is kept from before any script could change it.
@@ -59,11 +66,13 @@ class Checkout:
         """
         excluded = [f"--exclude=/{_as_ignore_pattern(folder)}/" for folder in skipping]
         listed = self._list("--modified", "--others", "--exclude-standard", *excluded)
-        return [path for path in listed if not (self._is_submodule(path) and (self.root / path).is_dir())]
+        return [
+            path for path in listed if not (path in self.stored.submodules and (self.root / path).is_dir())
+        ]
 
     def ignored_outputs(self) -> list[str]:
         """Return the new files that match `outputs` and that a .gitignore covers."""
-        roots = _roots(self._outputs)
+        roots = overlay.roots_of(self._outputs)
         listed = self._list("--others", "--ignored", "--exclude-standard", "--", *roots) if roots else []
         return list(filter(self._is_output, listed))
 
@@ -76,7 +85,7 @@ class Checkout:
         If the run has cloned a submodule by itself, only the outputs in it are listed.
         """
         files = []
-        for submodule in {*filter(self._is_submodule, self.stored), *self._submodules}:
+        for submodule in {*self.stored.submodules, *self._submodules}:
             if self.status(submodule) is None or (self.root / submodule).is_symlink():
                 continue
             if submodule in self._submodules and (self.root / submodule).is_dir():
@@ -88,6 +97,18 @@ class Checkout:
                 paths = (os.path.relpath(f"{folder}/{name}", self.root) for name in names if name != ".git")
                 files += [path for path in paths if not is_cloned or self._is_output(path)]
         return sorted(files)
+
+    def statuses(self, paths: Iterable[str]) -> dict[str, os.stat_result | None]:
+        """Return what `status` does for each of many paths, looking at each folder only once."""
+        is_plain_folder = functools.cache(lambda folder: os.path.realpath(folder) == folder)
+        found: dict[str, os.stat_result | None] = {}
+        for path in paths:
+            file = f"{self.root}/{path}".rstrip("/")
+            try:
+                found[path] = os.lstat(file) if is_plain_folder(file.rpartition("/")[0]) else None
+            except (OSError, ValueError):
+                found[path] = None
+        return found
 
     def status(self, path: str) -> os.stat_result | None:
         """Return the file's `lstat`, or None if it is absent or its path goes through a symlink."""
@@ -124,9 +145,11 @@ class Checkout:
         base = source.tree.commit
         [commit] = write_commits(source.tree.repository, [NewCommit(base, "Open proposals", files)])
         self._remove({os.fsencode(path) for path, node in files.items() if node is None})
-        self._take(base, commit, ["**"])
-        kept = {path: node for path, node in self.stored.items() if path not in files}
-        self.stored = kept | {path: node for path, node in files.items() if node}
+        rows = overlay.compare(self._git_dir, base, commit, ["**"]).rows
+        if rows:
+            self._git("update-index", "-z", "--index-info", stdin=b"".join(rows.values()))
+            self._git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=b"\0".join(rows) + b"\0")
+        self.stored = self.stored.updated(files)
         self._convert(filter(files.__contains__, self._reencoded(list(self.stored))))
 
         # The run's own `git status` and `git checkout` must start from the proposal too.
@@ -138,9 +161,6 @@ class Checkout:
 
     def _is_output(self, path: str) -> bool:
         return globs.matches(self._outputs, path)
-
-    def _is_submodule(self, path: str) -> bool:
-        return path in self.stored and self.stored[path].mode == _SUBMODULE_MODE
 
     def _list(self, *options: str) -> list[str]:
         listed = self._git_dir.list_files(*options)
@@ -158,23 +178,13 @@ class Checkout:
     def fill(self, source: Source, outputs: Sequence[str], proposes: bool) -> None:
         """Write the files of a new checkout. `check_out` explains the arguments."""
         self._outputs = outputs
-        self.root.mkdir()
         self.home.mkdir()
         self._write_git_dir(source)
         source.fetch_missing_blobs()
-        self._git("read-tree", "--reset", "-u", source.tree.commit)
-        from_ledger = [*outputs, *(f"{folder}/**" for folder in source.ledger_folders)]
-        default = source.definitions.commit
-        if source.reviewed:
-            # Otherwise a run that adds to an output would publish the unmerged changes to it.
-            self._remove(self._take(source.tree.commit, default, [*from_ledger, *source.reviewed_globs]))
-        published = source.upstream_commit or (source.published.commit if source.published else default)
-        if published != default:
-            self._overlay(default, published, [*from_ledger, *source.upstream_globs])
-        self.stored = read_index(self._git("ls-files", "--stage", "-z"))
-        files = [path for path, node in self.stored.items() if node.is_file]
-        self.committed_outputs = _matching(outputs, files)
-        upstream_outputs = _matching(source.upstream_globs, files)
+        self._write_files(source)
+        self.committed_outputs = self._matching(outputs)
+        upstream_outputs = self._matching(source.upstream_globs)
+        files = self.stored.files() if proposes or source.with_lfs else []
         self._convert(
             [*self.committed_outputs, *upstream_outputs, *(self._reencoded(files) if proposes else ())]
         )
@@ -189,6 +199,41 @@ class Checkout:
             git_dir = write_nested(fetched, self.root, self._git_dir.path / f"nested/{number}")
             if fetched.is_submodule:
                 self._submodules[fetched.path] = git_dir
+
+    def close(self) -> None:
+        """Leave the files to a later run, if they are to be kept. The checkout cannot be used afterwards."""
+        if self.cache and self._kept:
+            self.cache.give_back(self.folder, self._kept)
+
+    def _write_files(self, source: Source) -> None:
+        """Write the files as Git stores them, which is the only form in which they are ever kept."""
+        index = self._git_dir.path / "index"
+        kept = self.cache.take(self.folder, index) if self.cache else None
+        self.root.mkdir(exist_ok=True)
+        tree = overlay.tree_for_run(self._git_dir, source, self._outputs)
+        if not (kept and self._update(kept, tree)):
+            kept = None
+            self._git("read-tree", "--reset", "-u", tree)
+        self.stored = StoredFiles(self._git("ls-files", "--stage", "-z"))
+        if self.cache and len(self.stored) >= MIN_FILES:
+            self._kept = self.cache.stamp(self.folder, index, tree, kept)
+
+    def _update(self, kept: KeptFiles, tree: str) -> bool:
+        """Bring a kept checkout up to date. If git cannot, empty the checkout and return False."""
+        with suppress(RunnerError):
+            if not kept.is_whole:
+                self._git("read-tree", "--reset", "-u", tree)
+            elif kept.tree != tree:
+                self._git("read-tree", "-m", "-u", tree)  # This looks only at the files that differ.
+            return True
+        remove_folder(self.root)
+        self.root.mkdir()
+        (self._git_dir.path / "index").unlink()
+        return False
+
+    def _matching(self, patterns: Sequence[str]) -> list[str]:
+        candidates = self.stored.files(map(globs.fixed_root, patterns))
+        return [path for path in candidates if globs.matches(patterns, path)]
 
     def _convert_large_files(self, files: Sequence[str]) -> list[str]:
         """Put the content of the Git LFS files that are no outputs in place of their pointers."""
@@ -242,40 +287,6 @@ class Checkout:
             config += "[submodule]\nactive = .\n"
         self._git_dir.create(source.tree.repository, source.commit, files, config)
 
-    def _overlay(self, commit: str, published: str, patterns: Sequence[str]) -> None:
-        """Make the files that match `patterns` as they are in `published`, the ledger branch's commit."""
-        absent = self._take(commit, published, patterns)
-        if absent:
-            self._remove(absent & self._deleted_since_fork(commit, published, _roots(patterns)))
-
-    def _take(self, commit: str, other: str, patterns: Sequence[str]) -> set[bytes]:
-        """Write the matching files in which `other` differs from `commit`, and return those that it lacks."""
-        fields = self._git("diff-tree", "-r", "-z", commit, other, "--", *_roots(patterns)).split(b"\0")[:-1]
-        absent = set()
-        index_rows = {}
-        for summary, path in zip(fields[::2], fields[1::2], strict=True):
-            if not globs.matches(patterns, os.fsdecode(path)):
-                continue
-            _, new_mode, _, new_blob, change_type = summary.split()
-            if change_type == b"D":
-                absent.add(path)
-            else:
-                index_rows[path] = b"%s %s\t%s\0" % (new_mode, new_blob, path)
-        if index_rows:
-            self._git("update-index", "-z", "--index-info", stdin=b"".join(index_rows.values()))
-            paths = b"\0".join(index_rows) + b"\0"
-            self._git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=paths)
-        return absent
-
-    def _deleted_since_fork(self, commit: str, published: str, roots: Iterable[str]) -> set[bytes]:
-        """Return the files that the ledger branch deleted, as opposed to those that it never had."""
-        try:
-            fork = self._git("merge-base", commit, published).decode().strip()
-        except RunnerError:
-            return set()  # They share no history, as far as this clone has it.
-        options = ("-r", "-z", "--name-only", "--diff-filter=D")
-        return set(self._git("diff-tree", *options, fork, published, "--", *roots).split(b"\0"))
-
     def _remove(self, paths: Collection[bytes]) -> None:
         # A file may have given way to a folder of the same name, which must stay.
         files = [self.root / os.fsdecode(path) for path in paths]
@@ -285,26 +296,25 @@ class Checkout:
         self.apply(FileChange(str(file.relative_to(self.root)), None, None) for file in gone)
 
 
-def _matching(patterns: Sequence[str], paths: Iterable[str]) -> list[str]:
-    roots = tuple(map(globs.fixed_root, patterns))
-    return [path for path in paths if path.startswith(roots) and globs.matches(patterns, path)]
-
-
-def _roots(patterns: Iterable[str]) -> set[str]:
-    return {globs.fixed_root(pattern) or "." for pattern in patterns}
-
-
 def _as_ignore_pattern(path: str) -> str:
     return re.sub(r"[*?\[\\]", r"\\\g<0>", path)
 
 
-def check_out(source: Source, outputs: Sequence[str], folder: Path, *, proposes: bool = False) -> Checkout:
+def check_out(
+    source: Source,
+    outputs: Sequence[str],
+    folder: Path,
+    *,
+    proposes: bool = False,
+    cache: CheckoutCache | None = None,
+) -> Checkout:
     """Return a checkout of the source, made in the empty `folder`.
 
     The ledger and the files that match the `outputs` globs are as the ledger branch has them. `proposes` says
-    that the run may edit other files too. Raises RunnerError if the files cannot be written.
+    that the run may edit other files too. With a `cache`, the caller closes the checkout before it removes
+    the folder. Raises RunnerError if the files cannot be written.
     """
-    checkout = Checkout(folder, source)
+    checkout = Checkout(folder, source, cache)
     try:
         checkout.fill(source, outputs, proposes)
     except (RunnerError, OSError) as error:

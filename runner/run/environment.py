@@ -1,7 +1,7 @@
 """Sets up the place where one attempt works: its checkout, its shells and the agent's tools."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from runner.run import outputs, scripts
 from runner.run.attempt import Attempt
 from runner.run.baseline import Baseline
 from runner.run.checkout import Checkout, check_out
+from runner.run.checkout_cache import CheckoutCache
 from runner.run.fetching import with_fetched
 from runner.run.reviewed_files import reviewed_files
 from runner.run.saved_baseline import SavedBaseline, in_place_of
@@ -118,7 +119,10 @@ class RunEnvironment:
         with ExitStack() as stack:
             if reviewed:
                 reviewed = with_fetched(reviewed, self.routine, self.shells.env)
-                stack.enter_context(reviewed_files(reviewed, self.routine.outputs, self.checkout.folder))
+                checkout = self.checkout
+                stack.enter_context(
+                    reviewed_files(reviewed, self.routine.outputs, checkout.folder, checkout.cache)
+                )
             shell = stack.enter_context(self.shells.open(self.checkout, isolated=False))
             return shell.run(script, self.deadline, output_limit=scripts.OUTPUT_LIMIT, extra_env=variables)
 
@@ -156,8 +160,14 @@ class RunEnvironment:
         The run's own files are back afterwards. No tool may be in use meanwhile.
         """
         with temporary_folder("verify", parent=self.checkout.folder) as folder:
-            fresh = check_out(self.source, self.routine.outputs, folder, proposes=self.routine.keeps_edits)
-            with self.saved_baseline.lent_to(folder):
+            fresh = check_out(
+                self.source,
+                self.routine.outputs,
+                folder,
+                proposes=self.routine.keeps_edits,
+                cache=self.checkout.cache,
+            )
+            with closing(fresh), self.saved_baseline.lent_to(folder):
                 fresh.add_proposed(self.source, proposal)
                 fresh.apply(fresh.smudged(changes))
                 with in_place_of(self.checkout.folder, folder):
@@ -221,8 +231,10 @@ def open_environment(
 def _checked_out(
     attempt: Attempt, source: Source, env: Mapping[str, str]
 ) -> Iterator[tuple[Checkout, SavedBaseline]]:
-    """Yield a checkout that is deleted afterwards. It is inside the cache if `setup` has one."""
+    """Yield a checkout whose changes are deleted afterwards. It is inside the cache if `setup` has one."""
     routine = attempt.routine
+    # An eval's cases run side by side, and each would leave a checkout behind.
+    cache = None if attempt.options.offline else CheckoutCache(env, source.remote.url, source.left_out)
     with ExitStack() as stack:
         entry = None
         if routine.setup and routine.setup.cache:
@@ -230,10 +242,17 @@ def _checked_out(
                 entry = stack.enter_context(open_entry(env, source.remote.url, routine.name))
             except OSError as error:
                 attempt.timeline.note("setup", f"not cached, as ROUTINE_CACHE_DIR cannot be used: {error}")
-        folder = entry.run_folder if entry else stack.enter_context(temporary_folder("run"))
+        if entry:
+            folder = entry.run_folder
+        else:
+            parent = cache.place_for_run(routine.budget.max_disk_mb << 20) if cache else None
+            folder = stack.enter_context(temporary_folder("run", parent))
+        checkout = check_out(source, routine.outputs, folder, proposes=routine.keeps_edits, cache=cache)
+        stack.callback(checkout.close)
+        # This closes first, as it takes its files back out of the checkout.
         saved_baseline = SavedBaseline(folder, entry, attempt.deadline)
         stack.callback(saved_baseline.close, may_write=attempt.options.writes_setup_cache)
-        yield check_out(source, routine.outputs, folder, proposes=routine.keeps_edits), saved_baseline
+        yield checkout, saved_baseline
 
 
 def _resumed(attempt: Attempt, checkout: Checkout) -> list[FileChange]:

@@ -130,7 +130,9 @@ class Collector:
         report_globs = (*self._routine.expect, f"reports/{self._routine.name}/**")
         wanted = [path for path in ignored if path in self._written or globs.matches(report_globs, path)]
         leftovers = set(ignored).difference(wanted)
-        for path in self._written.difference(changed, ignored, in_submodules, checkout.stored):
+        for path in self._written.difference(changed, ignored, in_submodules):
+            if path in checkout.stored:
+                continue
             if (self._routine.keeps_edits or self._is_in_baseline(path)) and checkout.status(path):
                 leftovers.add(path)
         for path in sorted(leftovers):

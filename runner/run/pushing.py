@@ -35,7 +35,8 @@ def push_problem(changes: Changes, environment: RunEnvironment) -> str | None:
     if large:
         return f"`push` cannot send files that Git LFS stores: {name_some(large, most=3)}"
     # An earlier attempt may have made its checkpoint on an earlier head.
-    blobs = {path: node.id for path, node in environment.checkout.stored.items()}
+    stored = environment.checkout.stored
+    blobs = {file.path: stored[file.path].id for file in files if file.path in stored}
     stale = [file.path for file in files if file.base != blobs.get(file.path)]
     if stale:
         return f"The pull request has changed {name_some(stale, most=3)} since this run did"

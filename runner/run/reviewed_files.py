@@ -2,24 +2,29 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from runner.baseline import listing
 from runner.run.checkout import check_out
+from runner.run.checkout_cache import CheckoutCache
 from runner.run.saved_baseline import in_place_of
 from runner.run.source import Source
 from runner.temporary import remove_folder, temporary_folder
 
 
 @contextmanager
-def reviewed_files(reviewed: Source, outputs: Sequence[str], run_folder: Path) -> Iterator[None]:
+def reviewed_files(
+    reviewed: Source, outputs: Sequence[str], run_folder: Path, cache: CheckoutCache | None
+) -> Iterator[None]:
     """For the block, the run's checkout holds `reviewed`, and its home folder is empty.
 
     The new files that the block leaves are then moved among the run's own, at the same paths.
     """
-    with temporary_folder("reviewed", parent=run_folder) as folder:
-        check_out(reviewed, outputs, folder)
+    with (
+        temporary_folder("reviewed", parent=run_folder) as folder,
+        closing(check_out(reviewed, outputs, folder, cache=cache)),
+    ):
         before = listing.list_run_folder(folder)
         with in_place_of(run_folder, folder):
             yield

@@ -1,0 +1,190 @@
+"""Keeps the files of a large checkout from one run to the next, so that only what changed is written again.
+
+    checkouts/KEY                    says that a repository is large, and how many bytes its checkout takes
+    checkouts/KEY-BYTES-RANDOM/      a kept checkout: its files, its index and their stamps
+    checkouts/routine-run-….locked/  a run's folder, if nothing can be moved from here to TMPDIR
+
+A run takes a kept checkout by moving it into its own folder, so no two runs can have the same one, and a run
+that is killed never gives it back. Only what git wrote is ever stamped, and all that lacks its stamp is
+removed both when a checkout is given back and when it is taken.
+"""
+
+import errno
+import hashlib
+import marshal
+import os
+import shutil
+import tempfile
+import time
+import zlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.baseline import cache, listing
+from runner.baseline.listing import CHECKOUT
+from runner.run import folder_users
+from runner.run.folder_stamps import FolderStamps
+from runner.temporary import remove_folder, temporary_folder
+
+MIN_FILES = 1000  # A smaller checkout is written about as quickly as it is kept.
+MAX_IDLE_SECONDS = 14 * 24 * 3600
+
+_FORMAT = 1
+_INDEX = "index"
+_STAMPS = "stamps"
+_TAKEN = "kept"  # In a run's folder, this holds the index as it was when the files were stamped.
+_CHECKSUM_BYTES = 4
+# A power cut can lose a file's content and keep its stamp, so nothing is trusted across a restart.
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+
+@dataclass
+class KeptFiles:
+    """What is known of the files in a run's checkout that may be kept."""
+
+    stamps: FolderStamps
+    tree: str  # The files and the index are those of this commit or tree.
+    is_whole: bool  # None of the files is missing.
+
+
+class CheckoutCache:
+    """The kept checkouts of one repository, which all its routines share. A fault in it costs only time."""
+
+    def __init__(self, env: Mapping[str, str], repository: str, left_out: Sequence[str]) -> None:
+        self._max_bytes = cache.max_cache_bytes(env)
+        self._cache = cache.cache_folder(env)
+        self._folder = self._cache / "checkouts"
+        self._key = hashlib.sha256(repr((repository, left_out)).encode()).hexdigest()[:16]
+        self._older_processes: set[str] | None = None
+
+    def place_for_run(self, room_for_work: int) -> Path | None:
+        """Return where to make the run's folder so that a checkout can be moved there, or None for TMPDIR."""
+        with suppress(OSError, ValueError):
+            size = int((self._folder / self._key).read_text())
+            has_room = shutil.disk_usage(self._folder).free >= size + room_for_work
+            is_usable = has_room and size <= self._max_bytes and os.access(self._folder, os.W_OK)
+            if is_usable and not _can_move(self._folder, Path(tempfile.gettempdir())):
+                return self._folder
+        return None
+
+    def take(self, run_folder: Path, index: Path) -> KeptFiles | None:
+        """Move the newest free checkout into the run's folder, and its index to `index`, if there is one."""
+        taken = run_folder / _TAKEN
+        for entry in self._newest_first(f"{self._key}-*"):
+            try:
+                entry.rename(taken)
+            except OSError:
+                continue  # Another run has just taken it, or it is on another file system.
+            try:
+                kept = _load(taken, run_folder / CHECKOUT)
+                (taken / CHECKOUT).rename(run_folder / CHECKOUT)
+                kept.is_whole = kept.stamps.remove_touched() and kept.is_whole
+                (taken / _INDEX).rename(index)
+            except (OSError, ValueError):
+                remove_folder(run_folder / CHECKOUT)
+                return None
+            finally:
+                remove_folder(taken)
+            return kept
+        return None
+
+    def stamp(self, run_folder: Path, index: Path, tree: str, kept: KeptFiles | None) -> KeptFiles | None:
+        """Record what git has just written, or return None if it cannot be kept."""
+        if not _BOOT_ID.exists():
+            return None
+        with suppress(OSError):
+            stamps = kept.stamps if kept else FolderStamps(run_folder / CHECKOUT)
+            stamps.record()
+            self._older_processes = self._older_processes or folder_users.process_ids()
+            (run_folder / _TAKEN).mkdir()
+            # Git never writes into an index but replaces it, so a link serves as a copy.
+            os.link(index, run_folder / _TAKEN / _INDEX)
+            listing.await_next_timestamp(run_folder)
+            return KeptFiles(stamps, tree, is_whole=True)
+        return None
+
+    def give_back(self, run_folder: Path, kept: KeptFiles) -> None:
+        """Remove all that the run left in its checkout, and keep the rest if that is safe and fits."""
+        with suppress(OSError):
+            self._cache.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._folder.mkdir(exist_ok=True, mode=0o700)
+            size = kept.stamps.size + (run_folder / _TAKEN / _INDEX).stat().st_size
+            with temporary_folder("checkout", self._folder) as leaving:
+                if self._make_room(size) and listing.stamps_show_every_write(leaving):
+                    (self._folder / self._key).write_text(str(size))
+                    self._store(run_folder, kept, leaving / _TAKEN, size)
+
+    def _store(self, run_folder: Path, kept: KeptFiles, entry: Path, size: int) -> None:
+        # From here on, a path that the run knew no longer leads to the files.
+        (run_folder / _TAKEN).rename(entry)
+        (run_folder / CHECKOUT).rename(entry / CHECKOUT)
+        if folder_users.is_in_use(f"{entry.parent.name}/{entry.name}", self._older_processes or ()):
+            return
+        stamps = FolderStamps(entry / CHECKOUT, kept.stamps.to_saved())
+        _save(entry, KeptFiles(stamps, kept.tree, is_whole=stamps.remove_touched()))
+        entry.rename(self._folder / f"{self._key}-{size}-{os.urandom(8).hex()}")
+
+    def _make_room(self, size: int) -> bool:
+        """Drop kept checkouts, the longest unused first, and return whether one of this size then fits."""
+        room = self._max_bytes - cache.setup_bytes(self._cache)
+        if shutil.disk_usage(self._folder).free < cache.MIN_FREE_BYTES:
+            room = 0
+        fits = size <= room
+        if fits:
+            room -= size
+        for entry in self._newest_first("*-*-*"):
+            stated = entry.name.split("-")[1]
+            if not stated.isdecimal():
+                continue  # This is a run's folder.
+            room -= int(stated)
+            if room < 0 or _last_used(entry) < time.time() - MAX_IDLE_SECONDS:
+                # It is moved first, so that no run can take half of it.
+                with suppress(OSError), temporary_folder("dropped", self._folder) as dropped:
+                    entry.rename(dropped / _TAKEN)
+        return fits
+
+    def _newest_first(self, pattern: str) -> list[Path]:
+        with suppress(OSError):
+            return sorted(self._folder.glob(pattern), key=_last_used, reverse=True)
+        return []
+
+
+def _last_used(entry: Path) -> float:
+    with suppress(OSError):  # A run may take it at any moment.
+        return entry.lstat().st_mtime
+    return 0
+
+
+def _can_move(source: Path, target: Path) -> bool:
+    """Return whether two folders are on one mount. Linux checks that before it looks for the file."""
+    name = os.urandom(8).hex()
+    try:
+        (source / name).rename(target / name)
+    except OSError as error:
+        return error.errno != errno.EXDEV
+    return True
+
+
+def _checksum(entry: Path, saved: bytes) -> bytes:
+    """Return a number that changes with the stamps, the index, their format and the machine's restarts."""
+    checksum = 0
+    for part in (f"{_FORMAT} {marshal.version}".encode(), _BOOT_ID.read_bytes(), saved):
+        checksum = zlib.crc32(part, checksum)
+    return zlib.crc32((entry / _INDEX).read_bytes(), checksum).to_bytes(_CHECKSUM_BYTES)
+
+
+def _save(entry: Path, kept: KeptFiles) -> None:
+    saved = marshal.dumps((kept.stamps.to_saved(), kept.tree, kept.is_whole))
+    (entry / _STAMPS).write_bytes(_checksum(entry, saved) + saved)
+
+
+def _load(entry: Path, root: Path) -> KeptFiles:
+    """Read what `_save` wrote, for files that will be at `root`. Raises ValueError if it is not that."""
+    content = (entry / _STAMPS).read_bytes()
+    saved = content[_CHECKSUM_BYTES:]
+    if content[:_CHECKSUM_BYTES] != _checksum(entry, saved):
+        raise ValueError("the stamps are damaged, or are from before a restart")
+    stamps, tree, is_whole = marshal.loads(saved)
+    return KeptFiles(FolderStamps(root, stamps), tree, is_whole)

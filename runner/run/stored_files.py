@@ -1,0 +1,74 @@
+"""Looks up the files of a checkout's index, without parsing the many that nobody asks about."""
+
+import os
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+
+from runner.git.files import SUBMODULE, Node
+
+_PLAIN_FILE = b"100"  # This starts the mode of a file, whether or not it is executable.
+
+
+class StoredFiles(Mapping[str, Node]):
+    """Each file's mode and blob, by its path. `listing` is what `git ls-files --stage -z` printed."""
+
+    def __init__(self, listing: bytes) -> None:
+        self._listing = listing
+
+    @cached_property
+    def _rows(self) -> list[bytes]:
+        """Git sorts these by the bytes of their paths."""
+        return self._listing.split(b"\0")[:-1]
+
+    def __len__(self) -> int:
+        return self._listing.count(b"\0")
+
+    def __iter__(self) -> Iterator[str]:
+        return (os.fsdecode(_path_of(row)) for row in self._rows)
+
+    def __getitem__(self, path: str) -> Node:
+        for row in self._between(path, f"{path}\0"):
+            return _node_of(row)
+        raise KeyError(path)
+
+    def files(self, roots: Iterable[str] = ("",)) -> list[str]:
+        """Return the plain files at or below these paths, sorted. The empty path is the whole tree."""
+        rows = []
+        for root in set(roots):
+            rows += [*self._between(root, f"{root}\0"), *self._inside(root)] if root else self._rows
+        return sorted({os.fsdecode(_path_of(row)) for row in rows if row.startswith(_PLAIN_FILE)})
+
+    def updated(self, changes: Mapping[str, Node | None]) -> "StoredFiles":
+        """Return these files with some replaced, added or, for None, deleted."""
+        changed = set(map(os.fsencode, changes))
+        rows = [row for row in self._rows if _path_of(row) not in changed]
+        rows += [os.fsencode(f"{node.mode} {node.id} 0\t{path}") for path, node in changes.items() if node]
+        return StoredFiles(b"".join(row + b"\0" for row in sorted(rows, key=_path_of)))
+
+    def has_folder(self, path: str) -> bool:
+        return bool(self._inside(path))
+
+    @cached_property
+    def submodules(self) -> list[str]:
+        start = f"{SUBMODULE} ".encode()
+        if start not in self._listing:
+            return []
+        return [os.fsdecode(_path_of(row)) for row in self._rows if row.startswith(start)]
+
+    def _inside(self, folder: str) -> list[bytes]:
+        return self._between(f"{folder}/", f"{folder}0")  # "0" sorts right after "/".
+
+    def _between(self, first: str, past_last: str) -> list[bytes]:
+        start = bisect_left(self._rows, os.fsencode(first), key=_path_of)
+        end = bisect_left(self._rows, os.fsencode(past_last), lo=start, key=_path_of)
+        return self._rows[start:end]
+
+
+def _path_of(row: bytes) -> bytes:
+    return row.partition(b"\t")[2]
+
+
+def _node_of(row: bytes) -> Node:
+    mode, blob, _ = row.split(b" ", 2)
+    return Node(mode.decode(), blob.decode())
