@@ -2,7 +2,7 @@
 name: Routines watchdog
 
 on:
-  schedule: [{cron: "17 * * * *"}]
+  schedule: [{cron: "17 0,12 * * *"}]
   workflow_dispatch: {}
 
 permissions: {}

@@ -25,7 +25,9 @@ def differences(path: str, text: str, job: WorkflowJob, optional: Iterable[str] 
     except UnreadableFile as error:
         return [error.problem]
     events = _events(workflow.get("on"))
-    _compare_cron(events.get("schedule"), job.on.get("schedule", []), report)
+    # The watchdog's schedule changes with the fleet, and one that runs every hour suits any fleet.
+    if not (job.kind == "watchdog" and _is_hourly(events.get("schedule"))):
+        _compare_cron(events.get("schedule"), job.on.get("schedule", []), report)
     _compare_events(events, job.on, report)
     _compare_variables(workflow, job, set(optional), report)
     return report.problems
@@ -39,6 +41,10 @@ def _compare_cron(written: Any, wanted: list[dict[str, str]], report: FileReport
             report.error(("on", "schedule"), message)
     if present and not wanted:
         report.warn(("on", "schedule"), "the routine has no timer or is disabled; remove the schedule")
+
+
+def _is_hourly(written: Any) -> bool:
+    return any(fields[1:] == ["*"] * 4 for fields, _ in map(_timer, _as_list(written)))
 
 
 def _timer(entry: Any) -> tuple[list[str], str]:

@@ -1,6 +1,7 @@
 """Describes the kinds of job: a routine's own, the watchdog, the pull-request check and the eval."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 from runner.actions import setup_cache
@@ -14,7 +15,7 @@ from runner.evals.command import COMMAND, MAX_COMMENT_MINUTES
 from runner.renames import base_name
 from runner.routine.config import Config
 from runner.routine.model import Routine
-from runner.schedule.timer import parse_schedule
+from runner.routine.watchdog_schedule import watchdog_timers
 
 WATCHDOG_FILE = "routines-watchdog.yml"
 CHECK_FILE = "routines-check.yml"
@@ -70,12 +71,12 @@ def routine_job(routine: Routine, config: Config, needs: Needs) -> WorkflowJob:
     )
 
 
-def watchdog_job(config: Config, needs: Needs, *, takes_approvals: bool) -> WorkflowJob:
-    """With `takes_approvals`, a comment that starts with `/approve` starts the job too."""
-    timer = parse_schedule(config.actions["watchdog"])
-    on: dict[str, Any] = {"schedule": [schedule_of(timer)], "workflow_dispatch": {}}
+def watchdog_job(config: Config, needs: Needs, routines: Collection[Routine]) -> WorkflowJob:
+    """If a routine has `approval`, a comment that starts with `/approve` starts the job too."""
+    schedule = [schedule_of(timer) for timer in watchdog_timers(config, routines)]
+    on: dict[str, Any] = {"schedule": schedule, "workflow_dispatch": {}}
     condition = []
-    if takes_approvals:
+    if any(routine.approval for routine in routines):
         on["issue_comment"] = {"types": ["created"]}
         condition = ["github.event_name != 'issue_comment'", *command_condition("approve")]
     return WorkflowJob(

@@ -10,13 +10,13 @@ from runner.routine.config import Config, check_config
 from runner.routine.model import Routine
 from runner.routine.parse import parse_routine
 from runner.routine.problems import Problem, Severity, Where, dotted
-from runner.schedule.timer import parse_schedule
+from runner.routine.watchdog_schedule import watchdog_timers
 
 
 def config_problems(tree: Tree, config: Config) -> Iterator[Problem]:
     """Yield the faults in the config that keep every workflow from being written."""
     checks: dict[Where, Callable[[], object]] = {
-        ("actions", "watchdog"): lambda: parse_schedule(config.actions["watchdog"]),
+        ("actions", "watchdog"): lambda: watchdog_timers(config, ()),
         ("actions", "runsOn"): lambda: yaml_value(config.actions["runsOn"]),
         ("install",): lambda: config.install and requirement(config.install),
     }

@@ -72,8 +72,7 @@ def compare(definitions: Definitions) -> Sync:
         raise UnreadableFile(problem.path, problem.line, problem.message)
     sync = Sync()
     existing = _read_workflows(definitions.tree)
-    takes_approvals = any(routine.approval for routine in definitions.fleet.routines.values())
-    _add_fleet_jobs(sync, definitions.tree, definitions.config, takes_approvals=takes_approvals)
+    _add_fleet_jobs(sync, definitions.tree, definitions.config, definitions.fleet.routines.values())
     names = [*definitions.fleet.routines, *definitions.fleet.broken]
     _add_routines(sync, definitions, names)
     _add_eval_job(sync, definitions)
@@ -92,7 +91,7 @@ def workflow_problems(tree: Tree, config: Config, routines: Sequence[Routine]) -
         return problems
     sync = Sync()
     if config.install:
-        _add_fleet_jobs(sync, tree, config, takes_approvals=any(routine.approval for routine in routines))
+        _add_fleet_jobs(sync, tree, config, routines)
     try:
         # If `install` is missing, `routine sync` writes it first, so that is no problem.
         _add_routine_jobs(sync, tree, config._replace(install=config.install or "."), routines)
@@ -103,11 +102,12 @@ def workflow_problems(tree: Tree, config: Config, routines: Sequence[Routine]) -
 
 
 def compare_one(definitions: Definitions, name: str) -> Sync:
-    """Compare the workflow of one routine, and that of evals, with what they should be."""
+    """Compare the workflow of one routine, and those that it affects, with what they should be."""
     sync = Sync()
+    existing = _read_workflows(definitions.tree)
     _add_routines(sync, definitions, [name])
-    _add_eval_job(sync, definitions)
-    _find_changes(sync, _read_workflows(definitions.tree))
+    _add_jobs_that_follow_routines(sync, definitions, existing)
+    _find_changes(sync, existing)
     return sync
 
 
@@ -128,7 +128,7 @@ def edits_for(definitions: Definitions, names: Sequence[str]) -> tuple[dict[str,
             _add_routines(sync, definitions, [name])
         elif existing.get(path, "").startswith(MARKER):
             edits[path] = None
-    _add_eval_job(sync, definitions)
+    _add_jobs_that_follow_routines(sync, definitions, existing)
     eval_path = f"{FOLDER}/{jobs.EVAL_FILE}"
     if eval_path not in sync.workflows and existing.get(eval_path, "").startswith(MARKER):
         edits[eval_path] = None
@@ -161,15 +161,27 @@ def _workflow_path(name: str) -> str:
     return f"{FOLDER}/{jobs.file_name(name)}"
 
 
-def _add_fleet_jobs(sync: Sync, tree: Tree, config: Config, *, takes_approvals: bool) -> None:
-    needs = watchdog_needs(config)
-    sync.add_workflow(jobs.WATCHDOG_FILE, jobs.watchdog_job(config, needs, takes_approvals=takes_approvals))
-    sync.add_secrets(needs.secrets.values(), needed_by="the watchdog")
+def _add_fleet_jobs(sync: Sync, tree: Tree, config: Config, routines: Collection[Routine]) -> None:
+    _add_watchdog(sync, config, routines)
     sync.add_workflow(jobs.CHECK_FILE, jobs.check_job(config))
     source = config.install or ""
     if source.endswith(".whl") and source.startswith("./") and not tree.files(source[2:]):
         message = f"{source} is missing; run `routine init --upgrade`"
         sync.problems.append(config_problem(tree, ("install",), message))
+
+
+def _add_watchdog(sync: Sync, config: Config, routines: Collection[Routine]) -> None:
+    needs = watchdog_needs(config)
+    sync.add_workflow(jobs.WATCHDOG_FILE, jobs.watchdog_job(config, needs, routines))
+    sync.add_secrets(needs.secrets.values(), needed_by="the watchdog")
+
+
+def _add_jobs_that_follow_routines(sync: Sync, definitions: Definitions, existing: Collection[str]) -> None:
+    """Add the workflows that an edit of any one routine may change."""
+    _add_eval_job(sync, definitions)
+    has_watchdog = f"{FOLDER}/{jobs.WATCHDOG_FILE}" in existing
+    if has_watchdog and not any(config_problems(definitions.tree, definitions.config)):
+        _add_watchdog(sync, definitions.config, definitions.fleet.routines.values())
 
 
 def _add_eval_job(sync: Sync, definitions: Definitions) -> None:

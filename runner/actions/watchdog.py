@@ -20,6 +20,7 @@ from runner.outbox.service import decide, flush_without_routine
 from runner.outbox.writes import routines_with_writes_due
 from runner.project import Project
 from runner.routine.definitions import Definitions
+from runner.routine.watchdog_schedule import next_watchdog
 from runner.run.options import RunOptions
 from runner.scheduler import heartbeat
 from runner.scheduler.drift_monitor import update_incidents
@@ -82,7 +83,8 @@ def _routines_needing_a_job(project: Project, result: WatchdogResult) -> list[st
     the remote, into the ledger, skips the fires of deleted routines, and sends posts that have no routine.
     """
     fleet = project.fleet
-    project.ledger.land(snapshot=project.snapshot)
+    next_job = next_watchdog(project.config, fleet.routines.values(), project.clock())
+    project.ledger.land(snapshot=project.snapshot, by=next_job)
     due = {item.name for item in plan(project).routines if item.run or item.ended}
     deleted = {name for name in due if not fleet.knows(name)}
     if deleted:

@@ -3,7 +3,9 @@
 import hashlib
 import secrets
 from dataclasses import replace
+from datetime import timedelta
 
+from runner.clock import iso
 from runner.errors import RunnerError
 from runner.manage.caller import Caller, stored_text
 from runner.occurrences.fire import MAX_CHAIN, TOO_DEEP
@@ -14,6 +16,7 @@ from runner.routine.channel_lists import members_of
 from runner.routine.event_need import check_run_without_event
 from runner.routine.input_filling import accept_inputs
 from runner.routine.problems import did_you_mean
+from runner.routine.watchdog_schedule import next_watchdog
 from runner.schedule.when import parse_when
 from runner.state.reminders import UNATTACHED, Reminder, delete_reminder, read_reminders, save_reminder
 from runner.state.store import Transaction
@@ -121,7 +124,21 @@ def set_reminder(project: Project, reminder: Reminder) -> Reminder:
 
 
 def cautions(project: Project, reminder: Reminder) -> list[str]:
-    """Return warnings of what would keep the reminder from reaching anyone, as things stand."""
+    """Return warnings of what would keep the reminder from reaching anyone in time, as things stand."""
+    return _obstacles(project, reminder) + _wait_on_actions(project, reminder)
+
+
+def _wait_on_actions(project: Project, reminder: Reminder) -> list[str]:
+    if not project.config.install:
+        return []
+    next_job = next_watchdog(project.config, project.fleet.routines.values(), reminder.due)
+    if next_job is None or next_job - reminder.due <= timedelta(hours=1):
+        return []
+    remedy = "`actions.watchdog` sets how often that runs"
+    return [f"On Actions it may wait for the watchdog, until {iso(next_job)}; {remedy}"]
+
+
+def _obstacles(project: Project, reminder: Reminder) -> list[str]:
     config = project.config
     routine = project.fleet.routines.get(reminder.routine)
     if routine:

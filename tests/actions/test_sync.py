@@ -292,6 +292,7 @@ def test_check_reports_and_sync_mends_without_touching_the_users_workflows(repo)
     repo.add_routine("job", schedule="@weekly")
     found = json.loads(repo.routine("sync", "--check", "--json", expect=1).stdout)
     assert found["changes"] == [
+        {"path": ".github/workflows/routines-watchdog.yml", "action": "update"},
         {"path": ".github/workflows/routine-job.yml", "action": "update"},
         {"path": ".github/workflows/routine-old.yml", "action": "remove"},
     ]

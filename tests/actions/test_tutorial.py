@@ -1,12 +1,13 @@
 """The tutorial and this repository's own set-up, exactly as they are written."""
 
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.support.actions import Actions
+from tests.support.actions import Actions, scheduled_jobs
 from tests.support.messages_api import MessagesApi, finish, use
 from tests.support.repos import BULLETS, Clone
 
@@ -50,6 +51,20 @@ def test_the_tutorial_followed_word_for_word_gives_a_working_watched_fleet(origi
     assert {"reports/morning-digest/local.md", "reports/morning-digest/hosted.md"} <= set(origin.files())
     assert "Add a morning digest" in str(api.turns[-1]) and BULLETS[0] in job.summary
     assert "retro: added" in printed[-1]
+
+
+def test_the_tutorials_fleet_bills_at_most_150_minutes_a_month(repo):
+    for line in re.findall(r"(?m)^routine (?:init|new).*", (ROOT / "docs/tutorial.md").read_text()):
+        repo.run(*line.split(), expect=0)
+    repo.routine("sync", "--check", expect=0)
+    # This month has 31 days, 23 weekdays and five Fridays, which is the most of each.
+    month = datetime(2027, 12, 1, tzinfo=UTC), datetime(2028, 1, 1, tzinfo=UTC)
+
+    jobs = {file.stem: len(scheduled_jobs(file, *month)) for file in repo.path.glob(".github/workflows/*")}
+
+    assert (jobs["routine-morning-digest"], jobs["routine-retro"]) == (23, 5)
+    # Each job is billed in whole minutes. One that calls a model is given a second minute.
+    assert sum(jobs.values()) + jobs["routine-morning-digest"] + jobs["routine-retro"] <= 150, jobs
 
 
 def test_this_repository_passes_its_own_pre_commit_hooks(repo):

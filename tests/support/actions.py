@@ -17,6 +17,7 @@ from pathlib import Path
 
 import yaml
 
+from runner.schedule.timer import parse_schedule
 from tests.support.git_http import READ_TOKEN, WRITE_TOKEN, GitHttp, basic
 from tests.support.github_api import GitHubApi
 from tests.support.job_conditions import evaluate, starts_job
@@ -32,6 +33,13 @@ with open(f"{sys.argv[1]}/pid", "w") as file:
     file.write(str(os.getpid()))
 os.execvp("bash", ["bash", "-e", f"{sys.argv[1]}/step.sh"])
 """
+
+
+def scheduled_jobs(file, start, end):
+    """When the cron entries of a workflow's file start a job."""
+    entries = parse_workflow(file.read_text())[0]["on"].get("schedule", ())
+    timers = [parse_schedule(entry["cron"], entry.get("timezone", "UTC")) for entry in entries]
+    return sorted(fire for timer in timers for fire in timer.between(start, end))
 
 
 def parse_workflow(text):
