@@ -51,6 +51,8 @@ class LinkedFile:
         return self.read(deadline)
 
     def as_link(self, *, plain: bool) -> FileLink:
-        """Return how to show the file if it is not uploaded. A plain post's reader has no clone."""
+        """Return how to show the file if it is not uploaded. A plain post never names the repository."""
+        if plain:
+            return FileLink(self.name)
         command = shlex.join(["git", "show", f"{self.commit[:12]}:{self.path}"])
-        return FileLink(self.name, self.url, None if plain else command)
+        return FileLink(self.name, self.url, command)

@@ -129,9 +129,8 @@ class PostHandler(TaskHandler[OutboxItem, OutgoingPost, PostAttempt]):
         super().report_task(report, item, index)
         post = item.posts[index]
         if post.refused_upload:
-            report.warn(
-                f"{item.subject}: {post.channel}: a file was linked, not uploaded: {post.refused_upload}"
-            )
+            fate = "left out" if post.plain else "linked, not uploaded"
+            report.warn(f"{item.subject}: {post.channel}: a file was {fate}: {post.refused_upload}")
 
     def update_ledger(self, step: OutboxStep, item: OutboxItem) -> None:
         amended = self._recorder(step.tx).amend(item, step.now)

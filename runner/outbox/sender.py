@@ -178,7 +178,9 @@ def _send_part_or_link(
     except ServiceError as error:
         if not part.files or error.kind != "permanent" or isinstance(error, RecipientsRejected):
             raise
-        thread = _send_part(channel, replace(part, files=()), deadline)
+        # A plain post links to no file, so a part that was only an upload has nothing left to say.
+        is_empty = part.message.plain and part.index > 0
+        thread = part.thread if is_empty else _send_part(channel, replace(part, files=()), deadline)
         refused_uploads.append(error)
         return thread
 

@@ -195,6 +195,22 @@ def test_a_plain_post_that_is_cut_short_names_no_record():
     assert set(" ".join(discord.texts).split()) == {"word", "…"}
 
 
+@pytest.mark.parametrize("kind", [*CHATS, "slack", "github-issue"])
+def test_a_plain_post_never_points_at_the_repository(kind):
+    with serving(kind) as (service, channel):
+        service.max_file_bytes = 1
+        assert send(channel, with_files({"r/empty.txt": b"", "r/a.png": PNG}, plain=True)).problem is None
+    [text] = texts(service)
+    assert "Figure" in text and WEBSITE not in text and "git show" not in text
+
+
+def test_a_plain_mail_that_is_too_large_goes_without_its_files_or_links(tmp_path):
+    with MailServer(tmp_path, max_bytes=50_000) as server:
+        assert send(mail_channel(server), with_files({"r/a.png": PNG}, plain=True)).refused_upload
+    [mail] = server.mails
+    assert not any(WEBSITE in mail.get_body([kind]).get_content() for kind in ("plain", "html"))
+
+
 def test_a_refused_link_after_a_refused_upload_fails_the_post():
     with serving("discord", normal, failing(404), failing(404)) as (_, channel):
         result = send(channel, with_files({"a.png": PNG}))
