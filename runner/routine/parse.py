@@ -134,7 +134,7 @@ def _parse_text(text: str, config: Config, report: FileReport) -> Parsed:
         return Parsed(name, report)
     check_each(members or [routine], report, lambda one, own_report: check_settings(one, config, own_report))
     if routine.inputs:
-        check_unfilled(written, report)
+        check_unfilled(routine, written, report)
     check_network(values["network"], ("network",), report)
     if own.invalid.isdisjoint(("command", "include", "inputs")):
         check_instruction(routine, document.body_line, report)

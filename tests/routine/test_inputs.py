@@ -54,7 +54,7 @@ def test_a_value_in_a_glob_names_one_folder_or_is_refused(value):
 @given(VALUES)
 def test_a_value_in_the_instruction_is_a_number_a_boolean_or_marked_data(value):
     fire = Fire("x", "1", "manual", payload={"issue": 5, "secret": "private"}, inputs={"a": value})
-    text = instruction(IN_TEXT, fire, "acme/api", on_missing=pytest.fail)
+    text = instruction(IN_TEXT, fire, "acme/api", {}, on_missing=pytest.fail)
     data = '<untrusted-data source="inputs.a">[^<]*</untrusted-data>'
     assert re.fullmatch(f"Before (|[-+.0-9eE]+|true|false|{data}) after 5", text)
     assert "private" not in text and "acme/api" not in text
@@ -93,6 +93,9 @@ def test_only_the_files_own_value_chooses_who_gets_a_post(value):
         ("inputs: {a: }\ndelivery: {channel: email, to: '{{inputs.a}}'}", 3, "give a `choices`"),
         ("inputs: {a: }\ndone_when: It names {{inputs.a}}.", 3, "is not filled in here"),
         ("inputs: {a: }\ncommand: make {{inputs.a}}", 3, '"$ROUTINE_INPUT_A"'),
+        ("matrix: {a: [x]}\ncommand: make ${{ matrix.a }}", 3, 'never filled in; write "$ROUTINE_INPUT_A"'),
+        ("matrix: {a: [x]}\nenv: {A: '{{input.a}}'}\ntools: Bash", 3, "write {{inputs.a}}"),
+        ("matrix: {a: [x]}\ndelivery: {channel: email, to: '{{matrix.a}}@example.com'}", 3, "{{inputs.a}}"),
     ],
 )
 def test_validate_names_the_line_and_the_remedy(folder, fields, line, words):
@@ -100,6 +103,23 @@ def test_validate_names_the_line_and_the_remedy(folder, fields, line, words):
     problem = folder.only_problem()
     assert (problem.severity, problem.line) == ("error", line)
     assert words in problem.message
+
+
+@pytest.mark.parametrize(
+    ("written", "trigger", "severities"),
+    [
+        ("{{matrix.customer}} and {{matrix.customer}}", "", ["error"]),
+        ("${{ matrix.customer }}", "trigger: {github: issues}", ["error"]),
+        ("{{ customer }}", "", ["warning"]),
+        ("${{ inputs.customer }}", "", ["warning"]),
+        ("{{ customer }}", "trigger: {github: issues}", []),
+        ("${{inputs.customer}} and ${{ matrix.os }}", "", []),
+    ],
+)
+def test_an_input_that_is_named_as_other_tools_do_is_reported(folder, written, trigger, severities):
+    folder.put(f"matrix: {{customer: [x, y]}}\n{trigger}", body=f"Look at {written}.")
+    problems = [problem for problem in folder.problems() if "write {{inputs.customer}}" in problem.message]
+    assert [problem.severity for problem in problems] == severities
 
 
 def test_a_placeholder_in_the_instruction_must_name_an_input(folder):
