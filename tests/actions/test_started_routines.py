@@ -45,6 +45,20 @@ def test_one_dispatch_starts_a_whole_matrix_and_its_last_member_starts_the_next(
     assert followed(origin, "total") == [run_ids(origin, "each.x") + run_ids(origin, "each.y")]
 
 
+def test_only_the_members_that_were_fired_get_a_job(origin, repo, actions):
+    customers = {"customer": ["x", "y", "z"]}
+    add_step(repo, "first", matrix=customers)
+    add_step(repo, "second", after="first", matrix=customers)
+    publish(repo)
+    repo.routine("pause", "second.z", expect=0)
+    make_red(repo, "first.x")
+    actions.run("routine-first.yml", "workflow_dispatch")
+    assert dispatched(actions) == [("routine-second.yml", "y")]
+    assert [list(jobs) for jobs in actions.run_dispatched()] == [["y"]]
+    assert followed(origin, "second.y") == [run_ids(origin, "first.y")]
+    assert [line["outcome"] for line in origin.lines("second.x") + origin.lines("second.z")] == ["skipped"]
+
+
 def test_an_escalation_and_an_agents_fire_start_their_jobs(origin, repo, actions):
     add_step(repo, "fragile", escalates_to="helper")
     repo.add_routine("helper", tools=["Routines"])
