@@ -193,10 +193,13 @@ def _follow_up(project: Project, names: list[str], options: RunOptions) -> tuple
                 _update_checkout(project, run)
             published = published.on_remote()
         checked = published if drift.declares_routines(published.definitions) else project
-        failing = drift.check(checked, snapshot=published.snapshot).failing
+        report = drift.check(checked, snapshot=published.snapshot)
     except RunnerError as error:
         return followers, [f"could not be checked: {error}"]
-    return followers, [f"{routine.name} is {routine.state}: {routine.detail}" for routine in failing]
+    for routine in report.results:
+        if routine.name in chain and routine.state == "paused":
+            followers.messages.append(f"{routine.name} is paused, so it does not follow this run")
+    return followers, [f"{routine.name} is {routine.state}: {routine.detail}" for routine in report.failing]
 
 
 def _show_ending(shown: _Shown, followers: TickResult, drift_notes: list[str], as_json: bool) -> int:

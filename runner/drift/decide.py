@@ -125,6 +125,9 @@ def _ok_or_silent(subject: Subject, now: datetime, grace: timedelta) -> tuple[St
     report = next(filter(subject.counts_as_report, subject.entries), None)
     if report:
         latest = f"last reported {_ago(report.ts, now)} ({report.status})"
+        newest = next(filter(is_report, subject.entries), report)
+        if newest.status != report.status:
+            latest += f", and a later {newest.trigger} run was {newest.status}"
     else:
         latest = _describe_no_report(subject, now)
     if owed is None or (report and report.ts >= owed) or _starts_later(subject, owed):

@@ -18,7 +18,7 @@ from runner.importing.render import render_routine
 from runner.importing.source import SourceFile, read_source, shown_path
 from runner.routine.claude_files import MCP_FILE, read_mcp_servers
 from runner.routine.config import Config
-from runner.routine.fleet import is_documentation
+from runner.routine.folder import is_documentation
 from runner.routine.foreign import is_agentic_workflow
 from runner.routine.leaks import report_leaks
 from runner.routine.problems import FileReport, UnreadableFile
@@ -175,7 +175,7 @@ def _why_not_importable(source: SourceFile) -> str | None:
     if is_agentic_workflow(header):
         return None
     if "redirect" in header:
-        return "this only points to another workflow; import that one"
+        return f"this only points to another workflow, {str(header['redirect'])[:200]!r}; import that one"
     if "budget" in header:
         return "this is a routine already; move it into the routines' folder"
     is_agent = isinstance(header.get("name"), str) and "description" in header

@@ -58,7 +58,8 @@ def receive(queue: RoutineQueue, fleet: "Fleet", sender: str, passed: PassedResu
 def _result(queue: RoutineQueue, fleet: "Fleet", occurrence: Occurrence, entry: Entry) -> UpstreamResult:
     names = fleet.former
     name = names.current(queue.name)
-    own_origins = _origins_of_fire(name, fleet.routines.get(name), occurrence, names)
+    # If its file has been broken since the run started, only the queue has the routine.
+    own_origins = _origins_of_fire(name, fleet.routines.get(name, queue.routine), occurrence, names)
     if own_origins is not None:
         queue.state.origins = own_origins
     # A run that someone asks for takes the origins of the routine's last fire, and so can mend that round.

@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from runner.clock import Deadline
 from runner.errors import Failed, RunnerError
+from runner.git.tree import CommitTree
 from runner.ledger.entry import Entry
 from runner.ledger.submission import Receipt, Submission
 from runner.occurrences import (
@@ -60,6 +61,9 @@ from runner.routine.model import Routine
 from runner.state.optional_refs import OptionalRefs
 from runner.state.store import Transaction, UnreadableState
 from runner.state.transactions import transact_and_land
+
+if TYPE_CHECKING:
+    from runner.routine.fleet import Fleet
 
 T = TypeVar("T")
 # This is given the queues that a tick has just filled, and names the routines whose runs start first.
@@ -479,7 +483,7 @@ def _editing(
     queue = open_queue(project, tx, name, routine)
     queue.prune()
     yield queue
-    results = followers.results_to_pass_on(queue, project.remote_fleet(tx.snapshot)) if queue.ended else []
+    results = followers.results_to_pass_on(queue, _fleet_for_after(project, tx)) if queue.ended else []
     queue.save()
     if results:
         _tell_followers(project, tx, queue.name, results)
@@ -490,13 +494,14 @@ def _editing(
 
 def _tell_followers(project: Project, tx: Transaction, sender: str, results: Sequence[PassedResult]) -> None:
     """Give these results of the routine `sender` to each enabled routine that follows it."""
-    fleet = project.remote_fleet(tx.snapshot)
+    fleet = _fleet_for_after(project, tx)
+    valid_routines = project.remote_fleet(tx.snapshot).routines
     routines = {}
     for follower in fleet.dependencies.followers_of(fleet.former.current(sender)):
         routine = fleet.routines.get(follower)
         if routine is None or routine.enabled:
             # A checkout may be too old to know of the follower's move, but its first name is always right.
-            routines[tx.names.current(fleet.former.first(follower))] = routine
+            routines[tx.names.current(fleet.former.first(follower))] = valid_routines.get(follower)
     states = read_states(tx, routines)
     for name, routine in routines.items():
         # A damaged document stops only its own routine, and drift reports it.
@@ -505,6 +510,19 @@ def _tell_followers(project: Project, tx: Transaction, sender: str, results: Seq
         with _editing(project, tx, name, routine) as queue:
             for passed in results:
                 followers.receive(queue, fleet, sender, passed)
+
+
+def _fleet_for_after(project: Project, tx: Transaction) -> "Fleet":
+    """Return the fleet that says what follows what. A broken file counts there as it last was valid."""
+    fleet = project.remote_fleet(tx.snapshot)
+    tree = project.tree
+    commit = tree.commit if isinstance(tree, CommitTree) else tx.snapshot.refs.get(tx.snapshot.default_branch)
+    if not fleet.unresolved_paths or commit is None:
+        return fleet
+    # A fleet with no broken file never gets here, and starts faster without the code that reads history.
+    from runner.routine.last_valid import fleet_with_last_valid_files
+
+    return fleet_with_last_valid_files(project.remote, commit, project.config_path, fleet.unresolved_paths)
 
 
 def _spending(project: Project, tx: Transaction) -> Spending:

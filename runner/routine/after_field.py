@@ -10,6 +10,7 @@ from runner.routine.parse import Parsed
 from runner.routine.problems import did_you_mean
 
 _MAX_NAMES_IN_A_CYCLE = 10
+_UNKNOWN = "unknown "  # No routine's name has a space.
 
 
 class _UnknownUpstream(Exception):
@@ -42,11 +43,17 @@ def resolve_after(files: Sequence[Parsed], names: Renames, others: Iterable[Pars
                 except _UnknownUpstream as error:
                     errors.setdefault(index, f"after: {error}")
                     # Something must take its place, or the other items alone would fire the routine.
-                    upstream.append(f"unknown {written}")
+                    upstream.append(_UNKNOWN + written)
             parsed.upstream[routine.name] = unique(upstream)
         for index, message in errors.items():
             parsed.report.error(("after", index), message)
     _report_cycles({parsed.name: parsed for parsed in followers})
+
+
+def has_known_upstream(parsed: Parsed) -> bool:
+    """Return whether the file has an `after`, and `resolve_after` found all that it names."""
+    names = [name for upstream in parsed.upstream.values() for name in upstream]
+    return bool(names) and not any(name.startswith(_UNKNOWN) for name in names)
 
 
 def _routines_meant(
@@ -67,6 +74,8 @@ def _routines_meant(
             return [name]
         if not file.members:
             raise _UnknownUpstream(f"{file.name} is no matrix, and a name has no .md; write {file.name}")
+        if member_part(name) == "md":
+            raise _UnknownUpstream(f"a routine's name has no .md; write {file.name}")
         hint = did_you_mean(name, file.routine_names)
         raise _UnknownUpstream(
             f"{file.name} has no member {member_part(name)}{hint}; name one, or {file.name}"

@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 from runner.errors import RunnerError
 from runner.git.tree import Tree, TreeFile
-from runner.renames import Renames, base_name
-from runner.routine.after_field import resolve_after
+from runner.renames import Renames, base_name, member_part
+from runner.routine.after_field import has_known_upstream, resolve_after
 from runner.routine.config import Config
 from runner.routine.dependencies import Dependencies
 from runner.routine.escalation import escalation_target
-from runner.routine.folder import is_documentation as is_documentation
-from runner.routine.folder import is_passed_over
+from runner.routine.folder import is_documentation, is_passed_over
 from runner.routine.include_field import add_included_files
 from runner.routine.included_files import IncludedFiles
 from runner.routine.model import Routine
 from runner.routine.parse import TOO_LARGE, Parsed, name_from_path, parse_routine
-from runner.routine.problems import MAX_FILE_BYTES, FileReport, did_you_mean
+from runner.routine.problems import MAX_FILE_BYTES, FileReport, did_you_mean, nearest
 from runner.routine.problems import Problem as Problem
 
 MAX_ROUTINES = 10_000
@@ -58,6 +57,8 @@ class Fleet(NamedTuple):
     # These are the paths that any routine includes, even a broken one, with the links that lead to them.
     included_paths: frozenset[str] = frozenset()
     dependencies: Dependencies = Dependencies()
+    # These broken files may follow routines, or have members, that `dependencies` does not show.
+    unresolved_paths: tuple[str, ...] = ()
 
     @property
     def writes_to_github(self) -> bool:
@@ -96,14 +97,23 @@ class Fleet(NamedTuple):
             raise RunnerError(f"{name} has been moved, and is now {current_name}; use that name")
         # The user may have given the file's path, because the shell completes that.
         meant = [known for known in names if f"/{name}".endswith(f"/{known}.md")]
+        branch = " on the default branch" if pushed else ""
+        members = self.matrices.get(base_name(name), ())
+        if members and not meant:
+            missing = f"{base_name(name)} has no member {member_part(name)}{branch}"
+            # Whole names all start alike, so only the values are compared.
+            value = nearest(member_part(name), map(member_part, members), cutoff=0.7)
+            hint = f" (did you mean {base_name(name)}.{value}?)" if value else ""
+            raise RunnerError(f"{missing}{hint}; {self.routines[members[0]].path} lists the values")
         hint = did_you_mean(max(meant, key=len, default=name), names)
         advice = "a new one counts once it is pushed" if pushed else "`routine list` shows them all"
-        branch = " on the default branch" if pushed else ""
         raise RunnerError(f"there is no routine named {name}{branch}{hint}; {advice}")
 
 
-def load_fleet(tree: Tree, config: Config, only: Collection[str] | None = None) -> Fleet:
-    """Return every routine in the tree, or just those named in `only`.
+def load_fleet(
+    tree: Tree, config: Config, only: Collection[str] | None = None, replaced: Mapping[str, bytes] = {}
+) -> Fleet:
+    """Return every routine in the tree, or just those named in `only`. `replaced` overrides files' contents.
 
     Every file is read either way, because any of them may use the same name as another, or be part of a
     cycle of `escalates_to` or `after` settings.
@@ -111,7 +121,7 @@ def load_fleet(tree: Tree, config: Config, only: Collection[str] | None = None) 
     routines: dict[str, Routine] = {}
     broken = {}
     matrices = {}
-    files = parse_files(tree, routine_files(tree, config), config)
+    files = parse_files(tree, routine_files(tree, config), config, replaced=replaced)
     for parsed in sorted(files, key=lambda parsed: parsed.name):
         if only is not None and parsed.name not in only:
             continue
@@ -127,7 +137,13 @@ def load_fleet(tree: Tree, config: Config, only: Collection[str] | None = None) 
         broken[errors[0].path] = errors
     included_paths = frozenset(path for parsed in files for path in parsed.included_paths)
     dependencies = Dependencies({name: names for parsed in files for name, names in parsed.upstream.items()})
-    return Fleet(routines, BrokenFiles(broken), config.storage.names, matrices, included_paths, dependencies)
+    unresolved_paths = tuple(
+        parsed.report.path for parsed in files if parsed.report.errors and not has_known_upstream(parsed)
+    )
+    names = config.storage.names
+    return Fleet(
+        routines, BrokenFiles(broken), names, matrices, included_paths, dependencies, unresolved_paths
+    )
 
 
 def is_in_submodule(tree: Tree, file: TreeFile) -> bool:
@@ -152,7 +168,11 @@ def routine_files(tree: Tree, config: Config, folder: str | None = None) -> list
 
 
 def parse_files(
-    tree: Tree, files: Sequence[TreeFile], config: Config, fleet: Sequence[Parsed] = ()
+    tree: Tree,
+    files: Sequence[TreeFile],
+    config: Config,
+    fleet: Sequence[Parsed] = (),
+    replaced: Mapping[str, bytes] = {},
 ) -> list[Parsed]:
     """Parse the files, and add the errors that involve several of them. `after` may name `fleet` too."""
     results = []
@@ -161,7 +181,7 @@ def parse_files(
         batch = files[start : start + _BATCH]
         contents = tree.read(file.path for file in batch if file.size <= MAX_FILE_BYTES)
         for file in batch:
-            results.append(_parse(tree, file, contents.get(file.path), config))
+            results.append(_parse(tree, file, replaced.get(file.path, contents.get(file.path)), config))
             count += len(results[-1].routines)
             if count > MAX_ROUTINES:
                 message = f"{file.path} takes the routines, with each matrix's members, past {MAX_ROUTINES:,}"

@@ -37,6 +37,7 @@ _REMEDIES = {
     ),
     "if": "use `trigger.filter` or `gate`",
     "condition": "use `trigger.filter` or `gate`",
+    "needs": "use `after` to follow another routine",
     "permi": "use `tools`, `disallowedTools` and `outputs`",
     "safe": "use `outputs`, `propose` and `delivery`",
     "timeout": "use `budget.max_runtime_minutes`",

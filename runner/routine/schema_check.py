@@ -172,5 +172,7 @@ def _report_unknown(key: str, value: Any, schema: Schema, report: FileReport, wh
         report.error(where, f"unknown key {dotted(where)}; use only {', '.join(known)}")
     elif is_restriction(key, value):
         report.error(where, not_enforced(dotted(where)))
+    elif "after" in known and key.lower().startswith("depend"):
+        report.warn(where, f"unknown key {key} is ignored; use `after` to follow another routine")
     else:
         report.warn(where, f"unknown key {dotted(where)} is ignored; remove it unless another tool reads it")

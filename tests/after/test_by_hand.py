@@ -39,3 +39,27 @@ def test_running_a_whole_matrix_starts_a_round_and_running_one_member_mends_it(o
     make_red(repo)
     repo.routine("run", "each.y", expect=0)
     assert followed(origin, "total") == [[run_ids(origin, "each.x")[1], run_ids(origin, "each.y")[2]]]
+
+
+def test_a_paused_follower_is_named(repo):
+    add_step(repo, "a")
+    add_step(repo, "b", after="a")
+    repo.push()
+    repo.routine("pause", "b", expect=0)
+    assert "b is paused, so it does not follow this run" in repo.routine("run", "a", expect=0).stderr
+
+
+def test_a_shallow_clone_queues_the_fire_of_a_follower_that_cannot_be_read(origin, repo):
+    add_step(repo, "a")
+    add_step(repo, "b", after="a")
+    repo.push()
+    repo.write("routines/b.md", "")
+    repo.push()
+    repo.push()
+    shallow = origin.clone("--depth=1")
+    assert shallow.git("rev-list", "--count", "HEAD").strip() == "1"
+    assert "b is misconfigured" in shallow.routine("run", "a", expect=0).stdout
+    add_step(repo, "b", after="a")
+    repo.push()
+    repo.routine("tick", expect=0)
+    assert followed(origin, "b") == [run_ids(origin, "a")]

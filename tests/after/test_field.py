@@ -55,6 +55,8 @@ def test_a_name_may_leave_out_its_workspace_and_may_be_a_former_one(folder):
         ({"after": "colect"}, "there is no routine named colect (did you mean collect?)"),
         ({"after": "collect.acne"}, "collect has no member acne"),
         ({"after": "b.md"}, "b is no matrix, and a name has no .md; write b"),
+        ({"after": "collect.md"}, "name has no .md; write collect"),
+        ({"needs": "collect"}, "use `after` to follow another routine"),
         ({"after": "team/other"}, "team/other is in another workspace"),
         ({"after": "b"}, "cycle (b -> b)"),
         ({"after": "b.acme", "matrix": TWO}, "cycle (b -> b)"),
@@ -90,3 +92,9 @@ def test_after_cannot_be_a_default(folder):
     folder.configure(defaults={"after": "a"})
     [error] = errors(folder)
     assert error.startswith("routines.config.json:1") and "after" in error
+
+
+def test_another_tools_word_for_after_gets_a_hint(folder):
+    folder.add_routine("b", depends_on="a")
+    [warning] = validate(WorkTree(folder.path), ())
+    assert "depends_on is ignored; use `after`" in warning.message

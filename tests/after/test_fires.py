@@ -145,6 +145,66 @@ def test_the_fire_of_a_follower_with_an_error_waits_until_it_is_mended(fleet):
     assert fleet.tick()["b"][0].upstream == {"a": run_id}
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("---\n", ""),
+        ("after", "aftr"),
+        ("after", "<<<<<<< HEAD\nafter"),
+        ("first", "frist"),
+        ("first", "[first"),
+        ("first", "b"),
+        ("customer", "include"),
+    ],
+)
+def test_a_follower_that_cannot_be_read_gets_its_fires_once_it_is_mended(fleet, right, wrong):
+    fleet.add(first={}, b={"after": "first", "matrix": TWO})
+    text = (fleet.repo.path / "routines/b.md").read_text()
+    for ending in ("", "A second edit, which mends nothing."):
+        fleet.repo.write("routines/b.md", text.replace(right, wrong, 1) + ending)
+        fleet.add()
+    run_id = fleet.by_hand("first")
+    assert fleet.tick() == {} and fleet.drift("b").state == "misconfigured"
+    fleet.repo.write("routines/b.md", text)
+    fleet.add()
+    ran = {name: [lease.upstream for lease in leases] for name, leases in fleet.tick().items()}
+    assert ran == {"b.x": [{"first": run_id}], "b.y": [{"first": run_id}]}
+    assert fleet.tick() == {}
+
+
+def test_a_broken_file_is_owed_nothing_if_it_was_disabled_or_followed_another_routine(fleet):
+    fleet.add(a={}, other={}, off={"after": "a", "enabled": False}, changed={"after": "a"})
+    fleet.add(changed={"after": "other"})
+    for name in ("off", "changed", "new"):
+        fleet.repo.write(f"routines/{name}.md", "---\nafter: [\n---\n")
+    fleet.add()
+    fleet.by_hand("a")
+    fleet.add(off={"after": "a"}, changed={"after": "a"}, new={"after": "a"})
+    assert fleet.tick() == {}
+
+
+@pytest.mark.parametrize("fault", [{"matrix": ["x", "y"]}, {"schedule": "now and then"}])
+def test_a_member_that_ends_while_its_matrix_is_broken_completes_its_round(fleet, fault):
+    fields = {"matrix": TWO, "schedule": "0 7 * * *"}
+    fleet.add(m=fields, each={"matrix": TWO, "after": "m"}, total={"after": "m"})
+    assert "total" in fleet.tick(days=1)
+    [first] = fleet.tick("m.x", days=1)["m.x"]
+    routine = fleet.machine.project.fleet.routines["m.y"]
+    today = fleet.machine.admit("m.y", first.fire.occurrence, "schedule")
+    fleet.add(m=fields | fault)
+    end_run(fleet.machine.project, routine, today, "green")
+    ran = fleet.tick()
+    assert sorted(ran) == ["each.y", "total"]
+    assert [lease.upstream for lease in ran["total"]] == [{"m.x": first.run_id, "m.y": today.run_id}]
+
+
+def test_drift_says_that_a_run_by_hand_has_mended_a_red_scheduled_one(fleet):
+    fleet.add(a={"schedule": "0 7 * * *"})
+    fleet.tick(days=1, red=["a"])
+    fleet.by_hand("a")
+    assert "(red), and a later manual run was green; next fire" in fleet.drift("a").detail
+
+
 def test_a_fire_that_no_runner_comes_for_is_drift(fleet):
     fleet.add(a={}, b={"after": "a"})
     fleet.by_hand("a")

@@ -42,7 +42,7 @@ def test_a_folder_of_both_kinds_becomes_valid_disabled_routines(repo):
     result = json.loads(
         repo.routine("import", ".github/workflows", ".claude/agents", "--json", expect=0).stdout
     )
-    assert result["ok"]
+    assert result["ok"] and "acme/kit/new.md@main" in str(result["imports"])
     assert [each["files"] for each in result["imports"] if not each["skipped"]] == [
         ["routines/triage.md", "routines/_shared/tone.md"],
         ["routines/reviewer.md"],

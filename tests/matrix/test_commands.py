@@ -84,7 +84,10 @@ def test_run_takes_a_member_or_runs_them_all_and_a_red_one_stops_no_other(origin
     [
         (["run", "job.acme", "--input", "customer=globex"], "job.acme has its own customer"),
         (["run", "job", "--input", "customer=initech"], "job has no member with that customer"),
-        (["run", "job.acne"], "did you mean job.acme?"),
+        (
+            ["run", "job.acne"],
+            "job has no member acne (did you mean job.acme?); routines/job.md lists the values",
+        ),
         (["run", "job", "--record", "replies"], "--record saves one run; name a member"),
         (
             ["remind", "in 1 hour", "Look", "--routine", "job"],
