@@ -101,14 +101,7 @@ def routine_needs(routine: Routine, config: Config, servers: Mapping[str, Mappin
     variables += [*routine.repository_tokens, *routine.github.own_token]
     if routine.trust_spec_parsing:
         variables += [config.trust.secret_env, config.trust.issuers_env]
-    write_scopes = []
-    proposes_with_job_token = routine.propose and not routine.github.own_token
-    if proposes_with_job_token or tool_table.opens_pull_requests(routine.tools):
-        write_scopes.append("pull-requests")
-    if proposes_with_job_token and routine.propose and routine.propose.falls_back:
-        write_scopes.append("issues")
-    if routine.trigger and routine.trigger.answers and not routine.trigger.connector:
-        write_scopes += _scopes_for_answers(routine.trigger)
+    write_scopes = _write_scopes(routine)
     if "ANTHROPIC_FEDERATION_RULE_ID" in variables:
         write_scopes.append("id-token")
     extras = [_SWITCHES[name] for name in variables if _SWITCHES.get(name)]
@@ -123,15 +116,40 @@ def routine_needs(routine: Routine, config: Config, servers: Mapping[str, Mappin
             "the variable ROUTINE holds the routine's name on Actions; give the secret another",
         )
     # The job's other permissions are all to write, so they win over these.
-    for_github = routine.github.permissions(routine.trigger.github if routine.trigger else ())
+    for_grants = _permissions_for_grants(routine)
+    added = {scope: level for scope, level in for_grants.items() if scope not in needs.permissions}
+    return replace(needs, permissions={**needs.permissions, **added})
+
+
+def api_permissions(routine: Routine) -> dict[str, str]:
+    """Return what the routine's GitHub token must allow, wherever it runs and whichever token that is."""
+    if routine.github.own_token:
+        routine = replace(routine, github=replace(routine.github, token_env=JOB_TOKEN))
+    return _permissions_for_grants(routine) | dict.fromkeys(_write_scopes(routine), "write")
+
+
+def _write_scopes(routine: Routine) -> list[str]:
+    """Return what the job's token must be able to write, for proposals and for answers to events."""
+    scopes = []
+    proposes_with_job_token = routine.propose and not routine.github.own_token
+    if proposes_with_job_token or tool_table.opens_pull_requests(routine.tools):
+        scopes.append("pull-requests")
+    if proposes_with_job_token and routine.propose and routine.propose.falls_back:
+        scopes.append("issues")
+    if routine.trigger and routine.trigger.answers and not routine.trigger.connector:
+        scopes += _scopes_for_answers(routine.trigger)
+    return scopes
+
+
+def _permissions_for_grants(routine: Routine) -> dict[str, str]:
+    permissions = routine.github.permissions(routine.trigger.github if routine.trigger else ())
     if routine.trigger and "issue_comment" in routine.trigger.github:
         # A comment's event does not name the head, or say whether that is in a fork.
-        for_github.setdefault("pull-requests", "read")
-    if proposes_with_job_token and not routine.command:
+        permissions.setdefault("pull-requests", "read")
+    if routine.propose and not routine.github.own_token and not routine.command:
         # The agent is shown the failing checks of its pull request.
-        for_github = {"checks": "read", "statuses": "read", **for_github}
-    added = {scope: level for scope, level in for_github.items() if scope not in needs.permissions}
-    return replace(needs, permissions={**needs.permissions, **added})
+        permissions = {"checks": "read", "statuses": "read", **permissions}
+    return permissions
 
 
 def combined_needs(all_needs: Sequence[Needs]) -> Needs:

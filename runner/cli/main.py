@@ -17,6 +17,7 @@ SECTIONS = {
         "sync": "Write the GitHub Actions workflows.",
     },
     "Check": {
+        "doctor": "Try this machine's set-up, and say what to mend.",
         "validate": "Check routine files and the config.",
         "list": "List the routines.",
         "schema": "Print the JSON Schema of a routine or the config.",

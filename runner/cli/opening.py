@@ -1,5 +1,7 @@
 """Opens the parts of the user's repository, for the commands that do not need a whole `Project`."""
 
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +14,7 @@ from runner.redact import Redactor
 from runner.routine.definitions import Definitions
 
 if TYPE_CHECKING:
+    from runner.doctor.diagnosis import Diagnosis
     from runner.outbox.channel_check import ChannelChecker
     from runner.transcript.reading import Transcript
     from runner.views.fleet_view import FleetView
@@ -78,3 +81,13 @@ def open_channel_checker() -> "ChannelChecker":
     from runner.outbox.service import channel_checker  # This is imported late for the same reason.
 
     return channel_checker(Project.local())
+
+
+def open_diagnoses(env: Mapping[str, str] = os.environ) -> Iterator["Diagnosis"]:
+    """Try each part of the set-up that the checkout's config and routines need."""
+    from runner.doctor.examine import examine  # These are imported late for the same reason.
+    from runner.outbox.service import channel_checker
+
+    project = Project.local(env=env)
+    for diagnosis in examine(project.definitions, project.ledger, channel_checker(project), project.env):
+        yield diagnosis._replace(detail=project.redactor.text(diagnosis.detail))

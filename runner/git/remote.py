@@ -286,6 +286,11 @@ class Remote:
         # A push that broke off does not say which refs it had.
         return Pushed("refused", message, had_pruning=had_pruning or bool(pruned and lost_replies))
 
+    def push_once(self, updates: Sequence[RefUpdate]) -> str:
+        """Send a push that is expected to fail, and return what was said of it, or "" if it worked."""
+        result = self._send(updates, forced={}, pruned=())
+        return self._failure_message(result) if result.returncode else ""
+
     def _list(self, prefixes: tuple[str, ...]) -> Snapshot:
         if self._can_list_some and "" not in prefixes:
             listing = self._read(lambda: list_some(self.repository, self.name, prefixes))

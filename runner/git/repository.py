@@ -66,6 +66,10 @@ class Repository:
         if located.returncode:
             stderr = located.stderr.decode(errors="replace").strip()
             raise GitError(f"{start} is not in a usable Git checkout; run this from one (git said: {stderr})")
+        if located.stdout.startswith(
+            b"--path-format"
+        ):  # An older git prints the option that it does not know.
+            raise GitError("this machine's git is too old; install version 2.32 or later")
         root, git_dir = os.fsdecode(located.stdout).splitlines()
         return cls(Path(root), Path(git_dir), env)
 

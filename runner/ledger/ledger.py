@@ -92,7 +92,7 @@ class Ledger:
             if probe:
                 pushed = self._pending_store.probe({}, snapshot)
                 if pushed.outcome != "done":
-                    problems.append(self._state_refused(pushed.message))
+                    problems.append(self.state_refused(pushed.message))
             sample = Entry(self._clock(), routine or "routine", "green", ())
             draft = self.branch.draft(snapshot, Objects(self.remote.repository))
             draft.check(sample, draft.layout.record_path(sample))
@@ -266,7 +266,7 @@ class Ledger:
                 problems.append(problem)
                 message = rejection_handler.park()
                 if message is not None:
-                    problems.append(self._state_refused(message))
+                    problems.append(self.state_refused(message))
         except RunnerError as error:
             problems.append(str(error))
         return problems
@@ -297,7 +297,8 @@ class Ledger:
             notes=(*problems, *submission.entry.notes),
         )
 
-    def _state_refused(self, message: str) -> str:
+    def state_refused(self, message: str) -> str:
+        """Return the problem and its remedy, given what the remote said as it refused a state ref."""
         return (
             f"the remote refuses pushes under {self.state_prefix}; give this job write access, or set "
             f"statePrefix in routines.config.json to refs that it accepts. It said: {message}"

@@ -91,7 +91,7 @@ class PendingStore:
     def probe(self, files: Mapping[str, Blob], snapshot: Snapshot | None = None) -> Pushed:
         """Find out whether the remote accepts these files, by pushing them to a spare ref and deleting it."""
         commit = self._commit("Check that pushes are accepted", files)
-        fresh = RefUpdate(f"{self._prefix}probe/{_with_timestamp(os.urandom(6).hex())}", None, commit)
+        fresh = RefUpdate(new_probe_ref(self._prefix), None, commit)
         # An abandoned probe ref is used again, so that they do not pile up where deleting is forbidden.
         existing = snapshot.under(f"{self._prefix}probe/") if snapshot else {}
         abandoned = [ref for ref in existing if age_of(ref) > _ABANDONED_PROBE_SECONDS]
@@ -120,6 +120,10 @@ class PendingStore:
             # Another process may have landed and removed a folder just now.
             if commit or Path(location).exists():
                 self.unreadable[location] = f"{location} is left where it is, as {fault}"
+
+
+def new_probe_ref(state_prefix: str) -> str:
+    return f"{state_prefix}probe/{_with_timestamp(os.urandom(6).hex())}"
 
 
 def age_of(name: str) -> float:

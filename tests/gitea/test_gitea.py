@@ -165,6 +165,16 @@ def test_a_protected_branch_loses_nothing_and_the_advice_works(hosted, repo):
     assert mirror.lines() == []
 
 
+def test_the_doctor_finds_a_branch_rule_without_writing_to_the_branch(hosted, repo):
+    repo.add_routine("job", command=WRITE_REPORT)
+    repo.push()
+    assert "ok       ledger branch" in repo.routine("doctor", expect=0).stdout
+    hosted.api("POST", "/branch_protections", rule_name="main", enable_push=False)
+    assert "refuses pushes to main" in repo.routine("doctor", expect=1).stdout
+    mirror = hosted.mirror()
+    assert (mirror.git("rev-parse", "main"), mirror.refs()) == (repo.git("rev-parse", "HEAD"), [])
+
+
 def test_one_push_gives_one_run(hosted, repo):
     repo.configure(connectors={"host": connector()})
     repo.add_routine("job", command=WRITE_REPORT, trigger={"connector": "host"})

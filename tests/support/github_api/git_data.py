@@ -50,6 +50,8 @@ def update_ref(call, ref):
 def create_ref(call):
     if call.repo.has(call.sent["ref"]):
         raise Refusal(422, "Reference already exists")
+    if call.repo.origin.run("git", "cat-file", "-e", call.sent["sha"]).returncode:
+        raise Refusal(422, "Object does not exist")
     _git(call, "update-ref", call.sent["ref"], call.sent["sha"])
     return 201, get_ref(call, call.sent["ref"].removeprefix("refs/"))[1]
 

@@ -1,0 +1,104 @@
+"""Lists the parts that the doctor tries, and has the checks that need no other machine."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from runner.actions.sync import FOLDER, compare
+from runner.doctor.diagnosis import Diagnosis
+from runner.doctor.model import check_model
+from runner.doctor.pushes import check_pushes
+from runner.doctor.tokens import check_tokens
+from runner.errors import RunnerError
+from runner.ledger.draft import name_some
+from runner.ledger.ledger import Ledger
+from runner.outbox.channel_check import ChannelChecker
+from runner.routine.definitions import Definitions
+from runner.routine.model import Routine
+from runner.sandbox import shell
+
+
+def examine(
+    definitions: Definitions, ledger: Ledger, channels: ChannelChecker, env: Mapping[str, str]
+) -> Iterator[Diagnosis]:
+    """Yield a diagnosis of each part as soon as it is known. No failure stops the parts after it."""
+    config = definitions.config
+    routines = list(definitions.fleet.routines.values())
+    yield _check_files(definitions)
+    yield check_model(routines, config.prices, env)
+    yield _check_sandbox(routines)
+    yield from check_pushes(ledger)
+    yield from check_tokens(routines, config, env, ledger.remote.url)
+    yield _check_secrets(routines, env)
+    yield from _check_channels(channels)
+    yield _check_workflows(definitions)
+
+
+def _check_files(definitions: Definitions) -> Diagnosis:
+    fleet = definitions.fleet
+    if fleet.broken:
+        return Diagnosis(
+            "routines", "failed", f"{name_some(fleet.broken)} cannot be read; run `routine validate`"
+        )
+    if not fleet.routines:
+        return Diagnosis("routines", "skipped", "there are none yet; `routine new` writes one")
+    return Diagnosis("routines", "ok", f"{len(fleet.routines)} can be read")
+
+
+def _check_sandbox(routines: Collection[Routine]) -> Diagnosis:
+    problem = shell.problem()
+    if not problem:
+        return Diagnosis("sandbox", "ok", "bubblewrap starts")
+    if routines and not any(routine.needs_sandbox for routine in routines):
+        return Diagnosis("sandbox", "skipped", f"no routine needs it yet. For one that does: {problem}")
+    return Diagnosis("sandbox", "failed", problem)
+
+
+def _check_secrets(routines: Collection[Routine], env: Mapping[str, str]) -> Diagnosis:
+    users = {
+        name: routine for routine in routines for name in (*routine.all_secrets, *routine.repository_tokens)
+    }
+    if not users:
+        return Diagnosis("secrets", "skipped", "no routine names any")
+    missing = [f"{name} (for {routine.name})" for name, routine in users.items() if not env.get(name)]
+    if missing:
+        return Diagnosis(
+            "secrets",
+            "failed",
+            f"not set: {', '.join(missing)}; export each, or add it to the repository's secrets",
+        )
+    return Diagnosis("secrets", "ok", f"all {len(users)} are set")
+
+
+def _check_channels(channels: ChannelChecker) -> Iterator[Diagnosis]:
+    reports = [report for report in channels.reports() if report.wanted]
+    if not reports:
+        yield Diagnosis("channels", "skipped", "none is configured or used")
+    for report in reports:
+        part = f"channel {report.name}"
+        if not report.lacks:
+            yield Diagnosis(
+                part, "ok", f"its settings are complete; `routine channels test {report.name}` posts"
+            )
+        elif report.used_by:
+            yield Diagnosis(part, "failed", "; ".join(report.lacks))
+        else:
+            yield Diagnosis(
+                part, "skipped", f"nothing posts there yet. When something does: {'; '.join(report.lacks)}"
+            )
+
+
+def _check_workflows(definitions: Definitions) -> Diagnosis:
+    if not definitions.config.install:
+        return Diagnosis(
+            "workflows", "skipped", "the fleet does not run on Actions; `routine sync` sets that up"
+        )
+    try:
+        sync = compare(definitions)
+    except RunnerError as error:
+        return Diagnosis("workflows", "failed", str(error))
+    problems = [str(problem) for problem in sync.problems if problem.severity == "error"]
+    if sync.changes:
+        stale = name_some(change.path.removeprefix(f"{FOLDER}/") for change in sync.changes)
+        problems.append(f"out of date: {stale}; run `routine sync`, and push")
+    if problems:
+        return Diagnosis("workflows", "failed", "; ".join(problems))
+    return Diagnosis("workflows", "ok", f"all {len(sync.workflows)} are current")
