@@ -24,7 +24,7 @@ def differences(path: str, text: str, job: WorkflowJob, optional: Iterable[str] 
         workflow = read_yaml(text, report)
     except UnreadableFile as error:
         return [error.problem]
-    events = _events(workflow.get("on"))
+    events = events_in(workflow.get("on"))
     # The watchdog's schedule changes with the fleet, and one that runs every hour suits any fleet.
     if not (job.kind == "watchdog" and _is_hourly(events.get("schedule"))):
         _compare_cron(events.get("schedule"), job.on.get("schedule", []), report)
@@ -34,7 +34,7 @@ def differences(path: str, text: str, job: WorkflowJob, optional: Iterable[str] 
 
 
 def _compare_cron(written: Any, wanted: list[dict[str, str]], report: FileReport) -> None:
-    present = [_timer(entry) for entry in _as_list(written)]
+    present = [_timer(entry) for entry in as_list(written)]
     for entry in wanted:
         if _timer(entry) not in present:
             message = f"the schedule is not the routine's; write `schedule: {yaml_value(wanted)}` under `on`"
@@ -44,11 +44,11 @@ def _compare_cron(written: Any, wanted: list[dict[str, str]], report: FileReport
 
 
 def _is_hourly(written: Any) -> bool:
-    return any(fields[1:] == ["*"] * 4 for fields, _ in map(_timer, _as_list(written)))
+    return any(fields[1:] == ["*"] * 4 for fields, _ in map(_timer, as_list(written)))
 
 
 def _timer(entry: Any) -> tuple[list[str], str]:
-    fields = _as_mapping(entry)
+    fields = as_mapping(entry)
     return str(fields.get("cron")).split(), str(fields.get("timezone", "UTC"))
 
 
@@ -60,14 +60,14 @@ def _compare_events(present: Mapping[str, Any], wanted: Mapping[str, Any], repor
         if event not in present:
             report.error(("on",), f"the event {event} starts no job; {remedy}")
             continue
-        written = _as_mapping(present[event])
+        written = as_mapping(present[event])
         lacking = [
-            name for name in settings.get("inputs", ()) if name not in _as_mapping(written.get("inputs"))
+            name for name in settings.get("inputs", ()) if name not in as_mapping(written.get("inputs"))
         ]
         lacking += [
-            name for name in settings.get("workflows", ()) if name not in _as_list(written.get("workflows"))
+            name for name in settings.get("workflows", ()) if name not in as_list(written.get("workflows"))
         ]
-        types = _as_list(written.get("types")) or _DEFAULT_TYPES.get(event)
+        types = as_list(written.get("types")) or _DEFAULT_TYPES.get(event)
         wanted_types = settings.get("types") or _DEFAULT_TYPES.get(event)
         if types:
             lacking += [kind for kind in wanted_types or ["its other types"] if kind not in types]
@@ -90,26 +90,26 @@ def _compare_variables(
 
 def _runner_steps(workflow: Mapping[str, Any]) -> Iterator[tuple[str, int, dict[str, Any]]]:
     """Yield each step that calls the runner: its job's name, its position, and the variables that it has."""
-    for name, value in _as_mapping(workflow.get("jobs")).items():
-        job = _as_mapping(value)
-        for index, step in enumerate(map(_as_mapping, _as_list(job.get("steps")))):
+    for name, value in as_mapping(workflow.get("jobs")).items():
+        job = as_mapping(value)
+        for index, step in enumerate(map(as_mapping, as_list(job.get("steps")))):
             if calls_runner(str(step.get("run"))):
                 variables: dict[str, Any] = {}
                 for level in (workflow, job, step):
-                    variables |= _as_mapping(level.get("env"))
+                    variables |= as_mapping(level.get("env"))
                 yield name, index, variables
 
 
-def _events(on: Any) -> Mapping[str, Any]:
+def events_in(on: Any) -> Mapping[str, Any]:
     """`on` may be one event, a list of events, or a mapping of events to their settings."""
-    return on if isinstance(on, dict) else dict.fromkeys(map(str, _as_list(on)))
+    return on if isinstance(on, dict) else dict.fromkeys(map(str, as_list(on)))
 
 
-def _as_list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     if isinstance(value, list):
         return value
     return [value] if value else []
 
 
-def _as_mapping(value: Any) -> Mapping[str, Any]:
+def as_mapping(value: Any) -> Mapping[str, Any]:
     return value if isinstance(value, dict) else {}

@@ -102,6 +102,8 @@ def check(
     for parsed in chosen:
         lint_routine(parsed, config, defined)
         _warn_of_included_files_in_outputs(parsed, included_outside)
+        if config.storage.ledger_branch:
+            _warn_of_outputs_on_ledger_branch(parsed, config.storage.ledger_branch)
         if parsed.routine and parsed.routine.setup:
             for where, warning in unmatched_cache_files(parsed.routine.setup, tree):
                 parsed.report.warn(where, warning)
@@ -163,6 +165,18 @@ def _warn_of_included_files_in_outputs(parsed: Parsed, included_paths: Iterable[
         ):
             message = f"outputs: a routine includes {path}, so no run may change it"
             parsed.report.warn(("outputs",), f"{message}; narrow `outputs`, or move that file")
+
+
+def _warn_of_outputs_on_ledger_branch(parsed: Parsed, branch: str) -> None:
+    """Warn of outputs outside `reports/`, which their author probably wants on the default branch."""
+    routine = parsed.routine
+    if routine is None or parsed.report.errors:
+        return
+    for pattern in routine.outputs:
+        if any(parts[:1] != ("reports",) for parts in globs.alternatives(pattern)):
+            key = "expect" if pattern in routine.expect else "outputs"
+            message = f"{key}: {pattern} would land on the branch {branch}, and not on the default branch"
+            parsed.report.warn((key,), f"{message}; move it to reports/, or leave it out and use `propose`")
 
 
 def _is_config(path: str) -> bool:

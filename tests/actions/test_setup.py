@@ -54,7 +54,7 @@ def test_init_keeps_an_existing_config_and_guidance(repo):
 
     files = snapshot(repo)
     assert files["routines.config.json"].endswith(b'\r\n\t"routinesDir":   "jobs"\r\n}\r\n')
-    assert set(config_of(repo)) == {"$schema", "install", "routinesDir", "transcripts"}
+    assert set(config_of(repo)) == {"$schema", "budget", "install", "routinesDir", "transcripts"}
     assert files["CLAUDE.md"].startswith(b"Be brief.\n\n") and b"`jobs/`" in files["CLAUDE.md"]
     assert "AGENTS.md" not in files and "jobs/home-dashboard.md" in files
 

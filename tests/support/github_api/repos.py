@@ -21,6 +21,20 @@ def get_user(call):
     return 200, shapes.user(call.token.login)
 
 
+@route("GET", "/branches/{branch}", "contents")
+def get_branch(call, branch):
+    if not call.repo.has(f"refs/heads/{branch}"):
+        raise not_found()
+    return 200, {"name": branch, "protected": branch in call.repo.protected}
+
+
+@route("GET", "/rules/branches/{branch}")
+def get_branch_rules(call, branch):
+    if call.repo.rules is None:
+        raise Refusal(403, "Upgrade to GitHub Pro or make this repository public to enable this feature.")
+    return 200, [{"type": kind, "ruleset_id": 1} for kind in call.repo.rules.get(branch, ())]
+
+
 @route("GET", "/collaborators")
 def list_collaborators(call):
     return 200, [shapes.user(login) | {"role_name": role} for login, role in call.repo.collaborators.items()]

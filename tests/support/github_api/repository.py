@@ -42,6 +42,8 @@ class Repository:
         self.origin = origin
         self.private = private
         self.collaborators = {}  # Login to role: admin, maintain, write, triage or read.
+        self.protected = set()  # These branches have protection of their own.
+        self.rules = {}  # The types of each branch's rules. None stands for a plan without rulesets.
         self.labels = ["bug", "documentation", "duplicate", "enhancement", "question"]
         # By number, with the pull requests. "labels", "assignees", "reactions" and "comments" hold strings.
         self.issues = {}
