@@ -33,8 +33,8 @@ def outlook(routine: Routine, fleet: Fleet, config: Config, history: History, no
     """Return the forecast for a routine, under the config's spending caps."""
     timer = routine.timer if routine.enabled else None
     budget = routine.budget.max_cost_usd
-    upcoming, fires = _fires(timer, now) if timer else ([], 0)
-    upstream = _upstream_fires(routine, fleet, history, now)
+    upcoming, fires = fires_of(timer, now) if timer else ([], 0)
+    upstream = upstream_fires(routine, fleet, history, now)
     takes_events = routine.enabled and (routine.trigger is not None or upstream.most == inf)
     own_fires = fires
     fires += 0 if upstream.most == inf else int(upstream.most)
@@ -87,35 +87,35 @@ def outlook_of_all(
     )
 
 
-class _MonthlyFires(NamedTuple):
+class MonthlyFires(NamedTuple):
     most: float  # This is infinite if events cause them.
     likely: int
 
 
-def _upstream_fires(routine: Routine, fleet: Fleet, history: History, now: datetime) -> _MonthlyFires:
+def upstream_fires(routine: Routine, fleet: Fleet, history: History, now: datetime) -> MonthlyFires:
     """Return how often `after` fires the routine in a month: as often as its rarest upstream runs."""
     upstream_of = fleet.dependencies.upstream_of
-    runs: dict[str, _MonthlyFires] = {}
+    runs: dict[str, MonthlyFires] = {}
 
-    def through_after(name: str) -> _MonthlyFires:
-        counts = [runs[other] for other in upstream_of(name)] or [_MonthlyFires(0, 0)]
-        return _MonthlyFires(min(count.most for count in counts), min(count.likely for count in counts))
+    def through_after(name: str) -> MonthlyFires:
+        counts = [runs[other] for other in upstream_of(name)] or [MonthlyFires(0, 0)]
+        return MonthlyFires(min(count.most for count in counts), min(count.likely for count in counts))
 
     chain = {name: upstream_of(name) for name in fleet.dependencies.all_upstream_of([routine.name])}
     for name in TopologicalSorter(chain).static_order():
         other = fleet.routines.get(name)
         if other is None or not other.enabled:
-            runs[name] = _MonthlyFires(0, 0)
+            runs[name] = MonthlyFires(0, 0)
             continue
-        timed = _fires(other.timer, now)[1] if other.timer else 0
+        timed = fires_of(other.timer, now)[1] if other.timer else 0
         followed = through_after(name)
         most = inf if other.trigger else timed + followed.most
-        runs[name] = _MonthlyFires(most, timed + history.events(other) + followed.likely)
-    return through_after(routine.name) if routine.enabled else _MonthlyFires(0, 0)
+        runs[name] = MonthlyFires(most, timed + history.events(other) + followed.likely)
+    return through_after(routine.name) if routine.enabled else MonthlyFires(0, 0)
 
 
 @lru_cache(maxsize=1024)
-def _fires(timer: Timer, now: datetime) -> tuple[list[datetime], int]:
+def fires_of(timer: Timer, now: datetime) -> tuple[list[datetime], int]:
     """Return the next few fires, and the number of fires in a month.
 
     The month starts with the next fire, so that a rare routine does not look free.

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from runner.actions.forecast import Forecast, outlook
+from runner.actions.minutes import FleetMinutes, fleet_minutes
 from runner.actions.needs import channels_of, server_variables
 from runner.actions.plan_matrices import MatrixChange, matrix_changes
 from runner.actions.run_costs import MONTH, History
@@ -75,6 +76,9 @@ class FleetPlan:
     gains: Access
     loses: Access
     matrices: list[MatrixChange]
+    # These are the minutes that Actions bills. Each is None if that version has no workflows.
+    minutes_before: FleetMinutes | None
+    minutes_after: FleetMinutes | None
 
     @property
     def ok(self) -> bool:
@@ -162,7 +166,7 @@ def make_plan(
             change.moved_from = old_names.get(name)
             changes.append(change)
 
-    runs = _recent_runs(definitions, remote, now, open_ledger) if changes else []
+    runs = _recent_runs(definitions, remote, now, open_ledger) if changes or new.config.install else []
     old_history, new_history = _histories(runs, old, new)
     # A change of one routine's schedule changes what those that follow it cost.
     listed = {change.name for change in changes}
@@ -185,6 +189,8 @@ def make_plan(
         problems=list(map(str, new.config_report.errors)),
         gains=_subtract(new.fleet_access, old.fleet_access),
         loses=_subtract(old.fleet_access, new.fleet_access),
+        minutes_before=fleet_minutes(old.fleet, old.config, old_history, runs, now),
+        minutes_after=fleet_minutes(new.fleet, new.config, new_history, runs, now),
         matrices=list(
             matrix_changes(
                 changed, (old.fleet, old.config, old_history), (new.fleet, new.config, new_history), now

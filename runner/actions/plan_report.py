@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from runner.actions.forecast import Forecast
+from runner.actions.minutes import FleetMinutes, Minutes
 from runner.actions.plan import Access, FleetPlan, RoutineChange, Settings
 from runner.actions.plan_matrices import MatrixChange
 from runner.clock import iso
@@ -17,6 +18,7 @@ from runner.routine.config import CONFIG_FILE
 
 Rows = list[tuple[str, str]]  # Each row has a label and a text.
 _NO_FIRES = "none"
+_MINUTES = "Actions minutes"
 
 
 def as_json(plan: FleetPlan) -> dict[str, Any]:
@@ -25,6 +27,10 @@ def as_json(plan: FleetPlan) -> dict[str, Any]:
         "base": plan.base,
         "routines": [_change_json(change) for change in plan.routines],
         "matrices": [_matrix_json(matrix) for matrix in plan.matrices],
+        "actions_minutes": {
+            "before": _minutes_json(plan.minutes_before),
+            "after": _minutes_json(plan.minutes_after),
+        },
         "config": _settings_json(plan.config),
         "gains": plan.gains,
         "loses": plan.loses,
@@ -81,10 +87,15 @@ def _sections(plan: FleetPlan) -> Iterator[tuple[str, Rows]]:
             yield f"{matrix.name}: matrix", _matrix_rows(matrix)
         origin = f" from {change.moved_from}" if change.change == "moved" else ""
         if len(alike) == 1:
-            yield f"{change.name}: {change.change}{origin}", _rows(change)
+            yield f"{change.name}: {change.change}{origin}", _rows(change, _minutes_rows(plan, change))
         else:
             names = name_some([one.name for one in alike], most=3)
             yield f"{names}: each {change.change}{_unnamed(origin, change)}", _unnamed_rows(change)
+    if plan.minutes_after and (plan.routines or plan.config):
+        yield (
+            "The whole fleet",
+            _forecast_rows(_fleet_figures(plan.minutes_before), _fleet_figures(plan.minutes_after)),
+        )
 
 
 def _grouped(changes: list[RoutineChange]) -> list[list[RoutineChange]]:
@@ -123,9 +134,10 @@ def _matrix_rows(matrix: MatrixChange) -> Rows:
     return rows + _forecast_rows(*costs)
 
 
-def _rows(change: RoutineChange) -> Rows:
+def _rows(change: RoutineChange, minutes: Sequence[tuple[str, str]] = ()) -> Rows:
     rows = [("problem", text) for text in change.problems]
     rows += _forecast_rows(_figures(change.before), _figures(change.after))
+    rows += minutes
     rows += _access_rows(change.gains, change.loses)
     rows += _setting_rows(change.settings)
     rows += [("edited", part) for part in change.edited]
@@ -174,6 +186,35 @@ def _monthly_cost(forecast: Forecast) -> str:
     else:
         likely = f"likely ${forecast.likely_monthly_usd:,.2f}"
     return f"{worst}, {likely} ({forecast.likely_basis})"
+
+
+def _minutes_rows(plan: FleetPlan, change: RoutineChange) -> Rows:
+    def figures(fleet: FleetMinutes | None, name: str) -> dict[str, str]:
+        minutes = fleet.routines.get(name) if fleet else None
+        return {_MINUTES: _monthly_minutes(minutes)} if minutes else {}
+
+    before = figures(plan.minutes_before, change.moved_from or change.name)
+    return _forecast_rows(before, figures(plan.minutes_after, change.name))
+
+
+def _fleet_figures(fleet: FleetMinutes | None) -> dict[str, str]:
+    return (
+        {_MINUTES: f"{_monthly_minutes(fleet.total)}, with {fleet.watchdog:,} for the watchdog"}
+        if fleet
+        else {}
+    )
+
+
+def _monthly_minutes(minutes: Minutes) -> str:
+    likely = f", likely {minutes.likely:,}" if minutes.likely > minutes.least else ""
+    return f"at least {minutes.least:,} a month{likely}"
+
+
+def _minutes_json(fleet: FleetMinutes | None) -> dict[str, Any] | None:
+    if fleet is None:
+        return None
+    routines = {name: minutes._asdict() for name, minutes in fleet.routines.items()}
+    return fleet.total._asdict() | {"watchdog": fleet.watchdog, "routines": routines}
 
 
 def _setting_rows(settings: Settings) -> Rows:
