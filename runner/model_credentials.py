@@ -52,6 +52,16 @@ def chosen_provider(env: Mapping[str, str]) -> Provider:
     return switched_on[0] if switched_on else "anthropic"
 
 
+def batch_problem(env: Mapping[str, str]) -> str | None:
+    """Return the message for a routine that has `batch`, if the provider has no batches."""
+    provider = chosen_provider(env)
+    if provider != "anthropic":
+        return (
+            f"{provider.title()} has no Message Batches API; set `batch: false`, or use Anthropic's own API"
+        )
+    return None
+
+
 def credential_names(env: Mapping[str, str]) -> list[str]:
     """Return the variables that give access to the model. Nothing that a routine runs may receive them."""
     provider = chosen_provider(env)

@@ -7,7 +7,7 @@ the functions, and `warm` starts them early.
 import gc
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -43,6 +43,10 @@ if TYPE_CHECKING:
 __all__ = ["connect", "credential_names", "credential_problems", "warm"]
 
 _MAX_SILENCE_SECONDS = 300.0  # A working stream sends pings, so a longer silence means that it is dead.
+_MAX_CALL_SECONDS = 60.0
+_CALL_GRACE_SECONDS = (
+    2.0  # An answer that comes just after the deadline may hold the id of a batch to cancel.
+)
 _GATEWAY_TIMEOUTS = (499, 504, 524)  # The model behind the gateway may have answered, and billed.
 _TOO_LONG = ("prompt is too long", "input is too long", "context limit", "context size", "context length")
 _LASTING_STREAM_ERRORS = ("invalid_request_error", "billing_error", "permission_error", "validationException")
@@ -72,12 +76,14 @@ def connect(
     record: Path | None = None,
     redactor: Redactor | None = None,
     instruction: str | None = None,
+    wrap: "Callable[[Claude], Model]" = lambda claude: claude,
 ) -> Model:
     """Return the model that the environment chooses.
 
     With `record`, its replies are written to that file, with a hash of the routine's `instruction`.
+    `wrap` may change how requests are sent.
     """
-    model = Claude(env)
+    model = wrap(Claude(env))
     if record is None:
         return model
     return Recorder(
@@ -122,7 +128,7 @@ class Claude:
         self._was_just_rejected = False
 
     def send(self, request: Request, deadline: Deadline) -> Reply:
-        self._ensure_client()
+        self.ensure_client()
         if deadline.ended:
             raise ModelError("The run ended before the request was sent")
         pending = _PendingRequest(ReplyBuilder(self._regional))
@@ -146,11 +152,30 @@ class Claude:
         body = {"model": self._model_id(request), **_prompt_fields(request)}
         body["extra_body"] = self._version_fields(request)
         with suppress(Exception):  # Many providers cannot count, and then the request's size is used.
-            self._ensure_client()
+            self.ensure_client()
             counting = background.start(lambda: self._client.messages.count_tokens(**body, timeout=20))
             if background.done_in_time(counting, deadline):
                 return int(counting.result().input_tokens) or None
         return None
+
+    def call(self, method: str, path: str, body: Mapping[str, Any] | None, deadline: Deadline) -> bytes:
+        """Make one request that has no stream, and return the answer's body.
+
+        Raises ModelError, whose `usage` is None if the request may have taken effect.
+        """
+        self.ensure_client()
+        if deadline.ended:
+            raise ModelError("The run ended before the request was sent")
+        send = getattr(self._client, method.lower())
+        arguments = {} if body is None else {"body": body}
+        options = {"timeout": _MAX_CALL_SECONDS}
+        calling = background.start(lambda: send(path, cast_to=bytes, options=options, **arguments))
+        if not background.done_in_time(calling, deadline, _CALL_GRACE_SECONDS):
+            raise ModelError("The request was abandoned", usage=None)
+        try:
+            return bytes(calling.result())
+        except Exception as error:
+            raise _call_error(error) from error
 
     def _may_renew_token(self) -> bool:
         """Note a 401, and return whether one more attempt is worth making.
@@ -166,8 +191,9 @@ class Claude:
         from anthropic import Stream
 
         # This uses plain JSON, since the typed methods would walk the whole history again on every turn.
+        body = {**self.params(request), "stream": True}
         events = self._client.post(
-            "/v1/messages", body=self._body(request), cast_to=object, stream=True, stream_cls=Stream[object]
+            "/v1/messages", body=body, cast_to=object, stream=True, stream_cls=Stream[object]
         )
         pending.answered = True
         with events:
@@ -182,15 +208,18 @@ class Claude:
             raise ModelError(message, usage=None)
         return reply
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        body = {"model": self._model_id(request), "max_tokens": request.max_tokens, "stream": True}
+    def params(self, request: Request, *, hour_cache: bool = False) -> dict[str, Any]:
+        """Return the request as the Messages API takes it."""
+        body = {"model": self._model_id(request), "max_tokens": request.max_tokens}
         body.update(_prompt_fields(request))
         body.update(self._version_fields(request))
         if request.effort:
             body["output_config"] = {"effort": request.effort}
         # Only the agent sends its prompt again, so only it gains from a cache.
         if request.purpose == "agent":
-            body.update(cached_fields(request, automatic=self._provider == "anthropic"))
+            body.update(
+                cached_fields(request, automatic=self._provider == "anthropic", for_an_hour=hour_cache)
+            )
         return body
 
     def _version_fields(self, request: Request) -> dict[str, str]:
@@ -200,7 +229,8 @@ class Claude:
         bare_on_bedrock = self._provider == "bedrock" and request.model.startswith("claude-")
         return f"global.anthropic.{request.model}" if bare_on_bedrock else request.model
 
-    def _ensure_client(self) -> None:
+    def ensure_client(self) -> None:
+        """Load the SDK and set the client up, unless that has been done. Raises ModelError."""
         _load_sdk()
         try:
             self._client = self._client or _new_client(self._provider, self._env)
@@ -271,7 +301,6 @@ def _most_billed(request: Request, pending: _PendingRequest) -> Usage | None:
 def _as_model_error(error: Exception, request: Request, pending: _PendingRequest) -> ModelError:
     """Turn any failure into a ModelError that says what it may have cost and whether to retry."""
     import anthropic
-    import httpx2
 
     cause = error.__cause__
     if isinstance(error, ModelError):
@@ -281,8 +310,7 @@ def _as_model_error(error: Exception, request: Request, pending: _PendingRequest
     if isinstance(error, anthropic.APIStatusError):
         return _stream_error(error, request, pending) if pending.answered else _status_error(error, request)
     if isinstance(error, anthropic.APIConnectionError):
-        unsent = httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError | httpx2.UnsupportedProtocol
-        usage = UNBILLED if isinstance(cause, unsent) else _most_billed(request, pending)
+        usage = UNBILLED if _was_never_sent(cause) else _most_billed(request, pending)
         message = f"The connection to {error.request.url.host} failed: {cause or error}"
         return ModelError(message, usage=usage, retry=True)
     if pending.answered:
@@ -290,6 +318,30 @@ def _as_model_error(error: Exception, request: Request, pending: _PendingRequest
             f"The model's reply cannot be read: {error!r}", usage=_most_billed(request, pending)
         )
     return ModelError(f"Cannot sign in to the model's provider: {error}")
+
+
+def _was_never_sent(cause: BaseException | None) -> bool:
+    import httpx2
+
+    return isinstance(
+        cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError | httpx2.UnsupportedProtocol
+    )
+
+
+def _call_error(error: Exception) -> ModelError:
+    """Explain the failure of a request that has no stream, and say whether it may have taken effect."""
+    import anthropic
+
+    if isinstance(error, anthropic.APIStatusError):
+        status = error.status_code
+        was_refused = status < 500 or status in (501, 529)
+        message = f"The API answered {status}: {error.api_message or error.message}"
+        return _ERROR_CLASSES.get(status, ModelError)(message, usage=UNBILLED if was_refused else None)
+    cause = error.__cause__
+    # Any other error comes from signing in, which is done before the request is sent.
+    is_lost = isinstance(error, anthropic.APIConnectionError) and not isinstance(cause, ModelError)
+    usage = None if is_lost and not _was_never_sent(cause) else UNBILLED
+    return ModelError(f"The request failed: {cause or error}", usage=usage)
 
 
 def _stream_error(error: "APIStatusError", request: Request, pending: _PendingRequest) -> ModelError:

@@ -41,6 +41,8 @@ class Usage:
     cache_write: int = 0
     searches: int = 0
     regional: bool = False  # Inference that is pinned to a region costs more.
+    batched: bool = False  # The tokens of a message batch cost half.
+    hour_cache_write: int = 0  # This part of `cache_write` is kept for an hour, which costs more.
     thinking: int = 0  # This part of `output` was thinking, if the server says so.
 
     @property
@@ -59,6 +61,7 @@ class Reply:
     refusal: str | None = None
     garbled: frozenset[str] = frozenset()  # The calls with these ids had no JSON object for arguments.
     final: bool = False  # This is a recording's last Finish, so the model cannot be asked to repeat it.
+    batch_seconds: float = 0  # This much of the time that the reply took was spent waiting for a batch.
 
     @property
     def text(self) -> str:

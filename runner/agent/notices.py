@@ -40,7 +40,8 @@ class Notices:
     def note_reply(self, reply: Reply, *, seconds: float) -> None:
         """Remember a reply and how long it took, as a guide to what the next one will need."""
         self._last_reply = reply
-        self._slowest_reply_seconds = max(self._slowest_reply_seconds, seconds)
+        # Batches end before time runs short, so their waits say nothing of the turns after that.
+        self._slowest_reply_seconds = max(self._slowest_reply_seconds, seconds - reply.batch_seconds)
 
     def warn_of_limits(self, conversation: Conversation, turns: int) -> None:
         """Add a notice to the conversation if a limit is near or the context is nearly full."""

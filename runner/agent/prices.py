@@ -13,7 +13,9 @@ from runner.errors import RunnerError
 Overrides = Mapping[str, Mapping[str, float]]
 
 _CACHE_WRITE_PREMIUM = 1.25
+_HOUR_CACHE_WRITE_PREMIUM = 2.0
 _REGIONAL_PREMIUM = 1.1
+BATCH_SHARE = 0.5
 _SEARCH_USD = 0.01
 _DEFAULT_CONTEXT_WINDOW = 200_000
 
@@ -41,6 +43,10 @@ class Price:
         rates = self._tiers_reached(usage.prompt)[-1]
         counts = (usage.input, usage.output, usage.cache_read, usage.cache_write)
         tokens_usd = sum(count * rate for count, rate in zip(counts, rates, strict=True))
+        hour_surcharge = max(0, rates.input * _HOUR_CACHE_WRITE_PREMIUM - rates.cache_write)
+        tokens_usd += usage.hour_cache_write * hour_surcharge
+        if usage.batched:
+            tokens_usd *= BATCH_SHARE
         premium = self.regional_premium if usage.regional else 1
         return tokens_usd * premium + usage.searches * self.search
 

@@ -30,6 +30,7 @@ _FIELDS = {
     "stop_reason": str,
     "usage": dict,
     "strict": bool,
+    "batch": bool,
     "instruction": str,
     # Only a reply to a web call has the following keys.
     "about": str,
@@ -123,7 +124,7 @@ class Replay:
         return Reply(
             content=[*content, *calls],
             stop_reason=line.get("stop_reason") or usual_stop_reason,
-            usage=Usage(**counts),
+            usage=Usage(**counts, batched=line.get("batch", False)),
             # A recording may end with Finish beside a call that reads. No model is there to send it again.
             final=line is self._last_finish and not line.get("strict"),
         )

@@ -99,6 +99,8 @@ def read_usage(usage: Mapping[str, Any]) -> Usage:
         cache_write=_count(usage.get("cache_creation_input_tokens")),
         searches=_count(server_tools.get("web_search_requests")),
         regional=usage.get("inference_geo") == "us",
+        batched=usage.get("service_tier") == "batch",
+        hour_cache_write=_count((usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")),
         thinking=_count((usage.get("output_tokens_details") or {}).get("thinking_tokens")),
     )
 

@@ -32,6 +32,7 @@ def reply_fields(request: Request, reply: Reply) -> dict[str, Any]:
         "stop_reason": reply.stop_reason,
         # A replay of this reply must refuse its Finish if the live run did.
         "strict": len(reply.calls) > 1 and any(call["name"] == "Finish" for call in reply.calls),
+        "batch": usage["batched"],
         "usage": {kind: usage[kind] for kind in USAGE_KEYS},
     }
     return {name: value for name, value in fields.items() if value}

@@ -70,6 +70,7 @@ class Entry:
     prompt: str | None = None  # This is a hash of the agent's instruction, skills and tools.
     tokens: Mapping[str, int] | None = None  # The keys are input, output, cache_read and cache_write.
     cost_usd: float | None = None
+    batch: Mapping[str, Any] | None = None  # The keys are turns, saved_usd and waited_s.
     tool_calls: int | None = None
     turns: int | None = None
     thinking_tokens: int | None = None  # This part of the output was the agent's thinking.
@@ -278,6 +279,7 @@ _OPTIONAL_FIELDS: dict[str, Callable[[Any], Any]] = {
     "prompt": _text,
     "tokens": _counts,
     "cost_usd": _number,
+    "batch": _mapping,
     "tool_calls": _number,
     "turns": _number,
     "thinking_tokens": _number,

@@ -10,7 +10,19 @@ MAX_LINE_BYTES = 16_000
 
 # The appender adds the line's id, and a count for each later month.
 _MAX_ENTRY_BYTES = MAX_LINE_BYTES - 1000
-_FREE_TEXT = ("notes", "delivery", "github", "calls", "trust", "tokens", "model", "rungs", "mcp", "trigger")
+_FREE_TEXT = (
+    "notes",
+    "delivery",
+    "github",
+    "calls",
+    "trust",
+    "tokens",
+    "batch",
+    "model",
+    "rungs",
+    "mcp",
+    "trigger",
+)
 _LAST_RESORT = ("link", "detail", "occurrence", "bullets")
 
 

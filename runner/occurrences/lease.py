@@ -53,6 +53,7 @@ class LeaseKeeper:
         self._authorised_usd = lease.spent_usd + lease.authorised_usd
         self._transcript_name = attempt_name(lease.run_id, lease.attempt, project.clock())
         self._outage_seconds = _OUTAGE_SECONDS_BY_HAND if lease.fire.trigger == "manual" else _OUTAGE_SECONDS
+        self._batch_id: str | None = None
         self._spend_lock = threading.Lock()
         self._run_is_over = threading.Event()
 
@@ -76,6 +77,13 @@ class LeaseKeeper:
                 self._stop.cancel(f"its spend could not be recorded: {error}")
                 raise
             self._authorised_usd = ahead_usd
+
+    def note_batch(self, batch_id: str | None) -> None:
+        """Have the next renewal record the open message batch, so that it is cancelled if this runner dies.
+
+        A push for each turn would be too many. The batch's worst case is on record already.
+        """
+        self._batch_id = batch_id
 
     def checkpoint(
         self,
@@ -191,6 +199,7 @@ class LeaseKeeper:
         def renew(tx: Transaction, state: RoutineState, occurrence: Occurrence) -> None:
             transitions.renew(state, occurrence, self._project.clock(), lease_length)
             occurrence.elapsed_s = round(self._lease.elapsed_s + time.monotonic() - self._started, 1)
+            occurrence.batch_id = self._batch_id
             if edit:
                 edit(tx, state, occurrence)
 

@@ -76,6 +76,8 @@ class Occurrence(StateRecord):
     charged_usd: float = 0.0
     tool_calls: int = 0
     elapsed_s: float = 0.0
+    # The last attempt was waiting for this message batch when it last renewed its lease.
+    batch_id: str | None = None
     # These rungs of its ladder have given way, so a later attempt starts on the next.
     rungs: list[dict[str, Any]] = field(default_factory=list)
 

@@ -71,6 +71,8 @@ class RoutineQueue:
         self.skipped: dict[str, SkippedOccurrence] = {}
         # This collects all that ended through it, with or without a run, and the line of each.
         self.ended: list[tuple[Occurrence, Entry]] = []
+        # This collects those that it took over or gave up, if they may have left message batches.
+        self.with_stopped_batches: list[Occurrence] = []
 
     # These methods only answer questions.
 
@@ -229,6 +231,7 @@ class RoutineQueue:
             cost_usd=occurrence.charged_usd or None,
         )
         checkpoint = read_checkpoint(self.tx, occurrence.run_id) if is_lost else None
+        self._note_stopped_batches(occurrence)
         transitions.skip(self.state, occurrence, self.now)
         self._record_end(occurrence, Submission(entry, set_aside=checkpoint.files if checkpoint else files))
         self.skipped[occurrence.run_id] = SkippedOccurrence(occurrence, reason, entry)
@@ -329,6 +332,7 @@ class RoutineQueue:
         for leased in self.state.leases:
             if self.state.state_of(leased, self.now) is State.EXPIRED:
                 transitions.revoke(self.state, leased, self.now)
+        self._note_stopped_batches(occurrence)
         match self.state.state_of(occurrence, self.now):
             case State.QUEUED:
                 transitions.start(self.state, occurrence, self.now, self.limits.lease)
@@ -338,6 +342,10 @@ class RoutineQueue:
                 transitions.take_over(self.state, occurrence, self.now, self.limits.lease)
             case other:
                 raise transitions.IllegalTransition(f"run {occurrence.run_id} is {other.value}, not waiting")
+
+    def _note_stopped_batches(self, occurrence: Occurrence) -> None:
+        if occurrence.batch_id or (occurrence.attempt and self.routine and self.routine.batch):
+            self.with_stopped_batches.append(occurrence)
 
     def _record_end(self, occurrence: Occurrence, submission: Submission) -> None:
         """Add the occurrence's line to the transaction, and swap its reservation for what it spent."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -52,6 +53,7 @@ from runner.occurrences.queue import RoutineQueue
 from runner.occurrences.rules import TimeLimits
 from runner.occurrences.skip_reasons import SkipReason
 from runner.occurrences.spending import Spending
+from runner.occurrences.stopped_batches import clear_stopped_batches
 from runner.outbox import service as outbox
 from runner.project import Project
 from runner.renames import base_name
@@ -485,6 +487,8 @@ def _editing(
     yield queue
     results = followers.results_to_pass_on(queue, _fleet_for_after(project, tx)) if queue.ended else []
     queue.save()
+    for occurrence in queue.with_stopped_batches:
+        tx.after_saving.append(partial(clear_stopped_batches, project.env, occurrence))
     if results:
         _tell_followers(project, tx, queue.name, results)
     for skipped in queue.skips_to_post():

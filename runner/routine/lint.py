@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from runner.globs import fixed_root
+from runner.model_credentials import batch_problem
 from runner.renames import base_name
 from runner.routine import lint_instruction, tool_table
 from runner.routine.channel_lists import list_problems
@@ -26,6 +27,7 @@ from runner.routine.quiet import regex_problem
 from runner.routine.unused import unused_fields
 
 _REFUSED = "so preflight will refuse the run"
+_MIN_BATCH_MINUTES = 30
 _UNFILLED = re.compile(r"<[\w -]+>|\{\{[^{},]*\}\}|\$\(|\$\{|YYYY-MM|%Y")
 _CLOCK_PLACEHOLDER = re.compile(r"\{\{ *(?:date|today|now|time) *\}\}")
 # A pipe into one of these programs exits 0, even if the program before it failed.
@@ -76,6 +78,18 @@ def _lint_settings(
         report.warn(where, message)
     for where, message in unused_delivery_options(routine, config):
         report.error(where, message)
+    if routine.batch and not routine.command:
+        _lint_batch(routine, config, report)
+
+
+def _lint_batch(routine: Routine, config: Config, report: FileReport) -> None:
+    problem = batch_problem(dict.fromkeys(config.actions["modelEnv"], "1"))
+    minutes = routine.budget.max_runtime_minutes
+    if problem:
+        report.error(("batch",), problem)
+    elif minutes < _MIN_BATCH_MINUTES:
+        message = f"batch: each turn may wait minutes, and batches get only half of the run's {minutes:g}"
+        report.warn(("batch",), f"{message}; raise max_runtime_minutes to {_MIN_BATCH_MINUTES} or more")
 
 
 def lint_config(config: Config, report: FileReport, routines: Collection[str]) -> None:

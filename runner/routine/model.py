@@ -94,6 +94,11 @@ def _inputs_json(routine: "Routine") -> dict[str, Any]:
     return {"inputs": {name: asdict(declared) for name, declared in routine.inputs.items()}}
 
 
+def _batch_access(routine: "Routine") -> Iterator[str]:
+    if routine.batch and not routine.command:
+        yield "message batches, at half the price (runs wait for them, and Actions bills those minutes)"
+
+
 def _network_access(routine: "Routine") -> Iterator[str]:
     if isinstance(routine.network, AllowList):
         yield from routine.network.entries
@@ -279,6 +284,7 @@ class Routine:
     effort: Effort | None = from_key("effort", listed=True)
     # This is empty if `model` is only a model's name. Read `rungs`, which is never empty.
     ladder: tuple[Rung, ...] = computed(listed=True)
+    batch: bool = from_key("batch", access={"model requests": _batch_access})
     max_turns: int = from_key("maxTurns", int)
     target: Literal["new_chat", "same_chat"] = from_key("target")
     tools: tuple[str, ...] = computed(

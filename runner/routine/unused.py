@@ -14,6 +14,7 @@ _FOR_THE_MODEL: tuple[Where, ...] = (
     ("include",),
     ("model",),
     ("effort",),
+    ("batch",),
     ("maxTurns",),
     ("tools",),
     ("disallowedTools",),

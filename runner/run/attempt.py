@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
+from runner.agent.batch_policy import BatchPolicy
 from runner.agent.budget import Meter
 from runner.agent.model import Model
 from runner.agent.session_types import LastingCall
@@ -64,6 +65,7 @@ class Attempt:
         self.deadline = Deadline(parent=self.run_deadline)  # An early rung of a ladder shortens this one.
         authorise = keeper.authorise if keeper else None
         self.meter = Meter(self.lease.ceiling_usd, config.prices, self.lease.spent_usd, authorise)
+        self.batch_policy = BatchPolicy(config.prices)
         self.transcript = begin_transcript(self.routine, self.lease, redactor)
         self.timeline = Timeline(options.progress, redactor, self.meter, self.transcript)
         self.resumed = resumed_files(self.lease, memory_dir)

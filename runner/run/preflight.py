@@ -13,6 +13,7 @@ from runner.errors import RunnerError
 from runner.git.remote import UNREACHABLE, Remote, Snapshot, Unreachable
 from runner.ledger.reader import Reader
 from runner.manage.caller import Caller
+from runner.model_credentials import batch_problem
 from runner.occurrences import service
 from runner.occurrences.admission import Lease
 from runner.occurrences.caps import caps_on
@@ -195,7 +196,8 @@ def _model_problems(routine: Routine, config: Config, env: Mapping[str, str] | N
     problems.append(search.budget_problem(routine, config.prices))
     if env is not None:
         search_problem = providers.search_problem(routine.usable_tools, env)
-        problems = [*claude.credential_problems(env), search_problem, *problems]
+        no_batches = batch_problem(env) if routine.batch else None
+        problems = [*claude.credential_problems(env), search_problem, no_batches, *problems]
     return [problem for problem in problems if problem]
 
 

@@ -85,6 +85,7 @@ def _entry(attempt: Attempt, verdict: Verdict, now: datetime) -> Entry:
         prompt=findings.prompt,
         tokens=attempt.meter.tokens if session or attempt.tried_rungs else None,
         cost_usd=round(attempt.meter.spent_usd, 9),
+        batch=attempt.batch_policy.summary(),
         tool_calls=attempt.tool_calls if session or attempt.tried_rungs else None,
         turns=attempt.turns or None,
         thinking_tokens=(session.thinking_tokens or None) if session else None,

@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import partial
 
 from runner.agent import claude, replay
+from runner.agent.batching import BatchedModel, Batching
 from runner.agent.model import Model
 from runner.agent.prompt import PromptContext
 from runner.agent.session import ClaimedDigest, SessionInput, run_session
@@ -153,7 +154,7 @@ def _open_model(attempt: Attempt, redactor: Redactor, env: Mapping[str, str]) ->
     options = attempt.options
     instruction = attempt.routine.instruction
     if not options.rehearse:
-        return claude.connect(env, options.record, redactor, instruction)
+        return claude.connect(env, options.record, redactor, instruction, partial(_with_batches, attempt))
     recording = replay.load(options.rehearse)
     if recording.is_outdated_by(instruction):
         attempt.findings.warnings.append(
@@ -161,6 +162,23 @@ def _open_model(attempt: Attempt, redactor: Redactor, env: Mapping[str, str]) ->
             "says nothing about the new one; record it again"
         )
     return recording
+
+
+def _with_batches(attempt: Attempt, model: claude.Claude) -> Model:
+    if not attempt.routine.batch:
+        return model
+    note = partial(attempt.timeline.note, "batch")
+    # Somebody waits for a dry run or an eval, and neither has a lease on which to record a batch.
+    if attempt.keeper is None:
+        note("a dry run or an eval uses ordinary requests")
+        return model
+    batching = Batching(
+        run_id=attempt.lease.run_id,
+        policy=attempt.batch_policy,
+        on_note=note,
+        on_open_batch=attempt.keeper.note_batch,
+    )
+    return BatchedModel(model, batching)
 
 
 def _agent_tools(attempt: Attempt, granted: Sequence[Tool]) -> list[Tool]:

@@ -75,6 +75,7 @@ class Transaction:
         self.optional = OptionalRefs()
         self.was_unanswered = False  # Its push was sent, and the remote gave no answer.
         self.is_saved = False  # Its push is known to have taken effect.
+        self.after_saving: list[Callable[[], None]] = []  # These are called then, and must not raise.
         # This says, by key, why `read_all` left a document out.
         self.unreadable: dict[str, str] = {}
         self._remote = remote
@@ -285,6 +286,21 @@ class Store:
         saves a round trip by starting from what `Remote.known` has.
         """
         tried: list[tuple[Transaction, T]] = []
+        result = self._try_until_saved(change, tried, save_lines, outage, from_known)
+        for tx, _ in tried:
+            for action in tx.after_saving if tx.is_saved else ():
+                action()
+        return result
+
+    def _try_until_saved(
+        self,
+        change: Callable[[Transaction], T],
+        tried: list[tuple[Transaction, T]],
+        save_lines: SaveLines | None,
+        outage: Deadline | None,
+        from_known: bool,
+    ) -> T:
+        """Do the work of `transact`, and add each try that was pushed to `tried`."""
         races = 0
         failures = 0
         while races < _MAX_RACES:

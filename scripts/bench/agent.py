@@ -83,10 +83,12 @@ def job(calls: int) -> list[Any]:
     return [*looks, use("Read", file_path=SUMMARY), edit]
 
 
-def play(repo: Clone, argv: Sequence[str], script: list[Any]) -> tuple[Cost, Bill]:
+def play(
+    repo: Clone, argv: Sequence[str], script: list[Any], stand_in: Callable[..., MessagesApi] = MessagesApi
+) -> tuple[Cost, Bill]:
     ending = finish() if argv[0] == "routine" else say("\n".join(BULLETS))
     # The peer rewrites parts of its history, which the stand-in refuses only beside thinking blocks.
-    with MessagesApi([*script, ending], thinking=False) as api:
+    with stand_in([*script, ending], thinking=False) as api:
         nowhere_else = {"HTTPS_PROXY": api.url, "HTTP_PROXY": api.url}
         cost = measure(argv, repo.path, {**repo.env, **api.env, **QUIET, **nowhere_else})
     answers = [b for body in api.turns[-1:] for b in prompt_blocks(body) if b.get("type") == "tool_result"]

@@ -38,6 +38,7 @@ EXAMPLES = {
     "matrix": ({"matrix": {"team": ["web", "api"]}}, {"team": ["web", "ops"]}, "new members          ops"),
     "model": ({}, "opus", "claude-opus"),
     "effort": ({}, "low", '"low"'),
+    "batch": ({}, True, "Actions bills"),
     "maxTurns": ({}, 9, "25 -> 9"),
     "tools": ({}, ["WebFetch"], "WebFetch"),
     "disallowedTools": ({"mcpServers": ["docs"]}, ["mcp__docs__erase"], "mcp__docs__erase"),
