@@ -142,7 +142,8 @@ class Claude:
             if getattr(error, "status_code", None) == 401 and self._may_renew_token():
                 failure.retry = True
                 failure.wait = 0
-            raise failure from error
+            # One of our own errors comes back as it is, and must not become its own cause.
+            raise failure from (None if failure in (error, error.__cause__) else error)
         self._was_just_rejected = False
         if reply is None:
             raise ModelError("The model's reply broke off", usage=_most_billed(request, pending), retry=True)

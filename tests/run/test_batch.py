@@ -3,6 +3,7 @@
 import json
 import signal
 from datetime import timedelta
+from itertools import repeat
 
 import pytest
 
@@ -11,7 +12,7 @@ from runner.run.options import RunOptions
 from runner.scheduler.tick import tick
 from tests.support.batches_api import BatchesApi
 from tests.support.machines import Machine, Time, push_at
-from tests.support.messages_api import finish, use
+from tests.support.messages_api import finish, say, use
 from tests.support.stage import wait_for
 
 BUDGET = {"max_cost_usd": 1, "max_runtime_minutes": 60}
@@ -57,6 +58,20 @@ def test_ten_batched_turns_make_no_more_pushes_and_the_line_has_the_saving(origi
     assert (line["batch"]["turns"], line["cost_usd"]) == (10, pytest.approx(billed_usd["job"]))
     assert line["batch"]["saved_usd"] == pytest.approx(billed_usd["plain"] - billed_usd["job"], rel=0.02)
     assert "batch" not in origin.lines("plain")[0]
+
+
+def test_each_rung_of_a_ladder_is_batched(origin, repo):
+    repo.add_routine("job", batch=True, budget=BUDGET, model=["haiku", "sonnet"], expect=["reports/job/*"])
+    repo.push()
+
+    def reply(body):
+        return say("I give up.") if "haiku" in body["model"] else WRITE + finish()
+
+    with BatchesApi(repeat(reply)) as api:
+        repo.routine("run", "job", env=api.env, expect=0)
+    (line,) = origin.lines()
+    assert (len(line["rungs"]), api.in_batches, line["batch"]["turns"]) == (2, [True] * 3, 3)
+    assert line["cost_usd"] == pytest.approx(api.billed_usd)
 
 
 def test_a_dry_run_does_not_wait_for_batches(repo):
