@@ -6,10 +6,9 @@ from datetime import timedelta
 from statistics import fmean
 from typing import NamedTuple
 
-from runner.agent.prices import Overrides, price_of
-from runner.errors import RunnerError
+from runner.agent.past_runs import is_run_of, repriced_usd
+from runner.agent.prices import Overrides
 from runner.ledger.entry import Entry
-from runner.ledger.rungs import read_tried_rungs
 from runner.renames import Renames
 from runner.routine.model import Routine
 from runner.routine.model_field import Rung
@@ -73,7 +72,7 @@ class History:
         rungs = routine.rungs
         if len(rungs) == 1:
             return self._cost_on(rungs[0], routine, paid)
-        on_ladder = [entry for entry in self._with_same_prompt(routine, paid) if _is_run_of(rungs, entry)]
+        on_ladder = [entry for entry in self._with_same_prompt(routine, paid) if is_run_of(rungs, entry)]
         if on_ladder:
             return RunCost(
                 fmean(entry.cost_usd or 0.0 for entry in on_ladder), "from its own runs on this ladder"
@@ -106,7 +105,8 @@ class History:
         if costs:
             return RunCost(fmean(costs), f"from its own runs on {model}{caveat}")
         earlier_models = " and ".join(sorted({str(entry.model) for entry in alike}))
-        repriced = [usd for usd in (self._repriced(entry, model) for entry in alike) if usd is not None]
+        estimates = (repriced_usd(entry, model, self._prices) for entry in alike)
+        repriced = [usd for usd in estimates if usd is not None]
         if not repriced:
             return RunCost(None, f"its runs on {earlier_models} cannot be repriced for {model}")
         return RunCost(
@@ -118,18 +118,3 @@ class History:
         if routine.name in self._edited or any(entry.prompt for entry in paid):
             return [entry for entry in paid if entry.prompt == self._prompts[routine.name]]
         return list(paid)
-
-    def _repriced(self, entry: Entry, model: str) -> float | None:
-        """Scale a run's cost by what its tokens cost on each model, or return None if that is unknown."""
-        assert entry.model and entry.cost_usd
-        try:
-            old_usd = price_of(entry.model, self._prices).cost_of_totals(entry.tokens or {})
-            new_usd = price_of(model, self._prices).cost_of_totals(entry.tokens or {})
-        except RunnerError:
-            return None
-        return entry.cost_usd * new_usd / old_usd if old_usd else None
-
-
-def _is_run_of(ladder: Sequence[Rung], entry: Entry) -> bool:
-    tried = [rung.label for rung in read_tried_rungs(entry.rungs)]
-    return bool(tried) and tried == [str(rung) for rung in ladder[: len(tried)]]

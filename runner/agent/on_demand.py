@@ -23,11 +23,11 @@ CALL_TOOL = "CallTool"
 # Loading costs a turn, which a smaller set of tools does not earn back.
 MAX_LISTED_TOOLS = 10
 MAX_LISTED_BYTES = 12_000
+MAX_USED_NAMED = 20  # A ledger line names this many of the tools that were called.
 
 _MAX_LOADED_BYTES = 20_000  # A longer result might be clipped.
 _MAX_CATALOGUE_BYTES = 12_000
 _MAX_MATCHES = 5
-_MAX_USED_NAMED = 20
 
 
 class ToolsOnDemand:
@@ -67,7 +67,7 @@ class ToolsOnDemand:
             "listed_bytes": definition_bytes(listed),
             "deferred": len(self.deferred),
             "deferred_bytes": definition_bytes(self.deferred.values()),
-            "used": sorted(names.intersection(called))[:_MAX_USED_NAMED],
+            "used": sorted(names.intersection(called))[:MAX_USED_NAMED],
         }
 
     def _own_tools(self) -> list[Tool]:

@@ -7,8 +7,11 @@ import click
 from runner.cli.opening import open_fleet_view
 from runner.cli.output import json_option, local_option, print_json
 from runner.cli.table import Cell, paint, print_painted, table
+from runner.routine.definitions import Definitions
 from runner.views.cost import CapUse, Costs, RoutineCost, costs
 from runner.views.formatting import money
+from runner.views.ladders import LadderUse, ladder_use
+from runner.views.savings import Saving, savings
 
 _BREAKDOWNS = ("routine", "model", "day", "outcome")
 _FIGURES = {"RUNS", "TOKENS", "TODAY", "MONTH", "A RUN", "FORECAST", "SPENT", "RESERVED", "LIMIT", "USED"}
@@ -30,13 +33,54 @@ def command(month: datetime | None, by: str, local: bool, as_json: bool) -> int:
 
         show_outcomes(open_fleet_view(local=local), month, as_json=as_json)
         return 0
-    spend = costs(open_fleet_view(local=local), month.date() if month else None)
+    view = open_fleet_view(local=local)
+    spend = costs(view, month.date() if month else None)
+    ladders, possible_savings = _advice(view.definitions, spend)
     if as_json:
-        print_json({"ok": True, **spend.to_json()})
+        advice = {
+            "ladders": [ladder.to_json() for ladder in ladders],
+            "savings": [saving._asdict() for saving in possible_savings],
+        }
+        print_json({"ok": True, **spend.to_json(), **advice})
     else:
         breakdown = _routine_table(spend) if by == "routine" else _totals_table(spend, by)
         print_painted(paint(spend.headline, "strong"), *_cap_table(spend), *breakdown)
+        if by != "day" and (ladders or possible_savings):
+            print_painted(*_ladder_table(ladders), *_saving_lines(possible_savings))
     return 0
+
+
+def _advice(definitions: Definitions, spend: Costs) -> tuple[list[LadderUse], list[Saving]]:
+    """Return how each ladder has done, and what would save money, with the largest saving first."""
+    ladders = []
+    found = []
+    for name, routine in definitions.fleet.routines.items():
+        runs = spend.paid_runs.get(name, [])
+        ladders.append(ladder_use(routine, runs, definitions.config.prices))
+        if spend.is_current:
+            found += savings(routine, runs, definitions.config.prices)
+    return list(filter(None, ladders)), sorted(found, key=lambda saving: -saving.usd)
+
+
+def _ladder_table(ladders: list[LadderUse]) -> list[str]:
+    rows = [
+        (ladder.routine, use.rung, f"{use.tried:,}", f"{use.sufficed:,}", _money_or_dash(use.cost_usd))
+        for ladder in ladders
+        for use in ladder.rungs
+    ]
+    if not rows:
+        return []
+    lines = table(
+        ("LADDER", "RUNG", "TRIED", "SUFFICED", "SPENT"), rows, right={"TRIED", "SUFFICED", "SPENT"}
+    )
+    return ["", *lines, "", *(paint(ladder.summary) for ladder in ladders)]
+
+
+def _saving_lines(possible: list[Saving]) -> list[str]:
+    if not possible:
+        return []
+    heading = paint("What would have saved money in the last 30 days", "strong")
+    return ["", heading, *(paint(f"  {saving.summary}") for saving in possible)]
 
 
 def _cap_table(spend: Costs) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from runner.drift.warnings import is_report
 from runner.errors import RunnerError
 from runner.ledger.entry import Entry
+from runner.ledger.rungs import read_tried_rungs
 from runner.occurrences.caps import FLEET, Cap, Totals, add, caps_on
 from runner.occurrences.spending import charged_runs
 from runner.routine.model import Routine
@@ -83,6 +84,7 @@ class Costs(NamedTuple):
     days: Mapping[date, float]  # For the current month, this covers at least the last 30 days.
     models: Mapping[str, float]
     caps: list[CapUse]
+    paid_runs: Mapping[str, list[Entry]]  # These called a model on one of `days`, by routine.
 
     @property
     def today_usd(self) -> float:
@@ -153,6 +155,7 @@ class _MonthSums:
         self.rows: dict[str, RoutineCost] = {}
         self.recent: dict[str, _RecentCosts] = {}
         self.models: dict[str, float] = defaultdict(float)
+        self.paid_runs: dict[str, list[Entry]] = defaultdict(list)
         self.daily: Totals = {}
         self.monthly: Totals = {}
 
@@ -171,6 +174,8 @@ class _MonthSums:
             self.recent.setdefault(entry.routine, _RecentCosts(entry.ts)).add(entry)
         if day in self.days:
             self.days[day] += usd
+            if usd and entry.model:
+                self.paid_runs[entry.routine].append(entry)
         if self.start <= entry.ts < self.end:
             row = self.row(entry.routine)
             if is_report(entry) or usd > 0:
@@ -180,7 +185,10 @@ class _MonthSums:
                 row.today_usd += usd
             row.month_usd += usd
             row.forecast_usd += usd
-            self.models[entry.model or "unknown"] += usd
+            gave_way = [rung for rung in read_tried_rungs(entry.rungs) if rung.reason]
+            for rung in gave_way:
+                self.models[rung.model] += rung.cost_usd
+            self.models[entry.model or "unknown"] += max(0.0, usd - sum(rung.cost_usd for rung in gave_way))
 
     def row(self, name: str) -> RoutineCost:
         return self.rows.setdefault(name, RoutineCost(name))
@@ -206,7 +214,7 @@ def costs(view: FleetView, month: date | None = None) -> Costs:
     by_spend = sorted(sums.models, key=lambda model: -sums.models[model])
     models = {model: sums.models[model] for model in by_spend if sums.models[model]}
     caps = list(_cap_uses(view, sums, rows)) if sums.is_current else []
-    return Costs(start.date(), sums.is_current, routines=rows, days=sums.days, models=models, caps=caps)
+    return Costs(start.date(), sums.is_current, rows, sums.days, models, caps, sums.paid_runs)
 
 
 def month_bounds(day: date, now: datetime) -> tuple[datetime, datetime]:
