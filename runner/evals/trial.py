@@ -81,13 +81,12 @@ class TrialRunner:
         felt_limit = (fault and fault.over_budget) or attempt.meter.spent_usd > ceiling_usd / 2
         if self.stop.ended or (ceiling_usd < budget_usd and felt_limit):
             trial = trial._replace(outcome="cut short", reasons=())
-        session = attempt.findings.session
         return trial._replace(
             reasons=tuple(map(self.redactor.text, trial.reasons)),
             cost_usd=attempt.meter.spent_usd,
             cold_cost_usd=attempt.meter.spent_usd + _saved_by_other_runs(attempt),
             judge_usd=judging.spent_usd,
-            turns=session.turns if session else 0,
+            turns=attempt.turns,
             unanswered=tuple(dict.fromkeys(tools.unanswered)),
         )
 
