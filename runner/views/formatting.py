@@ -64,6 +64,20 @@ def _rung_fact(rung: TriedRung) -> str:
     return f"{rung.label}: {rung.ended}{why}, {money(rung.cost_usd)}"
 
 
+def _batch_fact(entry: Entry) -> str | None:
+    match entry.batch:
+        case {
+            "turns": int(turns),
+            "saved_usd": int() | float() as saved,
+            "waited_s": int() | float() as waited,
+        }:
+            if not 0 <= abs(saved) + abs(waited) < 1e15:  # Anyone may edit a line.
+                return None
+            effect = "saved" if saved >= 0 else "lost"
+            return f"{counted(turns, 'turn')}, waited {duration(waited)}, {effect} about {money(abs(saved))}"
+    return None
+
+
 def facts_of(entry: Entry) -> list[tuple[str, str]]:
     """Return a run's details as labels and values, leaving out those that the run lacks."""
     token_counts = entry.tokens or {}
@@ -81,6 +95,7 @@ def facts_of(entry: Entry) -> list[tuple[str, str]]:
         "Cost": None if entry.cost_usd is None else money(entry.cost_usd),
         "Model": f"{entry.model} ({entry.effort})" if entry.effort else entry.model,
         "Ladder": "; ".join(map(_rung_fact, read_tried_rungs(entry.rungs))),
+        "Batches": _batch_fact(entry),
         "Tokens": ", ".join(tokens),
         "Tool calls": None if entry.tool_calls is None else f"{entry.tool_calls}",
         "Trust spec": ", ".join(str(trust[key]) for key in ("state", "issuer", "reason") if key in trust),

@@ -57,6 +57,7 @@ def test_ten_batched_turns_make_no_more_pushes_and_the_line_has_the_saving(origi
     assert 0 < push_counts["job"] <= min(3, push_counts["plain"])
     assert (line["batch"]["turns"], line["cost_usd"]) == (10, pytest.approx(billed_usd["job"]))
     assert line["batch"]["saved_usd"] == pytest.approx(billed_usd["plain"] - billed_usd["job"], rel=0.02)
+    assert "10 turns, waited" in repo.routine("show", line["run_id"], expect=0).stdout
     assert "batch" not in origin.lines("plain")[0]
 
 
