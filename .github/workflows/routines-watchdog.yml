@@ -3,7 +3,9 @@ name: Routines watchdog
 
 on:
   schedule: [{cron: "17 0,12 * * *"}]
-  workflow_dispatch: {}
+  workflow_dispatch:
+    inputs:
+      doctor: {description: Also run routine doctor, type: boolean, default: false}
 
 permissions: {}
 
@@ -34,3 +36,36 @@ jobs:
         env:
           GITHUB_TOKEN: ${{ github.token }}
         run: exec "$RUNNER_TEMP/runner/bin/routine" actions watchdog
+  doctor:
+    if: >-
+      github.event.inputs.doctor == 'true'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        id: cache
+        with:
+          path: ${{ runner.temp }}/runner
+          key: routine-runner-f94a6c7193ac9b2a
+      - name: Install the runner
+        env:
+          REQUIREMENT: "."
+        run: |
+          python3 -I -m venv "$RUNNER_TEMP/runner"
+          "$RUNNER_TEMP/runner/bin/pip" install --quiet "$REQUIREMENT"
+      - name: Install the sandbox
+        if: runner.environment == 'github-hosted'
+        run: |
+          sudo apt-get update -qq && sudo apt-get install -qq bubblewrap
+          sudo sysctl -ew kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Try the key, the sandbox, the remote and the secrets
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          ANTHROPIC_WORKSPACE_ID: ${{ secrets.ANTHROPIC_WORKSPACE_ID }}
+        run: exec "$RUNNER_TEMP/runner/bin/routine" actions doctor

@@ -1,4 +1,4 @@
-"""Describes the kinds of job: a routine's own, the watchdog, the pull-request check and the eval."""
+"""Describes the kinds of job: a routine's own, the watchdog, the doctor, the check and the eval."""
 
 import math
 from collections.abc import Collection
@@ -86,6 +86,21 @@ def watchdog_job(config: Config, needs: Needs, routines: Collection[Routine]) ->
         minutes=15,
         env=_env(needs),
         condition=condition,
+        **_common_fields(config, needs),
+    )
+
+
+def doctor_job(config: Config, needs: Needs) -> WorkflowJob:
+    """This is a job of its own, so that the watchdog's job is never given the routines' secrets."""
+    field = {"description": "Also run routine doctor", "type": "boolean", "default": False}
+    return WorkflowJob(
+        "doctor",
+        "Routines doctor",
+        {"workflow_dispatch": {"inputs": {"doctor": field}}},
+        minutes=10,
+        env=_env(needs),
+        condition=["github.event.inputs.doctor == 'true'"],
+        bubblewrap=True,
         **_common_fields(config, needs),
     )
 

@@ -1,7 +1,8 @@
 """Works out what a job must be given: variables, permissions and optional packages."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -181,6 +182,22 @@ def _field_that_asks_for(variable: str, routine: Routine, mcp_variables: list[st
 def watchdog_needs(config: Config) -> Needs:
     variables = [config.heartbeat_url_env] if config.heartbeat_url_env else []
     return _needs(variables, _alert_channels(config), write_scopes=["actions"], extras=[])
+
+
+def doctor_needs(config: Config, routines: Collection[Routine]) -> Needs:
+    """The job gets the model's key and every routine's secrets. It runs no routine, and posts nothing."""
+    variables = list(config.actions["modelEnv"])
+    for routine in routines:
+        with suppress(UnsupportedSetting):  # That is reported for the routine's own workflow.
+            variables += routine_needs(routine, config, servers={}).variables
+    scopes = ["id-token"] if "ANTHROPIC_FEDERATION_RULE_ID" in variables else []
+    extras = [_SWITCHES[name] for name in variables if _SWITCHES.get(name)]
+    channels = [
+        *_alert_channels(config),
+        *(one for routine in routines for one in channels_of(routine, config)),
+    ]
+    needs = _needs(variables, channels, scopes, extras)
+    return replace(needs, permissions=dict.fromkeys(["contents", *scopes], "write"))
 
 
 def eval_needs(config: Config) -> Needs:

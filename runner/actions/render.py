@@ -42,6 +42,7 @@ _STEPS = {
     "run": ("Run the event, or what `routine tick` finds due", 'run "$ROUTINE"'),
     "watchdog": ("Start what is waiting, and look for drift", "watchdog"),
     "eval": ("Run the evals, and post their tables", "eval"),
+    "doctor": ("Try the key, the sandbox, the remote and the secrets", "doctor"),
     "check": ("Validate, compare the workflows and plan", "check --base HEAD^1"),
 }
 
@@ -82,9 +83,9 @@ _CACHE_FOLDER = Expression("runner.temp", "/routine-cache")
 
 @dataclass(frozen=True)
 class WorkflowJob:
-    """Everything that varies between generated workflows. Each workflow has one job."""
+    """Everything that varies between generated workflows. A workflow has one job, and perhaps a second."""
 
-    kind: Literal["run", "watchdog", "check", "eval"]
+    kind: Literal["run", "watchdog", "check", "eval", "doctor"]
     title: str
     on: Mapping[str, Any]
     runs_on: str | list[str]
@@ -104,6 +105,8 @@ class WorkflowJob:
     setup_key: str | None = None  # With this start of a key, later jobs get the result of `setup` too.
     own_steps: Sequence[Step] = ()  # These are the routine's `actions.steps`.
     strategy: Mapping[str, Any] = field(default_factory=dict)  # This repeats the job for a matrix's members.
+    # This job shares the file, and adds its `on` to this one's. A workflow kept by hand may go without it.
+    second_job: "WorkflowJob | None" = None
 
 
 def render(job: WorkflowJob) -> str:
@@ -118,10 +121,8 @@ def calls_runner(text: str) -> bool:
 
 
 def _render(job: WorkflowJob, *, on_one_line: bool) -> str:
-    step, arguments = _STEPS[job.kind]
-    env = {**job.env, FOLDER_VARIABLE: _CACHE_FOLDER} if job.caches_setup else job.env
-    setup_key = job.setup_key if job.cached else None
-    triggers = _mapping("on", job.on, indent=0, on_one_line=on_one_line)
+    second = job.second_job
+    triggers = _mapping("on", {**job.on, **(second.on if second else {})}, indent=0, on_one_line=on_one_line)
     lines = [
         f"{MARKER}, which overwrites any edit made here.",
         f"name: {yaml_value(job.title)}",
@@ -131,6 +132,17 @@ def _render(job: WorkflowJob, *, on_one_line: bool) -> str:
         "permissions: {}",
         "",
         "jobs:",
+        *_job_lines(job, on_one_line=on_one_line),
+        *(_job_lines(second, on_one_line=on_one_line) if second else ()),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _job_lines(job: WorkflowJob, *, on_one_line: bool) -> list[str]:
+    step, arguments = _STEPS[job.kind]
+    env = {**job.env, FOLDER_VARIABLE: _CACHE_FOLDER} if job.caches_setup else job.env
+    setup_key = job.setup_key if job.cached else None
+    return [
         f"  {job.kind}:",
         *(["    if: >-", f"      {' || '.join(job.condition)}"] if job.condition else ()),
         f"    runs-on: {yaml_value(job.runs_on)}",
@@ -151,7 +163,6 @@ def _render(job: WorkflowJob, *, on_one_line: bool) -> str:
         f'        run: exec "$RUNNER_TEMP/runner/bin/routine" actions {arguments}',
         *(_save_step(setup_key) if setup_key else ()),
     ]
-    return "\n".join(lines) + "\n"
 
 
 def _install_steps(job: WorkflowJob) -> list[str]:

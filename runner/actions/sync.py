@@ -8,7 +8,14 @@ from typing import Literal, NamedTuple
 from runner.actions import hand_kept, jobs
 from runner.actions.errors import UnsupportedSetting
 from runner.actions.member_jobs import with_member_jobs
-from runner.actions.needs import OPTIONAL_VARIABLES, combined_needs, eval_needs, routine_needs, watchdog_needs
+from runner.actions.needs import (
+    OPTIONAL_VARIABLES,
+    combined_needs,
+    doctor_needs,
+    eval_needs,
+    routine_needs,
+    watchdog_needs,
+)
 from runner.actions.own_steps import with_updated_step_pins
 from runner.actions.pins import newest_pins, with_newer_pins
 from runner.actions.render import MARKER, WorkflowJob, calls_runner, render
@@ -172,7 +179,10 @@ def _add_fleet_jobs(sync: Sync, tree: Tree, config: Config, routines: Collection
 
 def _add_watchdog(sync: Sync, config: Config, routines: Collection[Routine]) -> None:
     needs = watchdog_needs(config)
-    sync.add_workflow(jobs.WATCHDOG_FILE, jobs.watchdog_job(config, needs, routines))
+    doctor = jobs.doctor_job(config, doctor_needs(config, routines))
+    sync.add_workflow(
+        jobs.WATCHDOG_FILE, replace(jobs.watchdog_job(config, needs, routines), second_job=doctor)
+    )
     sync.add_secrets(needs.secrets.values(), needed_by="the watchdog")
 
 

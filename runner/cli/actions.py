@@ -81,6 +81,20 @@ def watchdog(as_json: bool) -> int:
     return watched.exit_code
 
 
+@actions_command.command(short_help="Try the job's set-up.")
+@json_option
+def doctor(as_json: bool) -> int:
+    """Do as `routine doctor` does, with the job's token and the repository's secrets."""
+    from runner.cli.doctor import show_diagnoses
+    from runner.cli.opening import open_diagnoses
+    from runner.ledger.digest import markdown_text
+
+    shown = show_diagnoses(open_diagnoses(job_environment(os.environ)), as_json)
+    rows = (f"- **{one.state}** {markdown_text(f'{one.part}: {one.detail}')}" for one in shown)
+    _write_job_summary("\n".join(rows))
+    return int(any(one.state == "failed" for one in shown))
+
+
 @actions_command.command(short_help="Check a pull request.")
 @click.option("--base", required=True, metavar="REV", help="What the pull request is to be merged into.")
 @json_option

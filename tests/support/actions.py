@@ -42,11 +42,11 @@ def scheduled_jobs(file, start, end):
     return sorted(fire for timer in timers for fire in timer.between(start, end))
 
 
-def parse_workflow(text):
+def parse_workflow(text, job_name=None):
     workflow = yaml.safe_load(text)
     workflow["on"] = workflow.pop(True)  # YAML 1.1 reads the key as a boolean.
-    (job,) = workflow["jobs"].values()
-    return workflow, job
+    (usual,) = workflow["jobs"].keys() - {"doctor"}
+    return workflow, workflow["jobs"][job_name or usual]
 
 
 @dataclass
@@ -79,12 +79,22 @@ class Actions(ExitStack):
         self.enter_context(self.api)
         return self
 
-    def run(self, file_name, event, payload=None, *, actor="maintainer", run_id=None, ref="refs/heads/main"):
+    def run(
+        self,
+        file_name,
+        event,
+        payload=None,
+        *,
+        actor="maintainer",
+        run_id=None,
+        ref="refs/heads/main",
+        job_name=None,
+    ):
         """Run the workflow's job for the event. Returns None if the job's `if:` starts none.
 
         A workflow with a matrix gives each of its jobs, by member.
         """
-        workflow, job = parse_workflow(self.origin.read(f".github/workflows/{file_name}", ref))
+        workflow, job = parse_workflow(self.origin.read(f".github/workflows/{file_name}", ref), job_name)
         payload = {"repository": {"default_branch": "main"}, "sender": {"login": actor}, **(payload or {})}
         _assert_subscribed(workflow["on"], event, payload)
         if not starts_job(job, event, payload, self.api.repository):
