@@ -7,8 +7,9 @@ import click
 from runner.cli.opening import open_fleet_view
 from runner.cli.output import json_option, local_option, print_json
 from runner.cli.table import Cell, paint, print_painted, table
-from runner.routine.definitions import Definitions
+from runner.model_credentials import batch_problem
 from runner.views.cost import CapUse, Costs, RoutineCost, costs
+from runner.views.fleet_view import FleetView
 from runner.views.formatting import money
 from runner.views.ladders import LadderUse, ladder_use
 from runner.views.savings import Saving, savings
@@ -35,7 +36,7 @@ def command(month: datetime | None, by: str, local: bool, as_json: bool) -> int:
         return 0
     view = open_fleet_view(local=local)
     spend = costs(view, month.date() if month else None)
-    ladders, possible_savings = _advice(view.definitions, spend)
+    ladders, possible_savings = _advice(view, spend)
     if as_json:
         advice = {
             "ladders": [ladder.to_json() for ladder in ladders],
@@ -50,15 +51,18 @@ def command(month: datetime | None, by: str, local: bool, as_json: bool) -> int:
     return 0
 
 
-def _advice(definitions: Definitions, spend: Costs) -> tuple[list[LadderUse], list[Saving]]:
+def _advice(view: FleetView, spend: Costs) -> tuple[list[LadderUse], list[Saving]]:
     """Return how each ladder has done, and what would save money, with the largest saving first."""
+    definitions = view.definitions
+    on_actions = dict.fromkeys(definitions.config.actions["modelEnv"], "1")
+    can_batch = not (batch_problem(view.env) or batch_problem(on_actions))
     ladders = []
     found = []
     for name, routine in definitions.fleet.routines.items():
         runs = spend.paid_runs.get(name, [])
         ladders.append(ladder_use(routine, runs, definitions.config.prices))
         if spend.is_current:
-            found += savings(routine, runs, definitions.config.prices)
+            found += savings(routine, runs, definitions.config.prices, can_batch=can_batch)
     return list(filter(None, ladders)), sorted(found, key=lambda saving: -saving.usd)
 
 

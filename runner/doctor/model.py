@@ -25,7 +25,8 @@ def check_model(routines: Collection[Routine], prices: Overrides, env: Mapping[s
     if routines and not models:
         return Diagnosis(_PART, "skipped", "no routine uses a model")
     model = models.most_common(1)[0][0] if models else model_id("haiku")
-    price_problems = [price_problem(name, prices) for name in models]
+    on_any_rung = (rung.model for routine in routines if not routine.command for rung in routine.rungs)
+    price_problems = [price_problem(name, prices) for name in dict.fromkeys(on_any_rung)]
     problems = [*claude.credential_problems(env), *filter(None, price_problems)]
     if problems:
         return Diagnosis(_PART, "failed", "; ".join(problems))

@@ -1,6 +1,6 @@
 """Says which settings would save a routine money, where its own runs show that."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -17,6 +17,7 @@ from runner.views.formatting import money
 MIN_RUNS = 5
 _MIN_SHARE_SAVED = 0.1
 _MIN_THINKING_SHARE = 0.25
+_WORST_BATCH_HIT_RATE = 0.3  # Anthropic gives 30% to 98% for a batch's hits in the prompt cache.
 _BYTES_PER_TOKEN = 4  # Schemas take fewer, so their cost is not overstated.
 
 
@@ -43,14 +44,18 @@ class _Try(NamedTuple):
     has_passed: bool
 
 
-def savings(routine: Routine, entries: Sequence[Entry], prices: Overrides) -> list[Saving]:
+def savings(
+    routine: Routine, entries: Sequence[Entry], prices: Overrides, *, can_batch: bool
+) -> list[Saving]:
     """Return the changes that would have saved a tenth or more. `entries` are its paid runs, in any order."""
     if len(routine.rungs) > 1 or not entries:
         return []
     [rung] = routine.rungs
-    # Runs from before an edit of the instruction or the tools did other work.
+    # Runs from before an edit of the instruction or the tools did other work, and batches have other prices.
     latest_prompt = max(entries, key=lambda entry: entry.ts).prompt
-    alike = [entry for entry in entries if entry.prompt == latest_prompt]
+    alike = [
+        entry for entry in entries if entry.prompt == latest_prompt and bool(entry.batch) == routine.batch
+    ]
     runs = [entry for entry in alike if len(entry.rungs) <= 1 and rung_of(entry) == rung]
     if len(runs) < MIN_RUNS or price_problem(rung.model, prices):
         return []
@@ -62,6 +67,7 @@ def savings(routine: Routine, entries: Sequence[Entry], prices: Overrides) -> li
         *_from_effort(routine, runs, others, price),
         *_from_ladder(routine, runs, others),
         *_from_tools(routine, runs, price),
+        *(_from_batch(routine, runs, price) if can_batch else ()),
     ]
     worthwhile = [saving for saving in found if saving.usd >= _MIN_SHARE_SAVED * _spent(runs)]
     return [saving._replace(usd=round(saving.usd, 9)) for saving in worthwhile]
@@ -96,6 +102,7 @@ def _from_effort(
     if EFFORTS[0] in (rung.effort, *tried) or not lowest_effort(rung.model):
         return
     thinking_usd = price.cost_of_totals({"output": sum(entry.thinking_tokens or 0 for entry in runs)})
+    thinking_usd *= _paid_share(runs, price)
     share = thinking_usd / _spent(runs)
     if share >= _MIN_THINKING_SHARE:
         advice = (
@@ -138,8 +145,34 @@ def _from_tools(routine: Routine, runs: Sequence[Entry], price: Price) -> Iterat
         written = min(unused_tokens, (entry.tokens or {}).get("cache_write", 0))
         read = unused_tokens * (entry.turns or 1) - written
         usd += price.cost_of_totals({"cache_write": written, "cache_read": read})
+    usd *= _paid_share(runs, price)
     advice = f"It called only {', '.join(sorted(used))}. Name those in `tools`, in place of the whole server."
     yield Saving(routine.name, "tools", usd, False, advice if used else "It called no MCP tool. Grant none.")
+
+
+def _from_batch(routine: Routine, runs: Sequence[Entry], price: Price) -> Iterator[Saving]:
+    """Batches are slow, so they are suggested only for scheduled runs, at the worst rate of cache hits."""
+    scheduled = [entry for entry in runs if entry.trigger == "schedule"]
+    if routine.batch or routine.trigger or len(scheduled) < MIN_RUNS:
+        return
+    tokens = _total_tokens(scheduled)
+    missed = tokens["cache_read"] * (1 - _WORST_BATCH_HIT_RATE)
+    misses_usd = price.cost_of_totals({"cache_write": missed, "cache_read": -missed})
+    advice = (
+        "Set `batch: true` and a longer max_runtime_minutes, if nobody waits for it and the machine's minutes"
+        " are not billed."
+    )
+    yield Saving(routine.name, "batch", (price.cost_of_totals(tokens) - misses_usd) / 2, False, advice)
+
+
+def _paid_share(runs: Sequence[Entry], price: Price) -> float:
+    """Return the share of their tokens' list price that the runs paid, which is less with batches."""
+    listed_usd = price.cost_of_totals(_total_tokens(runs))
+    return min(1.0, _spent(runs) / listed_usd) if listed_usd else 1.0
+
+
+def _total_tokens(runs: Sequence[Entry]) -> Counter[str]:
+    return sum((Counter(entry.tokens or {}) for entry in runs), Counter())
 
 
 def _has_passed(entry: Entry) -> bool:

@@ -182,7 +182,7 @@ def test_an_eval_tries_a_ladder_and_judges_its_last_rung(repo):
     haiku = [use("Glob", pattern="*"), finish("red")]
     with MessagesApi(by_model(haiku, [write("sonnet"), finish()])) as api:
         [case] = run_eval(repo, api, "--model", "haiku,sonnet")["cases"]
-    assert case["trials"][0]["outcome"] == "passed"
+    assert (case["trials"][0]["outcome"], case["trials"][0]["turns"]) == ("passed", 4)
 
 
 def test_a_recording_keeps_its_rungs_apart(repo, tmp_path):

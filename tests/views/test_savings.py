@@ -84,8 +84,11 @@ def test_a_saving_is_named_only_where_the_history_shows_it(repo):
     add(repo, "tried-low", [thinking, low] * 5)
     add(repo, "tried-haiku", [*[sonnet()] * 5, *[haiku()] * 3, *[haiku(**failed)] * 2])
     add(repo, "tools", [tools] * 5)
+    add(repo, "nightly", [sonnet(trigger="schedule", tokens=TOKENS | {"cache_read": 10_000})] * 5)
+    add(repo, "batched", [thinking | {"cost_usd": 0.05, "batch": {"turns": 5}}] * 5, batch=True)
 
     add(repo, "plain", [sonnet()] * 9)
+    add(repo, "long", [sonnet(trigger="schedule", tokens=TOKENS | {"cache_read": 100_000})] * 5)
     add(repo, "too-few", [thinking] * 4)
     add(repo, "lowest", [thinking | {"effort": "low"}] * 5, effort="low")
     add(repo, "low-failed", [thinking, low | failed] * 5)
@@ -99,6 +102,8 @@ def test_a_saving_is_named_only_where_the_history_shows_it(repo):
             ("thinks", "effort"): 0.2,
             ("tried-low", "effort"): 0.2,
             ("tried-haiku", "ladder"): 0.275,
+            ("nightly", "batch"): 5 * (0.101 - 7000 * 2.4 / 1e6) / 2,
+            ("batched", "effort"): 0.1,
             ("tools", "tools"): 5 * 9000 * (2.5 + 4 * 0.1) / 1e6,
         }
     )
@@ -106,3 +111,5 @@ def test_a_saving_is_named_only_where_the_history_shows_it(repo):
     assert (
         "thinks: up to $0.20. Thinking is 40%" in text and "tried-low: about $0.20. Set `effort: low`" in text
     )
+    on_bedrock = repo.routine("cost", "--local", env={"CLAUDE_CODE_USE_BEDROCK": "1"}, expect=0).stdout
+    assert "`batch: true`" in text and "`batch: true`" not in on_bedrock
