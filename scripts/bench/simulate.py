@@ -15,7 +15,7 @@ from tests.support.simulation import BUDGET_USD, Scenario, World
 def main() -> int:
     seed = int(sys.argv[1]) if sys.argv[1:] else 1
     # Clocks go back in London on 25 October, and in New York on 1 November.
-    scenario = Scenario(seed, routines=50, start="2026-10-10T00:10:00Z", days=30, daily_usd=8.0)
+    scenario = Scenario(seed, routines=50, start="2026-10-10T00:10:00Z", days=30, daily_usd=6.0)
     started = time.monotonic()
     with scratch_origin() as origin:
         found = World(origin, scenario).run()

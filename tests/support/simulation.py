@@ -1,5 +1,6 @@
-"""A fleet on three unreliable machines: the real tick, admit and ledger code on real git, with scripted runs.
+"""A fleet on three unreliable machines: the real tick, admit and ledger code on real git.
 
+Routines with a ladder or `batch` get real runs against a scripted model, and the others scripted runs.
 Time is simulated. The fires that should have happened come from cronsim, which the product does not use.
 """
 
@@ -8,7 +9,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from itertools import takewhile
+from itertools import repeat, takewhile
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
@@ -19,8 +20,11 @@ from runner.ledger.deferred import is_deferred_ref
 from runner.ledger.submission import FileChange
 from runner.occurrences.service import LeaseLost
 from runner.run.options import RunOptions
+from runner.scheduler.dispatch import run_lease
 from runner.scheduler.tick import tick
+from tests.support.batches_api import BatchesApi
 from tests.support.machines import Machine, Time, end_run, held_by_hand, push_at
+from tests.support.messages_api import finish, use
 
 BUDGET_USD = 0.5
 SKEWS = (timedelta(minutes=-2), timedelta(), timedelta(minutes=3))
@@ -28,6 +32,16 @@ ZONES = ("America/New_York", "Europe/London", "Australia/Sydney", "UTC")
 SCHEDULES = ("30 1 * * *", "0 9 * * 1-5", "15 2 * * *", "0 7 * * 1", "45 0,13 * * *", "0 18 * * 2,6")
 OVERLAPS = ("queue_all", "skip", "coalesce", "replace", "parallel")
 CATCH_UPS = ("latest", "all", "none", "latest")
+LADDER = {"model": ["haiku", "sonnet"], "tools": ["Glob"]}
+KINDS = (
+    {"gate": "true"},
+    {},
+    LADDER,
+    {"gate": "true"},
+    {"batch": True, "tools": ["Glob"]},
+    {},
+    {**LADDER, "batch": True},
+)
 
 
 class Killed(BaseException):
@@ -82,9 +96,14 @@ class World:
         self.finished = Counter()
         self.busy = set()
         self.schedules = self._write_fleet()
-        self.machines = [self._machine(skew) for skew in SKEWS]
+        self.api = BatchesApi(repeat(self._reply), hit_rate=0.7, seed=scenario.seed)
 
     def run(self):
+        with self.api:
+            self.machines = [self._machine(skew) for skew in SKEWS]
+            return self._run()
+
+    def _run(self):
         end = self.began + timedelta(days=self.scenario.days)
         while self.time.now < end:
             self.time.advance(minutes=self.scenario.minutes_between_ticks)
@@ -122,9 +141,11 @@ class World:
         if self.happens(event, weight):
             raise Killed
 
-    def _work(self, project, routine, lease, _):
-        held, cost = held_by_hand(project, routine, lease), 0.0
+    def _work(self, project, routine, lease, options):
         self.findings.events["resumed" if lease.attempt > 1 else "started"] += 1
+        if routine.batch or routine.ladder:
+            return self._run_agent(project, routine, lease, options)
+        held, cost = held_by_hand(project, routine, lease), 0.0
         try:
             is_idle = bool(routine.gate) and self.random.random() < 0.7
             for step in range(0 if is_idle else 2):
@@ -144,6 +165,24 @@ class World:
             raise
         self.finished[routine.name, lease.fire.occurrence] += 1
         return result
+
+    def _run_agent(self, project, routine, lease, options):
+        billed_before = self.api.billed_usd
+        options = replace(options, progress=lambda _: self.maybe_die("killed in an agent's run", 0.15))
+        try:
+            result = run_lease(project, routine, lease, options)
+        finally:
+            self.spent[lease.run_id] += self.api.billed_usd - billed_before
+        self.finished[routine.name, lease.fire.occurrence] += 1
+        return result
+
+    def _reply(self, body):
+        """Write a file and then finish, at some length. The cheap model fails half of the time."""
+        length = self.random.choice((100, 3000, 12_000))
+        if len(body["messages"]) == 1:
+            return use("Glob", pattern="*.md").but(output_tokens=length)
+        has_failed = "haiku" in body["model"] and self.random.random() < 0.5
+        return finish("red" if has_failed else "green").but(output_tokens=length)
 
     def _meanwhile(self):
         if self.happens("frozen past its lease", 0.5):
@@ -166,17 +205,19 @@ class World:
                 schedule=cron,
                 timezone=zone,
                 overlap=OVERLAPS[index % len(OVERLAPS)],
-                **({"gate": "true"} if index % 3 == 0 else {}),
+                **KINDS[index % len(KINDS)],
                 catch_up=self.random.choice(CATCH_UPS),
                 budget={"max_cost_usd": BUDGET_USD, "max_runtime_minutes": 30},
             )
             schedules[name] = cron, zone
-        clone.configure(budget={"dailyUsd": self.scenario.daily_usd})
+        clone.configure(pauseAfterFailures=1000, budget={"dailyUsd": self.scenario.daily_usd})
         push_at(clone, self.began)
         return schedules
 
     def _machine(self, skew):
-        machine = Machine(self.origin.clone(), self.time, skew)
+        clone = self.origin.clone()
+        clone.env |= self.api.env
+        machine = Machine(clone, self.time, skew)
         machine.local = replace(machine.local, remote=UnreliableRemote(machine.local.repository, self))
         return machine
 
@@ -196,6 +237,9 @@ class World:
         found.violations += [
             f"{ref} is left" for ref in self.origin.refs() if re.search("parked/(?!.*-idle-)|checkpoint", ref)
         ]
+        found.events["batched turns"] = sum(self.api.in_batches)
+        found.events["ladders climbed"] = sum(len(line.get("rungs", ())) > 1 for line in lines)
+        found.violations += self.api.refusals
         self._audit_money(lines)
 
     def _audit_deferred(self, machine, tick_began):
