@@ -9,7 +9,8 @@ from runner.actions.member_jobs import ALL_MEMBERS, MEMBER_INPUT
 from runner.actions.starting import fired_by, start_jobs
 from runner.clock import Deadline
 from runner.errors import RunnerError
-from runner.events.firing import GitHubEvent, is_from_a_fork, why_not_allowed, why_not_wanted
+from runner.events.firing import GitHubEvent, is_from_a_fork, why_not_allowed, why_not_wanted, why_passed_over
+from runner.events.paths import look_up
 from runner.events.trigger import Trigger
 from runner.github.pull_head import ask_if_fork
 from runner.github.reactions import acknowledge
@@ -148,13 +149,17 @@ def _reason_to_ignore(project: Project, routine: Routine, event: GitHubEvent) ->
     reason = why_not_wanted(trigger, event) or own_events.explain(event.payload)
     if reason:
         return reason
-    if is_from_a_fork(event):
+    # Only a private repository can be set to send secrets to a fork's job.
+    is_private = look_up("repository.private", event.payload) is True
+    if is_from_a_fork(event) and not (trigger.forks and is_private):
         return "GitHub gives no secrets and no write access to a job for a pull request from a fork"
     return why_not_allowed(
         trigger,
         event,
         lambda login: github_client(project.env, project.remote).can_write(login),
         lambda number: ask_if_fork(github_client(project.env, project.remote), number),
+    ) or why_passed_over(
+        trigger, event, lambda login: github_client(project.env, project.remote).roles_of(login)
     )
 
 

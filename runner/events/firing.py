@@ -4,7 +4,7 @@ Actions and the server both ask here, so the same rules hold on each.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from runner.events.commands import command_args, with_command
@@ -59,6 +59,8 @@ def why_not_wanted(trigger: Trigger, event: GitHubEvent) -> str | None:
         return f"its trigger takes the command only in: {', '.join(trigger.places)}"
     if trigger.label and text_at("label.name", payload).casefold() != trigger.label.casefold():
         return f"the event is not about the label {trigger.label}"
+    if trigger.lock and text_at("action", payload) in ("locked", "unlocked"):
+        return "each of its runs locks and unlocks the issue, so those events would fire it for ever"
     failing = first_failing(trigger.filters, with_command(trigger.command, payload))
     if failing:
         return f"the event does not pass the filter {failing}"
@@ -78,7 +80,7 @@ def why_not_allowed(
     nothing else settles the matter.
     """
     commented_pull = _commented_pull(event)
-    if commented_pull or is_from_a_fork(event):
+    if not trigger.forks and (commented_pull or is_from_a_fork(event)):
         if trigger.is_request and event.sender and can_write(event.sender):
             return None
         if not commented_pull or is_fork(commented_pull):
@@ -92,6 +94,15 @@ def why_not_allowed(
     else:
         remedy = "`from: anyone` in its trigger would let anyone start it"
     return f"{event.sender} has no write access; {remedy}"
+
+
+def why_passed_over(
+    trigger: Trigger, event: GitHubEvent, roles_of: Callable[[str], Collection[str]]
+) -> str | None:
+    """Return why `skip_roles` passes over the sender, or None. `roles_of` asks GitHub about a login."""
+    roles = roles_of(event.sender) if trigger.skip_roles and event.sender else ()
+    role = next((role for role in trigger.skip_roles if role in roles), None)
+    return f"{event.sender} has the role {role}, which is in `skip_roles`" if role else None
 
 
 def is_from_a_fork(event: GitHubEvent) -> bool:

@@ -27,6 +27,9 @@ class Trigger:
     reaction: str | None = None  # What fired the run gets this reaction.
     # These are the texts of the comment that follows the run, under "started", "succeeded" and "failed".
     replies: Mapping[str, str] = field(default_factory=dict, hash=False)
+    skip_roles: tuple[str, ...] = ()  # People with these roles in the repository start no run.
+    forks: bool = False  # If true, events on a fork's pull request count, and the run never gets its files.
+    lock: bool = False  # If true, the event's issue is locked while the run works.
 
     @property
     def request_actions(self) -> Mapping[str, str]:
@@ -35,8 +38,8 @@ class Trigger:
 
     @property
     def answers(self) -> bool:
-        """Whether the runner itself reacts or replies to the events that fire it."""
-        return bool(self.is_request or self.reaction or self.replies)
+        """Whether the runner itself reacts, replies or locks an issue on the events that fire it."""
+        return bool(self.is_request or self.reaction or self.replies or self.lock)
 
     @property
     def is_request(self) -> bool:
@@ -62,8 +65,12 @@ class Trigger:
         senders = f" from writers and {', '.join(self.bots)}" if self.bots else ""
         if self.anyone:
             senders = " from anyone"
+        if self.skip_roles:
+            senders += f" but for the roles {', '.join(self.skip_roles)}"
+        forks = ", on forks' pull requests too" if self.forks else ""
+        lock = ", locking the issue" if self.lock else ""
         for event in self.event_names():
-            yield f"GitHub {event}{route}{senders}{condition}"
+            yield f"GitHub {event}{route}{senders}{condition}{forks}{lock}"
 
 
 def read_trigger(trigger: Mapping[str, Any] | None) -> Trigger | None:
@@ -90,4 +97,7 @@ def read_trigger(trigger: Mapping[str, Any] | None) -> Trigger | None:
         places=places,
         reaction=None if reaction == "none" else reaction,
         replies=dict(trigger.get("replies", {})),
+        skip_roles=tuple(dict.fromkeys(trigger.get("skip_roles", ()))),
+        forks=trigger.get("forks", False),
+        lock=trigger.get("lock", False),
     )

@@ -158,14 +158,17 @@ class GitHub:
             raise
 
     def can_write(self, login: str) -> bool:
-        """Return whether that person has write access. GitHub reports `maintain` as `write` here."""
+        return bool(self.roles_of(login) & {"admin", "write"})
+
+    def roles_of(self, login: str) -> set[str]:
+        """Return that person's role, and the access that GitHub counts it as, such as maintain and write."""
         try:
             answer = self.call("GET", f"/collaborators/{quote(login, safe='')}/permission")
         except ServiceError as error:
             if error.status == 404:
-                return False
+                return set()
             raise
-        return answer["permission"] in ("admin", "write")
+        return {answer["permission"], answer.get("role_name", answer["permission"])}
 
     def dispatch_workflow(self, file_name: str, ref: str, inputs: Mapping[str, str] | None = None) -> None:
         path = f"/actions/workflows/{quote(file_name, safe='')}/dispatches"

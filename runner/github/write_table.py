@@ -85,7 +85,7 @@ WRITES = {
             ("allowed",),
             10,
             "review comments",
-            choices=("approve", "request_changes"),
+            choices=("request_changes",),
         ),
         WriteFacts("reply_to_review", "reviews", _PULLS, "pull request"),
         WriteFacts("push", "pushes", ("contents",), "pull request", ("except",)),
@@ -108,7 +108,9 @@ WRITES = {
 }
 # The runner stages this write itself, for `close_after`, so no routine can be granted it.
 EXPIRE = WriteFacts("expire", "expiry", (), None)
-ALL_WRITES = {**WRITES, EXPIRE.name: EXPIRE}
+# The same goes for this one, which is for `trigger.lock`.
+UNLOCK = WriteFacts("unlock", "locks", (), None)
+ALL_WRITES = {**WRITES, EXPIRE.name: EXPIRE, UNLOCK.name: UNLOCK}
 
 _ITEM_OPTIONS = ("target", "required_title_prefix", "required_labels")
 _NAMES = {

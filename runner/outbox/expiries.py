@@ -1,7 +1,10 @@
-"""The stored form of `close_after`: a write that waits in the outbox until a post's time has passed."""
+"""The stored form of the writes that wait in the outbox until a time has passed.
+
+They close a post for `close_after`, or undo the `trigger.lock` of a runner that was lost.
+"""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import ClassVar
 
@@ -15,7 +18,7 @@ from runner.state.store import Transaction
 
 @dataclass
 class ExpiryGroup(WriteGroup):
-    """The closing of one post. It belongs to no run, and `created` is the time at which it falls due."""
+    """One such write. It belongs to no run, and `created` is the time at which it falls due."""
 
     key_prefix: ClassVar[str] = "expiries/"
 
@@ -27,8 +30,31 @@ def stage_expiry(
     due = iso(now + timedelta(hours=period_hours(close_after)), "milliseconds")
     number = int(url.rpartition("/")[2])
     task = WriteTask(EXPIRE.name, repo, number, {"url": url, "close_after": close_after}, token_env, due=due)
-    post_id = hashlib.sha256(url.encode()).hexdigest()[:16]
-    save_group(tx, ExpiryGroup(id=post_id, subject=routine, created=due, writes=[task]))
+    save_group(tx, ExpiryGroup(id=_short_hash(url), subject=routine, created=due, writes=[task]))
+
+
+def stage_unlock(tx: Transaction, routine: str, task: WriteTask, due: datetime) -> None:
+    """Have an issue unlocked at that time, unless its run does that first and calls `drop_unlock`."""
+    when = iso(due, "milliseconds")
+    group_id = _unlock_id(routine, task.fields["url"])
+    save_group(tx, ExpiryGroup(id=group_id, subject=routine, created=when, writes=[replace(task, due=when)]))
+
+
+def staged_unlock(tx: Transaction, routine: str, url: str) -> WriteTask | None:
+    group = tx.read(ExpiryGroup.key_prefix + _unlock_id(routine, url), ExpiryGroup)
+    return group.writes[0] if group else None
+
+
+def drop_unlock(tx: Transaction, routine: str, url: str) -> None:
+    tx.delete(ExpiryGroup.key_prefix + _unlock_id(routine, url))
+
+
+def _unlock_id(routine: str, url: str) -> str:
+    return _short_hash(f"{routine} unlocks {url}")
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def read_expiry_groups(tx: Transaction) -> list[ExpiryGroup]:

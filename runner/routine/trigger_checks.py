@@ -24,7 +24,8 @@ def check_trigger(trigger: Trigger, connectors: Mapping[str, Mapping[str, Any]],
         report.error(("trigger", "workflows"), message)
     if trigger.places != DEFAULT_PLACES and not trigger.command:
         report.error(("trigger", "places"), "trigger.places has no effect without `command`; remove it")
-    if trigger.answers and not trigger.github:
+    _check_events_for_keys(trigger, report)
+    if (trigger.reaction or trigger.replies) and not trigger.github:
         key = "reaction" if trigger.reaction else "replies"
         report.error(
             ("trigger", key), f"trigger.{key} needs an event of GitHub's; add `github`, `command` or `label`"
@@ -41,6 +42,20 @@ def check_trigger(trigger: Trigger, connectors: Mapping[str, Mapping[str, Any]],
         report.error(
             ("trigger", "connector"), f"{message}; name one with the scheme github and no translator"
         )
+
+
+def _check_events_for_keys(trigger: Trigger, report: FileReport) -> None:
+    """Report each key that none of the trigger's events gives anything to act on."""
+    on_pulls = any(event.startswith(("pull_request", "issue_comment")) for event in trigger.github)
+    on_issues = any(event in ("issues", "issue_comment") for event in trigger.github)
+    for key, is_idle, needed in (
+        ("skip_roles", trigger.skip_roles and not trigger.github, "of GitHub's"),
+        ("forks", trigger.forks and not on_pulls, "on a pull request"),
+        ("lock", trigger.lock and not on_issues, "on an issue"),
+    ):
+        if is_idle:
+            message = f"trigger.{key} has no effect without an event {needed}; add one, or remove this"
+            report.error(("trigger", key), message)
 
 
 def delivers_github_events(connector: Mapping[str, Any]) -> bool:

@@ -5,7 +5,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
 
 from runner.agent import claude
@@ -158,28 +158,48 @@ def _work_and_check(project: Project, attempt: Attempt, environment: RunEnvironm
         environment.checkout.apply(environment.resumed)
 
         # Work.
-        if not findings.fault and routine.command:
-            work.run_command(attempt, environment, variables, gate_output)
-        elif not findings.fault:
-            context = work.agent_context(
-                attempt,
-                environment,
-                reader=reader,
-                last_good=last_good,
-                gate_output=gate_output,
-                now=project.clock(),
-            )
-            work.run_agent(
-                attempt,
-                environment,
-                context,
-                checks,
-                env=project.env,
-                classifier_model=project.config.compliance,
-            )
+        with _issue_lock(project, attempt):
+            if not findings.fault and routine.command:
+                work.run_command(attempt, environment, variables, gate_output)
+            elif not findings.fault:
+                context = work.agent_context(
+                    attempt,
+                    environment,
+                    reader=reader,
+                    last_good=last_good,
+                    gate_output=gate_output,
+                    now=project.clock(),
+                )
+                work.run_agent(
+                    attempt,
+                    environment,
+                    context,
+                    checks,
+                    env=project.env,
+                    classifier_model=project.config.compliance,
+                )
 
     # Checks. Those that ran at the agent's last Finish are not run again.
     checks.conclude()
+
+
+def _issue_lock(project: Project, attempt: Attempt) -> AbstractContextManager[None]:
+    routine = attempt.routine
+    # A dry run has no keeper, and changes nothing on GitHub.
+    if not (routine.trigger and routine.trigger.lock and attempt.keeper) or attempt.findings.fault:
+        return nullcontext()
+    # Few routines lock an issue, and the others start faster without the code for GitHub's writes.
+    from runner.run.issue_lock import issue_locked
+
+    return issue_locked(
+        routine,
+        attempt.lease.fire.payload,
+        project.store,
+        env=project.env,
+        remote_url=project.remote.url,
+        now=project.clock(),
+        warn=lambda warning: attempt.options.progress(attempt.redactor.text(warning)),
+    )
 
 
 def _show_status(project: Project, attempt: Attempt, status: str | None) -> None:

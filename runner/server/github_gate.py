@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from runner.events.firing import GitHubEvent, why_not_allowed, why_not_wanted
+from runner.events.firing import GitHubEvent, why_not_allowed, why_not_wanted, why_passed_over
 from runner.events.github_events import DEFAULT_ACTIONS, actions_wanted, event_name
 from runner.events.paths import text_at
 from runner.events.trigger import Trigger
@@ -26,6 +26,7 @@ class GitHubGate:
         self._github = GitHub.find(env, remote_url)
         self._log = log
         self._can_write = cache(lambda login: self._client().can_write(login))
+        self._roles_of = cache(lambda login: self._client().roles_of(login))
         self._is_fork = cache(lambda number: ask_if_fork(self._client(), number))
 
     def apply(self, job: SpoolJob, routine: Routine, payload: Any) -> SpoolJob:
@@ -46,6 +47,7 @@ class GitHubGate:
                 why_not_wanted(trigger, event)
                 or _why_not_by_default(trigger, event)
                 or why_not_allowed(trigger, event, self._can_write, self._is_fork)
+                or why_passed_over(trigger, event, self._roles_of)
             )
         except ServiceError as error:
             if error.kind != "permanent":

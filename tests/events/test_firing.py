@@ -156,3 +156,19 @@ def test_of_the_comments_on_a_forks_pull_request_only_a_writers_command_fires(hu
         assert fires(opened_up, "issue_comment", comment, forks=[pull["number"]]) is is_writers_command
         assert fires(opened_up, "issue_comment", comment)
         assert fires(trigger, "issue_comment", comment) is (sender == "maintainer")
+
+
+def test_with_forks_a_forks_events_pass_by_the_usual_rules(hub):
+    pull = hub.add_pull("topic", fork="sam/ops")
+    opened = example_event(hub, "pull_request", "opened", item=pull, sender="sam")
+    comment = example_event(hub, "issue_comment", "created", item=pull, body="Buy", sender="sam")
+    trigger = {"github": ["pull_request", "issue_comment"], "forks": True}
+    for name, payload in (("pull_request", opened), ("issue_comment", comment)):
+        assert not fires(trigger, name, payload, forks=[pull["number"]])
+        assert fires(trigger | {"from": "anyone"}, name, payload, forks=[pull["number"]])
+
+
+def test_a_routine_that_locks_is_not_fired_by_locking(hub):
+    locked = example_event(hub, "issues", "locked", item=hub.add_issue("Question"))
+    assert fires({"github": ["issues"]}, "issues", locked)
+    assert not fires({"github": ["issues"], "lock": True}, "issues", locked)

@@ -247,6 +247,11 @@ def test_a_review_has_a_verdict_only_if_it_is_granted(repo, api):
     assert [review["state"] for review in pull["reviews"]] == ["CHANGES_REQUESTED"]
 
 
+def test_no_routine_can_be_granted_approving(repo):
+    repo.add_routine("x", github={"write": {"review": ANY | {"allowed": ["approve"]}}})
+    assert "request_changes" in repo.routine("validate", expect=1).stdout
+
+
 def test_a_run_makes_more_writes_than_its_line_can_list(repo, api):
     issue = api.add_issue("Busy")
     add_command(repo, {"comment": ANY | {"max": 200}})

@@ -161,6 +161,30 @@ def test_on_actions_only_a_writers_command_runs_on_a_fork(repo, origin, api, sen
         assert (requests, api.writes, origin.lines()) == ([], [], [])
 
 
+def test_with_forks_a_strangers_command_runs_without_the_forks_files(repo, origin, api):
+    add_routine(repo, trigger={"command": "fix", "from": "anyone", "forks": True})
+    add_commit(origin, {"a.txt": "topic\n"})
+    event = command_on(api, api.add_pull("topic", fork="sam/ops"), "stranger")
+    _, requests = run_on(repo, api, event, bash("cat a.txt"), on_actions="issue_comment")
+    assert "main" in answers(requests[1])[0] and "topic" not in answers(requests[1])[0]
+
+
+def test_the_server_takes_a_forks_events_but_not_from_a_skipped_role(repo, origin, api):
+    repo.configure(connectors={"hub": connector()})
+    trigger = {"github": "pull_request", "from": "anyone", "forks": True, "skip_roles": "triage"}
+    add_routine(repo, trigger=trigger | {"connector": "hub"}, tools="Read", command=GREEN_COMMAND)
+    add_commit(origin, {"a.txt": "topic\n"})
+    api.collaborators["helper"] = "triage"
+    pull = api.add_pull("topic", fork="sam/ops")
+    with Server(repo, api.env) as server:
+        for sender in ("helper", "stranger"):
+            event = example_event(api, "pull_request", "opened", item=pull, sender=sender)
+            server.hook(event).raise_for_status()
+        server.wait_until_idle()
+        assert "helper has the role triage" in json.dumps(server.events())
+    assert [line["status"] for line in origin.lines()] == ["green"]
+
+
 def test_on_the_server_a_strangers_comment_on_a_fork_fires_nothing(repo, origin, api):
     repo.configure(connectors={"hub": connector()})
     add_routine(repo, trigger={"command": "fix", "from": "anyone"}, tools="Read", command=GREEN_COMMAND)

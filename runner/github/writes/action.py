@@ -112,6 +112,11 @@ class WriteAction(NamedTuple):
     cost: Callable[[Mapping[str, Any]], int] = lambda fields: 1
 
 
+def refuse_runners_own(request: WriteRequest) -> dict[str, Any]:
+    """This is the check of a write that no routine can ask for."""
+    raise WriteRefused("Only the runner stages this write.")
+
+
 def action_named(name: str) -> WriteAction:
     """Return the action for a key of ALL_WRITES."""
     action: WriteAction = import_module(f"runner.github.writes.{ALL_WRITES[name].module}").ACTIONS[name]

@@ -1,15 +1,9 @@
 """The `expire` write closes an issue, a discussion or a pull request once its `close_after` has passed."""
 
-from typing import Any
-
 from runner.github.write_table import EXPIRE
-from runner.github.writes.action import WriteAction, WriteJob, WriteRefused, WriteRequest
+from runner.github.writes.action import WriteAction, WriteJob, refuse_runners_own
 from runner.github.writes.discussions import close_discussion
 from runner.own_post_marks import not_rejected_mark
-
-
-def _check(request: WriteRequest) -> dict[str, Any]:
-    raise WriteRefused("Only the runner stages this write.")
 
 
 def _apply(job: WriteJob) -> str:
@@ -34,4 +28,4 @@ def _apply(job: WriteJob) -> str:
     return url
 
 
-ACTIONS = {EXPIRE.name: WriteAction("", {}, {}, _check, _apply)}
+ACTIONS = {EXPIRE.name: WriteAction("", {}, {}, refuse_runners_own, _apply)}

@@ -124,6 +124,24 @@ def react_to_comment(call, comment_id):
     return react(call, item["comments"][index].fields)
 
 
+@route("PUT", "/issues/{issue_number}/lock")
+def lock_issue(call, issue_number):
+    return _set_locked(call, issue_number, True)
+
+
+@route("DELETE", "/issues/{issue_number}/lock")
+def unlock_issue(call, issue_number):
+    return _set_locked(call, issue_number, False)
+
+
+def _set_locked(call, issue_number, locked):
+    item = call.item(issue_number)
+    if item.get("locked", False) != locked:
+        item["locked"] = locked
+        call.repo.add_to_history(item, "locked" if locked else "unlocked", call.token.login)
+    return 204, None
+
+
 @route("GET", "/issues/{issue_number}/events")
 def list_events(call, issue_number):
     return 200, call.item(issue_number)["history"]
