@@ -10,6 +10,7 @@ from runner.routine.actions_field import ActionsSettings
 from runner.routine.definitions import Definitions
 from runner.routine.edit import with_fields
 from runner.routine.parse import parse_routine
+from runner.routine.problems import Problem
 from runner.routine.scaffold import new_routine_path, scaffold
 from runner.routine.validate import validate
 
@@ -55,6 +56,15 @@ def draft_change(
     path = path_to_edit(definitions, name)
     before = definitions.tree.read([path])[path]
     return _checked(definitions, name, path, with_fields(path, before, fields, instruction), before)
+
+
+def check_file(definitions: Definitions, name: str, text: str) -> list[Problem]:
+    """Return what `routine validate` would say if this were the whole file of a routine, old or new."""
+    if definitions.fleet.knows(name):
+        path = path_of(definitions, name)
+    else:
+        path = new_routine_path(definitions.tree, definitions.config, name)
+    return validate(edited(definitions, {path: f"{text}\n".encode()}).tree, [path])
 
 
 def path_of(definitions: Definitions, name: str) -> str:

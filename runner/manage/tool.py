@@ -34,6 +34,7 @@ Answer = dict[str, Any]
 _DESCRIPTION = """\
 Your workspace's routines. Each action, with its arguments (? is optional):
 list. inspect: name. runs: name?, failed?, limit?. run: id. channels. schedule: when, timezone?.
+check: name, text (a whole file, which is only validated).
 pause: name, text? (why). fire: name, text?, inputs? (queued; does not wait).
 remind: when ("in 2 hours", "every day at 9am"), text, name? (whom to run then; default you), times?. \
 reminders. cancel: id.
@@ -59,6 +60,7 @@ class Routines:
             "run": lambda arguments: find_run(self._view(), _required(arguments, "id")).to_json(),
             "channels": self._channels,
             "schedule": self._schedule,
+            "check": self._check,
             "pause": self._pause,
             "fire": self._fire,
             "remind": self._remind,
@@ -129,6 +131,12 @@ class Routines:
     def _schedule(self, arguments: Arguments) -> Answer:
         zone = arguments.get("timezone", self._caller.routine.timezone)
         return lookups.schedule(_required(arguments, "when"), zone, self._project.clock())
+
+    def _check(self, arguments: Arguments) -> Answer:
+        definitions = self._project.on_remote().definitions
+        problems = authoring.check_file(definitions, self._name(arguments), _required(arguments, "text"))
+        is_valid = not any(problem.severity == "error" for problem in problems)
+        return {"valid": is_valid, "problems": list(map(str, problems))}
 
     def _pause(self, arguments: Arguments) -> Answer:
         project = self._project.on_remote()

@@ -49,6 +49,7 @@ TOOLS = (
     ToolFacts("WebFetch", "web_fetch", reaches_web=True, needs_session=True, name_kind="unique"),
     ToolFacts("Memory", "memory", stays_in_checkout=True),
     ToolFacts("Routines", "routines", opens_pull_requests=True),
+    ToolFacts("ReadRoutines", "read_routines", name_kind="unique"),
 )
 
 # Claude Code has these other names for our tools.

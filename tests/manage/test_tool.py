@@ -19,7 +19,7 @@ from tests.outbox.test_deliver import machine as later_machine
 from tests.support.chat_services import Slack
 from tests.support.github_api import GitHubApi
 from tests.support.machines import Machine, Time
-from tests.support.messages_api import MessagesApi, finish, use
+from tests.support.messages_api import MessagesApi, finish, results, use
 
 BUDGET = {"max_cost_usd": 1, "max_runtime_minutes": 5}
 TOKEN = "ghp_" + "a1B2" * 9
@@ -219,3 +219,26 @@ def test_a_reminder_from_an_event_goes_back_to_the_events_issue(repo, api, origi
     here.tick()
     assert ["reminder" in line["occurrence"] for line in origin.lines()] == [False, True]
     assert len(api.issues[1]["comments"]) == 1
+
+
+def test_read_routines_looks_and_checks_and_changes_nothing(repo, origin):
+    repo.add_routine("other")
+    repo.add_routine("looker", command=None, budget=BUDGET, tools=["ReadRoutines"])
+    repo.push()
+    good = (repo.path / "routines/other.md").read_text()
+    calls = [
+        use("ReadRoutines", action="list"),
+        use("ReadRoutines", action="check", name="new", text=good),
+        use("ReadRoutines", action="check", name="other", text=good.replace("---", "---\nmaxTurns: x", 1)),
+        *(
+            use("ReadRoutines", action=action, name="other", text="x")
+            for action in ("pause", "fire", "update")
+        ),
+    ]
+    with MessagesApi([sum(calls[1:], calls[0]), finish()]) as model:
+        repo.routine("run", "looker", env=model.env, expect=0)
+    listed, valid, invalid, *refused = results(model.turns[1])
+    assert "other" in str(listed["content"]) and '"valid":true' in str(valid["content"])
+    assert '"valid":false' in str(invalid["content"]) and "routines/other.md:2" in str(invalid["content"])
+    assert [result.get("is_error") for result in refused] == [True] * 3
+    assert not [ref for ref in origin.refs() if "other" in ref]
