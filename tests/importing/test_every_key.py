@@ -35,7 +35,8 @@ VALUES = {
     "on.schedule*": ["daily"],
     "on.*.types": [["closed"]],
     "on.*.events": [["issues"]],
-    "*roles": ["all"],
+    "*roles": ["all", "triage"],
+    "*.forks": ["*"],
     "on.reaction": ["rocket"],
     "if": ["github.event.issue.state == 'open'"],
     "permissions": ["read-all"],
@@ -48,6 +49,7 @@ VALUES = {
     "tools.github.min-integrity": ["none"],
     "*github-token": [SECRET],
     "*.target": ["*"],
+    "*.allowed-events": [["COMMENT"]],
     "*.protected-files*": ["blocked", ["README.md"]],
     "*.allowed-github-references": [[]],
     "imports*": ["shared.md"],
@@ -63,6 +65,7 @@ VALUES = {
 # These keys mean something only beside others.
 BESIDE = {
     "on.workflow_run.*": {"on": {"workflow_run": {"workflows": ["CI"]}}},
+    "on.skip-roles": {"on": {"issues": None}},
     "on.label_command*": {"on": {}},
     "on.skip-if-match.*": {"on": {"skip-if-match": {"query": "is:open"}}},
     "on.skip-if-no-match.*": {"on": {"skip-if-no-match": {"query": "is:open"}}},
@@ -92,7 +95,13 @@ BESIDE = {
 DEFAULTS = {
     "false": (
         *("checkout.submodules", "checkout.lfs", "concurrency.cancel-in-progress", "on.status-comment"),
-        *("tools.web-*", "tools.playwright", "tools.*-memory", "tools.cache-memory.restore-only"),
+        *(
+            "tools.web-*",
+            "tools.playwright",
+            "tools.agentic-workflows",
+            "tools.*-memory",
+            "tools.cache-memory.restore-only",
+        ),
         *(
             "safe-outputs.*.group",
             "safe-outputs.*-older-*",
@@ -105,7 +114,7 @@ DEFAULTS = {
             "*.update-issue.status",
             "*-issue.title",
         ),
-        "on.workflow_dispatch.inputs.*.required",
+        *("on.workflow_dispatch.inputs.*.required", "on.*.lock-for-agent"),
         # A routine never does these, so here it is `true` that is reported.
         *("on.label_command.remove_label", "safe-outputs.*.fallback-*-issue"),
         *(

@@ -1,6 +1,7 @@
 """What each part of a workflow becomes."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -123,11 +124,92 @@ def test_a_variable_is_reported_until_its_value_is_given(tmp_path):
         "safe-outputs": {"add-labels": {"target-repo": "${{ vars.PLACE }}"}},
     }
     text = "Look at ${{ env.PLACE }}."
-    assert "--var Place=VALUE" in convert(tmp_path, header, text).draft.left_behind[0].message
+    needed = convert(tmp_path, header | {"env": {"PLACE": "${{ github.repository || vars.Place }}"}}, text)
+    assert "--var Place=VALUE" in needed.draft.left_behind[0].message and not needed.writes
     unset = convert(tmp_path, header, text, {"PLACE": ""})
     assert (unset.left, unset.writes, unset.body) == ([], {"add_labels": True}, "Look at {{repository}}.\n")
     other = convert(tmp_path, header, text, {"PLACE": "acme/web"})
     assert (other.writes, other.fields["env"]) == ({}, {"PLACE": "acme/web"})
+
+
+def test_a_variable_with_a_fallback_is_taken_as_unset_and_the_job_checks_that(tmp_path):
+    header = {"on": "issues", "safe-outputs": {"add-labels": {"target-repo": "${{ vars.PLACE }}"}}}
+    text = "Look at ${{ vars.Place || github.repository }}."
+    routine = convert(tmp_path, header, text)
+    assert (routine.left, routine.writes, routine.body) == (
+        [],
+        {"add_labels": True},
+        "Look at {{repository}}.\n",
+    )
+    assert "--var PLACE=VALUE" in routine.draft.notes[0].message
+    (step,) = routine.fields["actions"]["steps"]
+    assert step["env"] == {"VALUE": "${{ vars.PLACE }}"}
+    for value, code in (("", 0), ("acme/web", 1)):
+        done = subprocess.run(
+            ["/bin/bash", "-ec", step["run"]], env={"VALUE": value}, capture_output=True, check=False
+        )
+        assert done.returncode == code
+    assert "actions" not in convert(tmp_path, header, text, {"PLACE": ""}).fields
+
+
+def test_the_workflows_name_is_filled_into_its_keys(tmp_path):
+    outputs = {"create-issue": {"title-prefix": "[${{ github.workflow }}] "}}
+    routine = convert(tmp_path, {"name": "Tidy", "on": "daily", "safe-outputs": outputs})
+    assert (routine.left, routine.writes) == ([], {"create_issue": {"title_prefix": "[Tidy] "}})
+
+
+@pytest.mark.parametrize(
+    ("events", "text", "allowed", "left_lines"),
+    [
+        (None, "Review it.\nDo **not** approve it.", ["request_changes"], []),
+        (None, "Review it.\nIf all is well, use `APPROVE`.", ["request_changes"], [8]),
+        ("[COMMENT, APPROVE]", "Review it.", None, [5]),
+        ("[COMMENT]", "A person will approve it.", None, []),
+    ],
+)
+def test_approving_is_never_granted_and_is_reported_where_it_is_asked_for(
+    tmp_path, events, text, allowed, left_lines
+):
+    options = f"{{allowed-events: {events}}}" if events else ""
+    outputs = f"  create-pull-request-review-comment:\n  submit-pull-request-review: {options}"
+    routine = convert(tmp_path, f"on: pull_request\nsafe-outputs:\n{outputs}", text)
+    assert routine.writes == {"review": {"allowed": allowed} if allowed else True}
+    assert [remark.line for remark in routine.draft.left_behind] == left_lines
+    assert any("approve" in note.message for note in routine.draft.notes) is (events != "[COMMENT]")
+
+
+@pytest.mark.parametrize("permissions", ["read-all", {"actions": "read"}, {"contents": "read"}])
+def test_the_tool_that_inspects_workflows_only_reads_routines(tmp_path, permissions):
+    header = {"on": "daily", "permissions": permissions, "tools": {"agentic-workflows": None}}
+    routine = convert(tmp_path, header)
+    may_read = permissions != {"contents": "read"}
+    assert [name for name in routine.fields["tools"] if "Routines" in name] == ["ReadRoutines"] * may_read
+    assert bool(routine.left) is not may_read
+
+
+def test_a_moderator_keeps_its_roles_forks_and_locking(tmp_path):
+    on = {
+        "issues": {"lock-for-agent": True},
+        "pull_request": {"forks": "*"},
+        "roles": "all",
+        "skip-roles": ["maintainer", "triage"],
+    }
+    header = {"on": on, "permissions": "read-all"}
+    routine = convert(tmp_path, header)
+    expected = {"from": "anyone", "skip_roles": ["maintain", "triage"], "lock": True, "forks": True}
+    assert (routine.left, routine.fields["trigger"]) == (
+        [],
+        {"github": ["issues", "pull_request"], **expected},
+    )
+    for change, key in (
+        ({"on": on | {"pull_request": {"forks": ["acme/*"]}}}, "forks"),
+        ({"steps": [{"run": "make"}]}, "forks"),
+        ({"permissions": {"issues": "read"}}, "forks"),
+        ({"on": on | {"issue_comment": None}}, "lock"),
+    ):
+        narrower = convert(tmp_path, header | change)
+        assert len(narrower.left) == 1 and narrower.fields["trigger"].keys() >= expected.keys() - {key}
+        assert key not in narrower.fields["trigger"]
 
 
 def test_imports_merge_their_keys_and_share_their_text(tmp_path):

@@ -10,6 +10,8 @@ from runner.importing.draft import ImportDraft
 from runner.importing.source import CannotCarry, SourceKey
 
 ONE_TRIGGER = "cannot share the routine's one trigger with the rest; give it a routine of its own"
+# These keys of an event keep none of its occurrences out, and are dealt with later.
+_NOT_FILTERS = ("forks", "lock-for-agent")
 _GLOB = re.compile(r"[*?+\[!]")
 # A filter on branches looks at this path of the event, where the branch's name has this prefix.
 _BRANCH_PATHS = {
@@ -49,6 +51,8 @@ def carry_events(on: SourceKey, draft: ImportDraft) -> None:
         with draft.attempt(key):
             event = _read_event(key)
             for stray in key.unread():
+                if stray.name in _NOT_FILTERS:
+                    continue
                 raise CannotCarry(stray, f"has no counterpart in a filter, so {key.name} fires nothing")
             if "trigger" in draft.fields or not _can_share([*chosen, event]):
                 raise CannotCarry(key, ONE_TRIGGER)

@@ -83,10 +83,12 @@ def with_variables(expression: str, variables: Mapping[str, str]) -> str:
     return " || ".join(kept) or "''"
 
 
-def fill_variables(root: SourceKey, variables: Mapping[str, str]) -> None:
-    """Put the values of the user's variables into every value of the frontmatter."""
+def fill_known_values(root: SourceKey, variables: Mapping[str, str], title: str) -> None:
+    """Put the user's variables and the workflow's name into every value of the frontmatter."""
 
     def fill(match: re.Match[str]) -> str:
+        if match[1].strip() == "github.workflow":
+            return title
         if "vars." not in match[1]:
             return match[0]
         expression = with_variables(match[1], variables)
@@ -99,9 +101,9 @@ def fill_variables(root: SourceKey, variables: Mapping[str, str]) -> None:
 
 @dataclass(frozen=True)
 class Placeholders:
-    """Writes expressions for the instruction of a routine that has this name and these fields."""
+    """Writes the expressions of a workflow with this title for a routine that has these fields."""
 
-    name: str
+    title: str
     fields: Mapping[str, Any]
     env: SourceKey
     variables: Mapping[str, str]
@@ -128,7 +130,7 @@ class Placeholders:
         if expression in _FIXED:
             return _FIXED[expression]
         if expression == "github.workflow":
-            return str(self.fields.get("title", self.name))
+            return self.title
         if expression.startswith("env."):
             return self._env_value(expression.removeprefix("env."))
         name = input_name(expression)

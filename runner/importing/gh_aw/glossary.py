@@ -47,6 +47,9 @@ _OTHER_NAMES = {
     r"\bgh (?:api|issue|pr|run|search|repo|release|workflow|label)\b": (
         "`gh` is not logged in. Use the `GitHub` tool for what a `gh` command would do."
     ),
+    r"\b[Ss]ub-?agent\b.*\.github/agents/": (
+        "To delegate to an agent in `.github/agents/`, read its file and do that work yourself."
+    ),
     r"\bsearch_code\b": "For `search_code`, use `Grep` on the checkout.",
 }
 

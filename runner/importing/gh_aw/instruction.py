@@ -22,16 +22,13 @@ _UNAVAILABLE_COMMAND = re.compile(r"\bgh aw (?:logs|audit|status)\b|\$\{?GH_AW_\
 
 
 def carry_instruction(workflow: Workflow, draft: ImportDraft) -> None:
-    placeholders = Placeholders(draft.name, draft.fields, workflow.root.peek("env"), workflow.variables)
+    placeholders = Placeholders(workflow.title, draft.fields, workflow.root.peek("env"), workflow.variables)
     workflow.passages = [
         passage._replace(text=_blank_comments(passage.text)) for passage in workflow.passages
     ]
     parts: list[str] = []
     for passage in workflow.passages:
-        lines = [
-            _convert_line(line, passage._replace(line=passage.line + index), placeholders, draft)
-            for index, line in enumerate(passage.text.split("\n"))
-        ]
+        lines = [_convert_line(place.text, place, placeholders, draft) for place in passage.lines()]
         converted = "\n".join(line for line in lines if line != "\0").replace("\0", "").strip("\n").rstrip()
         text = move_folders(converted, draft)
         # A shared file must read the same for every routine that includes it, and it comes before the rest.

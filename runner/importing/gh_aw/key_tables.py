@@ -54,12 +54,9 @@ _OTHER_JOB = "runs code in a job of its own, and a routine has only one; use `ga
 NO_COUNTERPART = {
     "on.pull_request_target": "would give a stranger's pull request a job with secrets; use a command",
     "on.workflow_call": "lets other workflows call it; use `after`, or dispatch the routine's workflow",
-    "on.*.forks": "lets forks start it, and a fork's code runs only on a writer's command or label",
-    "on.*.lock-for-agent": "locks the issue during the run, which a routine cannot do",
     "jobs": _OTHER_JOB,
     "safe-outputs.jobs": _OTHER_JOB,
     "post-steps": "runs after the agent; put a check in `verify`",
-    "tools.agentic-workflows": "inspects that product's own runs; see `routine runs` for a routine's",
     "safe-outputs.create-pull-request.auto-merge": "merges the pull request, which a routine never does",
     "safe-outputs.create-pull-request.allow-empty": "opens an empty pull request, which a routine never does",
     **dict.fromkeys(

@@ -8,6 +8,8 @@ from runner.importing.draft import FieldPath, ImportDraft
 from runner.importing.gh_aw.github_reads import carry_token
 from runner.importing.gh_aw.messages import carry_footer, carry_messages
 from runner.importing.gh_aw.pull_requests import carry_proposal, carry_push
+from runner.importing.gh_aw.reviews import carry_review_verdict
+from runner.importing.gh_aw.workflow import Workflow
 from runner.importing.gh_aw.write_options import Grant, carry_common_options, read_duration, set_options
 from runner.importing.source import CannotCarry, SourceKey
 from runner.routine.restrictions import is_restriction
@@ -137,7 +139,8 @@ WRITES = {
 }
 
 
-def carry_safe_outputs(outputs: SourceKey, draft: ImportDraft) -> None:
+def carry_safe_outputs(workflow: Workflow, draft: ImportDraft) -> None:
+    outputs = workflow.root.get("safe-outputs")
     carry_footer(outputs, draft)
     with draft.attempt(outputs.get("github-token"), *_ALL_WRITES):
         if outputs.peek("github-token"):
@@ -147,7 +150,7 @@ def carry_safe_outputs(outputs: SourceKey, draft: ImportDraft) -> None:
         with draft.attempt(key, ("github", "write", mapping.write)):
             if key.is_on():
                 _carry_write(key, mapping, draft)
-    _carry_review_verdict(outputs.get("submit-pull-request-review"), draft)
+    carry_review_verdict(workflow, draft)
     carry_proposal(outputs.get("create-pull-request"), draft)
     carry_push(outputs.get("push-to-pull-request-branch"), draft)
     carry_messages(outputs, draft)
@@ -185,22 +188,3 @@ def _carry_write(key: SourceKey, mapping: _WriteMapping, draft: ImportDraft) -> 
     if grant.get("allowed") != []:
         writes[mapping.write] = grant or True
     draft.leave_unread(key, *(("github", "write", name) for name in writes if name not in before))
-
-
-def _carry_review_verdict(key: SourceKey, draft: ImportDraft) -> None:
-    """Deal with the write that submits a review, whose comments on lines are another write there."""
-    with draft.attempt(key, ("github", "write", "review")):
-        if not key.is_on():
-            return
-        writes = draft.section("github", "write")
-        if "review" not in writes:
-            raise CannotCarry(key, "allows no comments on lines, and a routine's `review` has at least one")
-        review: Grant = {} if writes["review"] is True else writes["review"]
-        own: Grant = {}
-        carry_common_options(key, own, draft, has_target=True)
-        if own.pop("target", None) != review.get("target") or own or (key.get("max").number() or 1) > 1:
-            raise CannotCarry(key, "has other limits than the review's comments, and a routine has one set")
-        verdicts = set(key.get("allowed-events").texts() or ["APPROVE", "REQUEST_CHANGES"]) - {"COMMENT"}
-        if verdicts:
-            writes["review"] = review | {"allowed": sorted(verdict.lower() for verdict in verdicts)}
-        draft.leave_unread(key, ("github", "write", "review"))

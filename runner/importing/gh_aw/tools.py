@@ -20,6 +20,11 @@ _USING_PLAYWRIGHT = (
     "`--help`, and open it with `--browser chromium`. Every process ends with its Bash call, so start a "
     "server and browse it in one call."
 )
+_HOW_TO_INSPECT = (
+    "The agentic workflows are now routines, whose frontmatter has other keys. `ReadRoutines` replaces the "
+    "`agentic-workflows` tool: `status` is its action `list`, `logs` is `runs`, `audit` is `run`, and "
+    "`compile` is `check`. Its action `inspect` gives a routine's file and path."
+)
 
 
 def carry_tools(workflow: Workflow, draft: ImportDraft) -> None:
@@ -44,6 +49,8 @@ def carry_tools(workflow: Workflow, draft: ImportDraft) -> None:
                 )
             if key.is_on():
                 draft.extend("tools", tool)
+    with draft.attempt(tools.get("agentic-workflows")):
+        _carry_inspection(tools.get("agentic-workflows"), workflow, draft)
     with draft.attempt(tools.get("playwright")):
         _carry_playwright(tools.get("playwright"), draft)
     if not any(tool.startswith(("Bash", "WebFetch")) for tool in draft.fields["tools"]):
@@ -86,6 +93,19 @@ def _bash_tools(key: SourceKey, engine: str, draft: ImportDraft) -> list[str]:
         if command.removesuffix("*") not in implied and not command.startswith(implied_starts):
             patterns.append(f"{command}:*" if takes_more else command)
     return [f"Bash({pattern})" for pattern in patterns]
+
+
+def _carry_inspection(key: SourceKey, workflow: Workflow, draft: ImportDraft) -> None:
+    """Replace the tool that inspects the original's workflows with the one that inspects routines."""
+    if not key.is_on():
+        return
+    permissions = workflow.root.peek("permissions")
+    levels = (permissions.value, (permissions.peek("actions") or permissions.peek("all")).value)
+    if not any(level in ("read-all", "write-all", "read", "write") for level in levels):
+        raise CannotCarry(key, "reads no runs without `actions: read`; add that, or the tool ReadRoutines")
+    draft.extend("tools", "ReadRoutines")
+    draft.glossary.append(_HOW_TO_INSPECT)
+    draft.note(key, "is now ReadRoutines, which sees the routines and no workflow that you have not imported")
 
 
 def _carry_playwright(key: SourceKey, draft: ImportDraft) -> None:

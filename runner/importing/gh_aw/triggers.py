@@ -7,6 +7,7 @@ from typing import Any
 from runner.events.github_events import EVENTS
 from runner.importing.draft import ImportDraft
 from runner.importing.gh_aw.events import ONE_TRIGGER, add_filters, carry_events, literal
+from runner.importing.gh_aw.moderating import carry_locking, carry_skipped_roles
 from runner.importing.gh_aw.schedule import to_cron
 from runner.importing.source import CannotCarry, SourceKey, key_tree
 from runner.routine.problems import FileReport
@@ -50,6 +51,7 @@ def carry_triggers(root: SourceKey, draft: ImportDraft) -> None:
         (roles, _carry_roles),
         (bots, _carry_bots),
         (on.get("skip-bots"), _carry_skipped_bots),
+        (on.get("skip-roles"), carry_skipped_roles),
     ):
         if "trigger" in draft.fields:
             with draft.attempt(key, _TRIGGER):
@@ -59,6 +61,7 @@ def carry_triggers(root: SourceKey, draft: ImportDraft) -> None:
         else:
             with draft.attempt(key):
                 _roles(key)
+    carry_locking(on, draft)
     with draft.attempt(on.get("reaction")):
         _carry_reaction(on.get("reaction"), draft)
 

@@ -17,6 +17,10 @@ class Passage(NamedTuple):
     # An imported file has this path below the folder of shared files. Other text has None.
     shared_name: str | None = None
 
+    def lines(self) -> "list[Passage]":
+        lines = enumerate(self.text.split("\n"), self.line)
+        return [self._replace(line=number, text=text) for number, text in lines]
+
 
 @dataclass
 class Workflow:
@@ -37,6 +41,13 @@ class Workflow:
     def text(self) -> str:
         """The whole instruction, as the original wrote it."""
         return "\n".join(passage.text for passage in self.passages)
+
+    @property
+    def title(self) -> str:
+        """The value of `github.workflow`: its `name`, or else its first heading, or else its file's name."""
+        name = self.root.peek("name").value
+        headings = (line[2:].strip() for line in self.source.body.split("\n") if line.startswith("# "))
+        return name if isinstance(name, str) else next(headings, self.source.path.stem)
 
     @property
     def github_folder(self) -> Path:
