@@ -8,4 +8,4 @@ def decode_file(content: bytes, errors: Literal["strict", "replace"] = "strict")
 
     Bytes that are not UTF-8 raise UnicodeDecodeError, or become U+FFFD if `errors` is "replace".
     """
-    return content.decode("utf-8-sig", errors).replace("\r\n", "\n")
+    return content.decode("utf-8", errors).removeprefix("\ufeff").replace("\r\n", "\n")

@@ -9,6 +9,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import click
@@ -115,6 +116,7 @@ def _cleaned(cell: str | Cell) -> Cell:
     return Cell(_one_line(cell))
 
 
+@lru_cache(maxsize=1024)  # Many cells repeat, and masking each is most of the cost of a table.
 def _one_line(text: str) -> str:
     return " ".join(printable(text).split())
 

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
@@ -22,6 +22,10 @@ LINK = "120000"
 SUBMODULE = "160000"
 
 _CHUNK = 1 << 20
+# Reading this many objects one by one takes about as long as starting a git that reads them together.
+_MIN_READ_AHEAD = 64
+_MAX_READ_AHEAD = 512
+_READ_AHEAD_BYTES = 8 << 20
 # Large blobs are streamed through small windows, so that git's memory stays flat too.
 _LOW_MEMORY_SETTINGS = (
     "core.bigFileThreshold=1m",
@@ -57,6 +61,12 @@ class Files(Protocol):
     def open(self, path: str) -> IO[bytes]:
         """Open a file that may be too large to hold in memory. The caller closes it."""
 
+    def list_ahead(self, folders: Iterable[str]) -> None:
+        """Prepare for `names` to be asked of each of these folders."""
+
+    def read_ahead(self, paths: Iterable[str]) -> None:
+        """Prepare for these files to be read, in this order."""
+
 
 class DiskFiles:
     """The files in a folder on disk."""
@@ -80,6 +90,12 @@ class DiskFiles:
     def open(self, path: str) -> IO[bytes]:
         return (self.root / path).open("rb")
 
+    def list_ahead(self, folders: Iterable[str]) -> None:
+        pass
+
+    def read_ahead(self, paths: Iterable[str]) -> None:
+        pass
+
 
 class UnreadableObject(GitError):
     """An object is missing or damaged."""
@@ -92,9 +108,30 @@ class Objects:
         self._repository = repository
         self._lock = threading.Lock()
         self._child: subprocess.Popen[bytes] | None = None
+        self._expected: set[str] = set()
+        self._batches: Iterator[dict[str, bytes]] = iter(())
+        self._batch: dict[str, bytes] = {}
+
+    def read_ahead(self, names: Iterable[str]) -> None:
+        """Say which objects will be read next, and in what order, so that git can give many at a time."""
+        wanted = list(dict.fromkeys(names))
+        if len(wanted) >= _MIN_READ_AHEAD:
+            with self._lock:
+                self._expected = set(wanted)
+                self._batches = _read_in_batches(self._repository, wanted)
+
+    def _from_batch(self, name: str) -> bytes | None:
+        with self._lock:
+            if name in self._expected and name not in self._batch:
+                self._batch = next(self._batches, {})
+            self._expected.discard(name)
+            return self._batch.pop(name, None)
 
     def read(self, name: str, limit: int | None = None) -> bytes:
         """Return an object's content. Raises GitError if it is missing, or is over `limit` bytes."""
+        known = self._from_batch(name) if limit is None else None
+        if known is not None:
+            return known
         content = io.BytesIO()
         self.copy(name, content, limit)
         return content.getvalue()
@@ -129,6 +166,20 @@ class Objects:
                 self._stop()  # Half an answer may be left in the pipe.
                 self._child = None
                 raise
+
+
+def _read_in_batches(repository: Repository, names: list[str]) -> Iterator[dict[str, bytes]]:
+    """Yield the objects a few megabytes at a time. Any that git cannot give is left to be read by itself."""
+    count = _MIN_READ_AHEAD
+    while names:
+        try:
+            batch = repository.read_objects(names[:count])
+        except GitError:
+            return
+        names = names[count:]
+        size = sum(map(len, batch.values()))
+        count = min(_MAX_READ_AHEAD, 1 + count * _READ_AHEAD_BYTES // (size + 1))
+        yield batch
 
 
 def await_output(repository: Repository, stream: IO[bytes], command: str) -> None:
@@ -231,6 +282,12 @@ class CommitFiles:
             self._objects.copy(node.id, copy)
         copy.seek(0)
         return copy
+
+    def list_ahead(self, folders: Iterable[str]) -> None:
+        self.read_ahead(folder for folder in folders if folder not in self._folders)
+
+    def read_ahead(self, paths: Iterable[str]) -> None:
+        self._objects.read_ahead(node.id for node in map(self.node, paths) if node)
 
     def nodes(self, path: str) -> Mapping[str, Node]:
         """Return the entries of a folder, by name."""

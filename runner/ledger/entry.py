@@ -126,8 +126,18 @@ class Entry:
             raise UnreadableData(f"its ts {line['ts'][:40]!r} is not an ISO 8601 time")
         if status not in STATUSES:
             raise UnreadableData(f"its status {status[:40]!r} is not green, amber or red")
-        rest = {name: read(line[name]) for name, read in _OPTIONAL_FIELDS.items() if name in line}
-        return cls(ts, line["routine"], status, _bullets(line.get("bullets")), **rest)
+        # A frozen class's `__init__` sets each of its fields through a call, which took as long as parsing
+        # the JSON. So only the line's own fields are set, and the class gives the defaults of the others.
+        entry = object.__new__(cls)
+        fields = vars(entry)
+        fields.update(ts=ts, routine=line["routine"], status=status, bullets=_bullets(line.get("bullets")))
+        for name, value in line.items():
+            read = _OPTIONAL_FIELDS.get(name)
+            if read is _text:
+                fields[name] = value if type(value) is str else None
+            elif read:
+                fields[name] = read(value)
+        return entry
 
     def all_artifacts(self, record: Mapping[str, Any] | None) -> tuple[Mapping[str, str], ...]:
         """Return every file of the run.
@@ -224,12 +234,14 @@ def _text(value: Any) -> str | None:
 
 
 def _texts(value: Any) -> tuple[str, ...]:
-    return tuple(item for item in value if isinstance(item, str)) if isinstance(value, list) else ()
+    return tuple([item for item in value if isinstance(item, str)]) if isinstance(value, list) else ()
 
 
 def _bullets(value: Any) -> tuple[str, ...]:
     """Read the bullets within limits, since another tool's line goes on to tables, pages and prompts."""
     kept = _texts(value)[:_MAX_BULLETS_READ]
+    if len("".join(kept)) <= _MAX_BULLET_LENGTH_READ:
+        return kept
     return tuple(
         bullet if len(bullet) <= _MAX_BULLET_LENGTH_READ else f"{bullet[: _MAX_BULLET_LENGTH_READ - 1]}…"
         for bullet in kept

@@ -1,7 +1,7 @@
 """Reads the ledger. It opens only the months that are asked for, and merges each run's lines into one."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, reduce
@@ -29,6 +29,8 @@ from runner.renames import Renames
 
 CLOCK_SKEW = timedelta(minutes=10)
 END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)  # To a reader at this instant, no line is from the future.
+# `status` adds up a month's runs and then compares the newest few, which need not be read twice.
+_MAX_NEWEST_KEPT = 12
 
 # A line's position is its month's file, whether it is under the routine's present name, and its number.
 _Position = tuple[str, bool, int]
@@ -69,13 +71,16 @@ class Reader:
         self._latest = now + CLOCK_SKEW
         self._problems: dict[tuple[str, str, int], str] = {}
         self._last_valid: dict[str, tuple[_Position, bytes]] = {}
+        self._newest: dict[str, list[Entry]] = {}
 
     def routines(self) -> list[str]:
         """Return the present name of each routine that has lines, sorted."""
         return self._storage.routines()
 
     def newest_first(self, name: str) -> Iterator[Entry]:
-        return self._runs(name, "")
+        known = self._newest.get(name, ())
+        yield from known
+        yield from islice(self._runs(name, ""), len(known), None)
 
     def recent(self, names: Iterable[str], count: int) -> dict[str, list[Entry]]:
         """Return up to `count` runs of each routine, newest first."""
@@ -83,8 +88,21 @@ class Reader:
 
     def since(self, instant: datetime) -> Iterator[Entry]:
         """Yield every run from that instant on, routine by routine, and each routine's newest first."""
-        for name in self.routines():
-            yield from takewhile(lambda entry: entry.ts >= instant, self._runs(name, month_of(instant)))
+        names = self.routines()
+        first_month = month_of(instant)
+        if not self.layout.single_file:
+            self._files.read_ahead(self._month_files(names, first_month))
+        for name in names:
+            runs = takewhile(lambda entry: entry.ts >= instant, self._runs(name, first_month))
+            self._newest[name] = list(islice(runs, _MAX_NEWEST_KEPT))
+            yield from self._newest[name]
+            yield from runs
+
+    def _month_files(self, names: Iterable[str], first_month: str) -> Iterator[str]:
+        for name in names:
+            folder = f"{self.layout.runs}/{folder_name(name)}"
+            months = (month for month in reversed(self._storage.months(name)) if month >= first_month)
+            yield from (f"{folder}/{month}.jsonl" for month in months)
 
     def find(self, run_id: str) -> Entry | None:
         began = month_of_run(run_id) or ""
@@ -233,10 +251,12 @@ class Reader:
         lines = list(filter(wanted, self._storage.month_lines(name, month).lines))
         return map(self._folded, Month(lines, self._latest, lambda *_: None).runs() if lines else ())
 
-    def _folded(self, lines: Iterable[Entry]) -> Entry:
+    def _folded(self, lines: Sequence[Entry]) -> Entry:
         """Fold the lines of one run into one entry, under the routine's present name."""
-        first, *later = lines
-        run = reduce(Entry.amended, later, first)
+        first = lines[0]
+        if len(lines) == 1 and not self.names.former:
+            return first
+        run = reduce(Entry.amended, lines)
         name = self.names.current(first.routine)
         if name == first.routine == run.routine:
             return run

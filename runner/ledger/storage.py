@@ -68,21 +68,27 @@ class MonthlyFiles:
         self.unparsed: list[UnparsedLine] = []
         self._files = files
         self._root = root
+        self._months: dict[str, list[str]] = {}
 
     def routines(self) -> list[str]:
         routines = []
-        pending = [self._root]
-        while pending:
-            folder = pending.pop()
-            names = self._files.names(folder)
-            pending += [f"{folder}/{name}" for name, is_folder in names.items() if is_folder]
-            if folder != self._root and any(map(MONTH_FILE.fullmatch, names)):
-                routines.append(unquote(folder.removeprefix(f"{self._root}/")))
+        level = [self._root]
+        while level:
+            self._files.list_ahead(level)
+            below = []
+            for folder in level:
+                names = self._files.names(folder)
+                below += [f"{folder}/{name}" for name, is_folder in names.items() if is_folder]
+                if folder != self._root and any(map(MONTH_FILE.fullmatch, names)):
+                    routines.append(unquote(folder.removeprefix(f"{self._root}/")))
+            level = below
         return sorted(routines)
 
     def months(self, routine: str) -> list[str]:
-        names = {} if name_problem(routine) else self._files.names(f"{self._root}/{folder_name(routine)}")
-        return sorted([name[:7] for name in filter(MONTH_FILE.fullmatch, names)])
+        if routine not in self._months:
+            names = {} if name_problem(routine) else self._files.names(f"{self._root}/{folder_name(routine)}")
+            self._months[routine] = sorted([name[:7] for name in filter(MONTH_FILE.fullmatch, names)])
+        return list(self._months[routine])
 
     def month_lines(self, routine: str, month: str) -> MonthLines:
         path = f"{self._root}/{folder_name(routine)}/{month}.jsonl"

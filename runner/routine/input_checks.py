@@ -44,6 +44,8 @@ def check_placeholders(routine: Routine, text: str, first_line: int, report: Fil
 
     A routine with no `inputs` may mean a value of its event, which can have a key of that name.
     """
+    if "{{" not in text:  # Most instructions have no placeholder, and this is far quicker than a search.
+        return
     for misspelt in _misspelt_placeholders(routine, text):
         _report_misspelt(misspelt, None, first_line - 1 + line_at(text, misspelt.start()), report)
     reported = set(routine.inputs)

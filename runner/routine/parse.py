@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from runner.github.grants import EXPECT_PREFIX
 from runner.renames import base_name
 from runner.routine.checks import check_instruction, check_settings
 from runner.routine.config import CONFIG_FILE, Config
+from runner.routine.field_rules import broken_rules
 from runner.routine.fields import unique
 from runner.routine.foreign import IMPORT_IT, is_agentic_workflow
 from runner.routine.frontmatter import Document, read_document
@@ -34,6 +36,7 @@ TOO_LARGE = (
 _SCHEMA = routine_schema()
 _DEFAULTS = defaults_of(_SCHEMA)
 _BUDGET_DEFAULTS = defaults_of(_SCHEMA["properties"]["budget"])
+_CONVERSIONS = [(name, one.keys[0], one.convert) for name, one in FIELDS.items() if one.convert]
 
 
 @dataclass
@@ -89,8 +92,8 @@ def _parse_text(text: str, config: Config, report: FileReport) -> Parsed:
         raise UnreadableFile(report.path, report.lines["on",], IMPORT_IT)
     own = check_fields(document.header, _SCHEMA, report)
     written = _with_config_defaults(own.valid, config.defaults)
-    for rule in _SCHEMA["allOf"]:
-        if rule["x-field"] not in own.invalid and not is_valid(rule, written):
+    for rule in broken_rules(written):
+        if rule["x-field"] not in own.invalid:
             report.error((rule["x-field"],), rule["errorMessage"])
 
     if " " in written.get("name", ""):
@@ -122,7 +125,7 @@ def _parse_text(text: str, config: Config, report: FileReport) -> Parsed:
         budget=_budget(values),
         matrix={},
         **_results(values, all_names),
-        **_converted(values),
+        **(_converted_defaults() | _converted(written)),
     )
 
     members = _members(routine, values, config, report) if values["matrix"] else ()
@@ -184,8 +187,14 @@ def _results(values: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
 
 
 def _converted(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the value of every attribute that `Routine` declares with `from_key`."""
-    return {name: one.convert(values[one.keys[0]]) for name, one in FIELDS.items() if one.convert}
+    """Return the attributes that `Routine` declares with `from_key`, for the keys that are in `values`."""
+    return {name: convert(values[key]) for name, key, convert in _CONVERSIONS if key in values}
+
+
+@cache
+def _converted_defaults() -> dict[str, Any]:
+    """A file sets few of its fields, so the others are converted once for all routines."""
+    return _converted(_DEFAULTS)
 
 
 def _with_config_defaults(own: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
