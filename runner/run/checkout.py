@@ -20,12 +20,12 @@ from runner.ledger.submission import FileChange
 from runner.routine import repositories
 from runner.routine.repositories import is_in_repositories
 from runner.run import overlay
-from runner.run.checkout_cache import MIN_FILES, CheckoutCache, KeptFiles
+from runner.run.checkout_cache import MIN_FILES, CheckoutCache, KeptFiles, discard
+from runner.run.checkout_update import update_checkout
 from runner.run.git_dir import PrivateGitDir
 from runner.run.nested import write_nested
 from runner.run.source import Source
 from runner.run.stored_files import StoredFiles
-from runner.temporary import remove_folder
 
 _NEARLY_FULL_BYTES = 1 << 20
 
@@ -211,22 +211,20 @@ class Checkout:
         kept = self.cache.take(self.folder, index) if self.cache else None
         self.root.mkdir(exist_ok=True)
         tree = overlay.tree_for_run(self._git_dir, source, self._outputs)
-        if not (kept and self._update(kept, tree)):
+        if not (kept and self._update(kept, tree, source.left_out)):
             kept = None
             self._git("read-tree", "--reset", "-u", tree)
         self.stored = StoredFiles(self._git("ls-files", "--stage", "-z"))
         if self.cache and len(self.stored) >= MIN_FILES:
             self._kept = self.cache.stamp(self.folder, index, tree, kept)
 
-    def _update(self, kept: KeptFiles, tree: str) -> bool:
+    def _update(self, kept: KeptFiles, tree: str, left_out: Sequence[str]) -> bool:
         """Bring a kept checkout up to date. If git cannot, empty the checkout and return False."""
-        with suppress(RunnerError):
-            if not kept.is_whole:
-                self._git("read-tree", "--reset", "-u", tree)
-            elif kept.tree != tree:
-                self._git("read-tree", "-m", "-u", tree)  # This looks only at the files that differ.
+        with suppress(RunnerError, OSError):
+            if kept.tree != tree or kept.missing:
+                update_checkout(self._git_dir, tree, kept.missing, left_out)
             return True
-        remove_folder(self.root)
+        discard(self.root)
         self.root.mkdir()
         (self._git_dir.path / "index").unlink()
         return False

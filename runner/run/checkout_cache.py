@@ -26,12 +26,12 @@ from runner.baseline import cache, listing
 from runner.baseline.listing import CHECKOUT
 from runner.run import folder_users
 from runner.run.folder_stamps import FolderStamps
-from runner.temporary import remove_folder, temporary_folder
+from runner.temporary import temporary_folder
 
 MIN_FILES = 1000  # A smaller checkout is written about as quickly as it is kept.
 MAX_IDLE_SECONDS = 14 * 24 * 3600
 
-_FORMAT = 1
+_FORMAT = 2
 _INDEX = "index"
 _STAMPS = "stamps"
 _TAKEN = "kept"  # In a run's folder, this holds the index as it was when the files were stamped.
@@ -46,7 +46,7 @@ class KeptFiles:
 
     stamps: FolderStamps
     tree: str  # The files and the index are those of this commit or tree.
-    is_whole: bool  # None of the files is missing.
+    missing: Sequence[str] = ()  # These were touched, and have been removed.
 
 
 class CheckoutCache:
@@ -80,13 +80,12 @@ class CheckoutCache:
             try:
                 kept = _load(taken, run_folder / CHECKOUT)
                 (taken / CHECKOUT).rename(run_folder / CHECKOUT)
-                kept.is_whole = kept.stamps.remove_touched() and kept.is_whole
+                kept.missing = kept.stamps.remove_touched()
                 (taken / _INDEX).rename(index)
             except (OSError, ValueError):
-                remove_folder(run_folder / CHECKOUT)
+                discard(taken)
+                discard(run_folder / CHECKOUT)
                 return None
-            finally:
-                remove_folder(taken)
             return kept
         return None
 
@@ -98,11 +97,11 @@ class CheckoutCache:
             stamps = kept.stamps if kept else FolderStamps(run_folder / CHECKOUT)
             stamps.record()
             self._older_processes = self._older_processes or folder_users.process_ids()
-            (run_folder / _TAKEN).mkdir()
+            (run_folder / _TAKEN).mkdir(exist_ok=True)
             # Git never writes into an index but replaces it, so a link serves as a copy.
             os.link(index, run_folder / _TAKEN / _INDEX)
             listing.await_next_timestamp(run_folder)
-            return KeptFiles(stamps, tree, is_whole=True)
+            return KeptFiles(stamps, tree)
         return None
 
     def give_back(self, run_folder: Path, kept: KeptFiles) -> None:
@@ -122,8 +121,9 @@ class CheckoutCache:
         (run_folder / CHECKOUT).rename(entry / CHECKOUT)
         if folder_users.is_in_use(f"{entry.parent.name}/{entry.name}", self._older_processes or ()):
             return
-        stamps = FolderStamps(entry / CHECKOUT, kept.stamps.to_saved())
-        _save(entry, KeptFiles(stamps, kept.tree, is_whole=stamps.remove_touched()))
+        kept.stamps.root = entry / CHECKOUT
+        kept.stamps.remove_touched()
+        _save(entry, kept)
         entry.rename(self._folder / f"{self._key}-{size}-{os.urandom(8).hex()}")
 
     def _make_room(self, size: int) -> bool:
@@ -151,6 +151,12 @@ class CheckoutCache:
         return []
 
 
+def discard(path: Path) -> None:
+    """Move something in a run's folder out of the way. Deleting it now would use up the run's time."""
+    with suppress(FileNotFoundError):
+        path.rename(path.with_name(f"discarded-{os.urandom(8).hex()}"))
+
+
 def _last_used(entry: Path) -> float:
     with suppress(OSError):  # A run may take it at any moment.
         return entry.lstat().st_mtime
@@ -176,7 +182,7 @@ def _checksum(entry: Path, saved: bytes) -> bytes:
 
 
 def _save(entry: Path, kept: KeptFiles) -> None:
-    saved = marshal.dumps((kept.stamps.to_saved(), kept.tree, kept.is_whole))
+    saved = marshal.dumps((kept.stamps.to_saved(), kept.tree))
     (entry / _STAMPS).write_bytes(_checksum(entry, saved) + saved)
 
 
@@ -186,5 +192,5 @@ def _load(entry: Path, root: Path) -> KeptFiles:
     saved = content[_CHECKSUM_BYTES:]
     if content[:_CHECKSUM_BYTES] != _checksum(entry, saved):
         raise ValueError("the stamps are damaged, or are from before a restart")
-    stamps, tree, is_whole = marshal.loads(saved)
-    return KeptFiles(FolderStamps(root, stamps), tree, is_whole)
+    stamps, tree = marshal.loads(saved)
+    return KeptFiles(FolderStamps(root, stamps), tree)

@@ -6,10 +6,8 @@ an object for each file, which takes several times as long.
 """
 
 import os
-import stat
 from array import array
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +15,7 @@ from runner.temporary import remove_folder
 
 _BLOCK_BYTES = 4096
 _ROOT = ""
+_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
 
 class _Folder(NamedTuple):
@@ -39,7 +38,7 @@ class FolderStamps:
 
     def __init__(self, root: Path, saved: dict[str, Any] | None = None) -> None:
         """`saved` is what `to_saved` returned."""
-        self._root = root
+        self.root = root
         # A path is empty for the root, and otherwise ends with a slash.
         self._folders = {path: _Folder(*fields) for path, fields in (saved or {}).items()}
 
@@ -62,54 +61,56 @@ class FolderStamps:
         while pending:
             path = pending.pop()
             folder = self._folders.get(path)
-            if folder is None or folder.changed_ns != os.lstat(f"{self._root}/{path}").st_ctime_ns:
+            if folder is None or folder.changed_ns != os.lstat(f"{self.root}/{path}").st_ctime_ns:
                 folder = self._read(path)
             folders[path] = folder
             pending += [f"{path}{name}/" for name in folder.subfolders]
         self._folders = folders
 
-    def remove_touched(self) -> bool:
-        """Remove all that lacks its stamp, and return whether every stamped file and folder is still there.
+    def remove_touched(self) -> list[str]:
+        """Remove all that lacks its stamp, and return the stamped files and empty folders that are then gone.
 
         Raises OSError if something cannot be removed, or if the root itself is not the one that was stamped.
         """
-        if not self._is_same_folder(_ROOT):
-            raise OSError(f"{self._root} has been replaced, or its mode has changed")
-        is_whole = True
+        missing = []
         pending = [_ROOT]
         while pending:
             path = pending.pop()
             folder = self._folders[path]
-            with self._opened(path) as descriptor:
-                touched = _touched_files(folder, descriptor)
-                subfolders = [name for name in folder.subfolders if self._is_same_folder(f"{path}{name}/")]
-                is_whole = is_whole and not touched and subfolders == folder.subfolders
-                if touched or subfolders != folder.subfolders or _has_new_entries(folder, descriptor):
-                    intact = {*folder.names, *subfolders}.difference(touched)
-                    for name in set(os.listdir(descriptor)) - intact:  # noqa: PTH208
-                        _remove(self._root / path / name)
-                    os.utime(descriptor)  # A run may have set its times to anything.
-            pending += [f"{path}{name}/" for name in subfolders]
-        return is_whole
+            # With a slash at its end, a path would lead through a link.
+            location = f"{self.root}/{path}".removesuffix("/")
+            status = _status(location)
+            if status and _is_same_folder(folder, location, status):
+                has_same_names = status.st_ctime_ns == folder.changed_ns
+                missing += [path + name for name in _clean(folder, location, has_same_names)]
+                pending += [f"{path}{name}/" for name in folder.subfolders]
+            elif path == _ROOT:
+                raise OSError(f"{self.root} has been replaced, or its mode has changed")
+            else:
+                if status:
+                    _remove(Path(location))
+                missing += self._all_below(path)
+        return missing
 
-    def _is_same_folder(self, path: str) -> bool:
-        folder = self._folders[path]
-        # With a slash at its end, a path would lead through a link.
-        location = f"{self._root}/{path}".removesuffix("/")
-        try:
-            status = os.lstat(location)
-        except FileNotFoundError:
-            return False
-        if status.st_ctime_ns == folder.changed_ns and stat.S_ISDIR(status.st_mode):
-            return folder.identity.startswith(_basic_identity(status))
-        return folder.identity == _identity(location, status)
+    def _all_below(self, top: str) -> list[str]:
+        paths = []
+        pending = [top]
+        while pending:
+            path = pending.pop()
+            folder = self._folders[path]
+            paths += [path + name for name in folder.names]
+            pending += [f"{path}{name}/" for name in folder.subfolders]
+            if not (folder.files or folder.subfolders):
+                paths.append(path.removesuffix("/"))
+        return paths
 
     def _read(self, path: str) -> _Folder:
         subfolders = []
         files = []
         stamps = array("Q")
         size = _BLOCK_BYTES
-        with self._opened(path) as descriptor:
+        descriptor = os.open(f"{self.root}/{path}", _OPEN_FOLDER)
+        try:
             own = os.fstat(descriptor)
             # In the order of their inodes, files are quicker to look at again.
             for entry in sorted(os.scandir(descriptor), key=os.DirEntry.inode):
@@ -120,17 +121,23 @@ class FolderStamps:
                 files.append(entry.name)
                 stamps.extend((status.st_ino, status.st_ctime_ns))
                 size += (status.st_size // _BLOCK_BYTES + 1) * _BLOCK_BYTES
-        identity = _identity(f"{self._root}/{path}", own)
-        return _Folder(identity, own.st_ctime_ns, subfolders, "/".join(files), stamps.tobytes(), size)
-
-    @contextmanager
-    def _opened(self, path: str) -> Iterator[int]:
-        # With a descriptor, the kernel does not walk the folder's path again for each file.
-        descriptor = os.open(f"{self._root}/{path}", os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            yield descriptor
         finally:
             os.close(descriptor)
+        identity = _identity(f"{self.root}/{path}", own)
+        return _Folder(identity, own.st_ctime_ns, subfolders, "/".join(files), stamps.tobytes(), size)
+
+
+def _status(location: str) -> os.stat_result | None:
+    try:
+        return os.lstat(location)
+    except FileNotFoundError:
+        return None
+
+
+def _is_same_folder(folder: _Folder, location: str, status: os.stat_result) -> bool:
+    if status.st_ctime_ns == folder.changed_ns:
+        return folder.identity.startswith(_basic_identity(status))
+    return folder.identity == _identity(location, status)
 
 
 def _basic_identity(status: os.stat_result) -> str:
@@ -145,8 +152,20 @@ def _identity(location: str, status: os.stat_result) -> str:
     return f"{_basic_identity(status)}{attributes}"
 
 
-def _has_new_entries(folder: _Folder, descriptor: int) -> bool:
-    return os.fstat(descriptor).st_ctime_ns != folder.changed_ns
+def _clean(folder: _Folder, location: str, has_same_names: bool) -> list[str]:
+    """Remove what is new or changed in one folder, and return the stamped files that are then gone."""
+    # With a descriptor, the kernel does not walk the folder's path again for each file.
+    descriptor = os.open(location, _OPEN_FOLDER)
+    try:
+        touched = _touched_files(folder, descriptor)
+        if touched or not has_same_names:
+            intact = {*folder.names, *folder.subfolders}.difference(touched)
+            for name in set(os.listdir(descriptor)) - intact:  # noqa: PTH208
+                _remove(Path(location, name))
+            os.utime(descriptor)  # A run may have set its times to anything.
+    finally:
+        os.close(descriptor)
+    return touched
 
 
 def _touched_files(folder: _Folder, descriptor: int) -> list[str]:

@@ -28,9 +28,11 @@ class StoredFiles(Mapping[str, Node]):
         return (os.fsdecode(_path_of(row)) for row in self._rows)
 
     def __getitem__(self, path: str) -> Node:
-        for row in self._between(path, f"{path}\0"):
-            return _node_of(row)
-        raise KeyError(path)
+        name = os.fsencode(path)
+        position = bisect_left(self._rows, name, key=_path_of)
+        if position == len(self._rows) or _path_of(self._rows[position]) != name:
+            raise KeyError(path)
+        return _node_of(self._rows[position])
 
     def files(self, roots: Iterable[str] = ("",)) -> list[str]:
         """Return the plain files at or below these paths, sorted. The empty path is the whole tree."""

@@ -1,6 +1,7 @@
 """A large checkout is kept between runs, and nothing that a run did to it reaches the next."""
 
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -19,7 +20,7 @@ from tests.support.stage import wait_for
 # This prints all that a run can tell about its files, apart from their times and inodes.
 DESCRIBE = """find . -name .git -prune -path ./.git -o -printf '%p %y %m %n %l\\n' | sort
 find . -path ./.git -prune -o -type f -print0 | sort -z | xargs -0 cksum
-git status --short; git ls-files --stage | cksum"""
+git status --short; git ls-files -t --stage | cksum"""
 TAMPERINGS = """cp -p src/1 "$HOME/time"
 printf PRIVATE | dd of=src/1 conv=notrunc status=none; touch -r "$HOME/time" src/1
 chmod 600 src/2; rm src/3; mv src/4 src/x; mv src/5 src/4; mv src/x src/5
@@ -107,6 +108,28 @@ def test_a_kept_checkout_follows_each_kind_of_change(repo, large):
     repo.push()
     large.assert_kept_and_like_new()
     repo.git("revert", "--no-edit", "HEAD")
+    large.assert_kept_and_like_new()
+
+
+def test_what_a_fleet_adds_is_put_in_without_reading_the_whole_tree(repo, large, tmp_path):
+    repo.write("ledger/records/x/2026-01/old.json", "{}")
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},one/module")
+    (repo.path / "one/module").mkdir()
+    repo.push()
+    large.look()
+    run_command(repo, "rm -r one; echo scratch > src/1")
+    repo.git("rm", "-q", "ledger/records/x/2026-01/old.json")
+    repo.write("ledger/records/x/2026-02/new.json", "{}")
+    repo.write("reports/x/-a, b é.md", "new\n")
+    repo.write("src/9", "file 99999\n").chmod(0o755)
+    repo.push()
+    log = tmp_path / "git.log"
+    wrapper = tmp_path / "bin/git"
+    wrapper.parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\necho "$@" >> {log}\nexec {shutil.which("git")} "$@"\n')
+    wrapper.chmod(0o755)
+    large.look(PATH=f"{wrapper.parent}:{repo.env['PATH']}")
+    assert "checkout-index" in log.read_text() and "read-tree" not in log.read_text()
     large.assert_kept_and_like_new()
 
 
