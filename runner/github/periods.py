@@ -3,7 +3,7 @@
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 
 PERIOD_SCHEMA = {
-    "description": "Close it this long after the routine last wrote it: hours, days or weeks, such as 2d.",
+    "description": "It is closed this long after the routine last wrote to it, as in `12h`, `2d` or `1w`.",
     "type": "string",
     "pattern": r"^[1-9][0-9]{0,3}[hdw]$(?!\n)",
     "errorMessage": "must be a number of hours, days or weeks, such as 12h, 2d or 1w",

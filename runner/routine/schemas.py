@@ -5,6 +5,7 @@ The schemas use these keywords beside the standard ones:
 - `errorMessage` says what a refused value must be.
 - `x-as-written` keeps a value as it is, though it reads as a number or a boolean, or as a list's only item.
 - `x-commas` lets a text with commas stand for a list.
+- `x-links` maps phrases of a description to pages of the manual, for `scripts/field_tables.py`.
 - `x-secret` keeps a refused value out of the error message.
 - `x-field` names the field at which a rule in `allOf` is reported.
 - `x-renamed` maps other products' field names to ours.

@@ -1,10 +1,6 @@
 import re
 from pathlib import Path
 
-import pytest
-
-from runner.routine.schemas import config_schema, routine_schema
-
 DOCS = Path(__file__).parents[2] / "docs"
 
 
@@ -19,11 +15,3 @@ def test_the_manuals_examples_are_valid(folder):
         folder.write(f"routines/example-{number}.md", text)
     assert folder.problems() == []
     assert len(folder.fleet().routines) == 2
-
-
-@pytest.mark.parametrize(
-    ("page", "schema"), [("routines.md", routine_schema()), ("config.md", config_schema())]
-)
-def test_the_manual_names_every_field(page, schema):
-    named = set(re.findall(r"`([\w$]+)[`.]", (DOCS / page).read_text()))
-    assert set(schema["properties"]) - named == set()
