@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from runner.agent.answer import CUT_OFF, answer_calls
-from runner.agent.budget import USEFUL_REPLY_TOKENS, OverBudget
+from runner.agent.budget import USEFUL_REPLY_TOKENS, USUAL_REPLY_TOKENS, OverBudget
 from runner.agent.budgeted_model import BudgetedModel
 from runner.agent.call_summary import summarise_calls
 from runner.agent.calls import CallLog, CallOutcome
@@ -18,7 +18,6 @@ from runner.agent.session_types import SessionEnded, SessionStep, StepKind
 from runner.agent.tools.tool import Tool
 from runner.routine.model import Routine
 
-_REPLY_TOKENS = 16_000
 _LONG_REPLY_TOKENS = 32_000
 _MAX_EARLIER_CALLS_BYTES = 8000
 _MIN_EARLIER_CALLS_BYTES = 2000
@@ -87,7 +86,7 @@ class Loop:
     def _ask(self) -> Reply | None:
         """Take one turn. Return None if the request had to be mended and must be sent again."""
         started = time.monotonic()
-        request = self._conversation.request(_LONG_REPLY_TOKENS if self._was_cut_off else _REPLY_TOKENS)
+        request = self._conversation.request(_LONG_REPLY_TOKENS if self._was_cut_off else USUAL_REPLY_TOKENS)
         # The timeline numbers only the turns of the routine's own agent.
         run_turn = self._log.turn if self._is_sub_agent else self._log.turn + 1
         try:

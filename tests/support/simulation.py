@@ -168,7 +168,7 @@ class World:
 
     def _run_agent(self, project, routine, lease, options):
         billed_before = self.api.billed_usd
-        options = replace(options, progress=lambda _: self.maybe_die("killed in an agent's run", 0.15))
+        options = replace(options, progress=lambda _: self.maybe_die("killed in an agent's run", 0.08))
         try:
             result = run_lease(project, routine, lease, options)
         finally:
@@ -185,7 +185,7 @@ class World:
         return finish("red" if has_failed else "green").but(output_tokens=length)
 
     def _meanwhile(self):
-        if self.happens("frozen past its lease", 0.5):
+        if self.happens("frozen past its lease", 1):
             self.time.advance(minutes=self.random.choice((20, 900)))
             self.tick()
         elif self.happens("overlapped by a tick"):
