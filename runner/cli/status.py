@@ -9,7 +9,8 @@ from runner.cli.opening import open_fleet_view
 from runner.cli.output import json_option, local_option, print_json
 from runner.cli.table import Cell, paint, print_painted, table, wrapped
 from runner.views.formatting import money, relative
-from runner.views.overview import Overview, overview
+from runner.views.instants import with_readable_instants
+from runner.views.overview import Overview, Standing, overview
 from runner.views.routine_status import RoutineStatus
 
 _MARKS = {"green": ".", "amber": "!", "red": "x"}
@@ -42,7 +43,7 @@ def _concerns(fleet: Overview) -> Iterator[str]:
     for concern in fleet.concerns:
         label = paint(concern.label, concern.level) + " " * (width - len(concern.label))
         subject = paint(f"{concern.routine}:") if concern.routine else ""
-        first, *rest = wrapped(f"{subject} {concern.detail}", width)
+        first, *rest = wrapped(f"{subject} {with_readable_instants(concern.detail)}", width)
         yield label + paint(subject, "strong") + first.removeprefix(subject)
         yield from (" " * width + line for line in rest)
         if concern.run_id:
@@ -54,20 +55,23 @@ def _routines(fleet: Overview) -> Iterator[str]:
         yield ""
         headings = ("STATE", "ROUTINE", "RECENT", "LAST", "NEXT", "MONTH", "LATEST")
         spent = {cost.name: cost.month_usd for cost in fleet.costs.routines}
-        rows = (_cells(row, spent.get(row.name), fleet.now) for row in fleet.routines)
+        standings = fleet.standings()
+        rows = (_cells(row, standings[row.name], spent.get(row.name), fleet.now) for row in fleet.routines)
         yield from table(headings, rows, right={"MONTH"}, spare=("NEXT", "RECENT"))
 
 
-def _cells(row: RoutineStatus, month_usd: float | None, now: datetime) -> list[str | Cell]:
+def _cells(
+    row: RoutineStatus, standing: Standing, month_usd: float | None, now: datetime
+) -> list[str | Cell]:
     queued = f" +{row.queued} queued" if row.queued else ""
     return [
-        Cell(row.health + queued, row.tone),
+        Cell(standing.label + queued, standing.tone),
         row.name,
         "".join(_MARKS[entry.status] for entry in reversed(row.recent)) or "-",
         relative(row.last.ts, now) if row.last else "never",
         relative(row.next_fire, now) if row.next_fire else "-",
         money(month_usd) if month_usd else "-",
-        _latest(row),
+        with_readable_instants(_latest(row)),
     ]
 
 

@@ -134,12 +134,12 @@ def _ok_or_silent(subject: Subject, now: datetime, grace: timedelta) -> tuple[St
         upcoming = subject.timer.next_after(now) if subject.timer else None
         return "ok", f"{latest}; next fire {iso(upcoming)}" if upcoming else latest
     if subject.max_age_hours:
-        return "silent", f"{latest}, and maxAgeHours is {subject.max_age_hours:g}"
+        return "silent", f"it did not run within its maxAgeHours of {subject.max_age_hours:g}; {latest}"
     if subject.state and any(lease.id == iso(owed) for lease in subject.state.live_leases(now)):
         return "ok", f"the fire at {iso(owed)} is running now"
     if subject.state and any(queued.id == iso(owed) for queued in subject.state.queue):
         return "silent", f"the fire at {iso(owed)}, {_ago(owed, now)}, is still queued for a tick; {latest}"
-    return "silent", f"nothing for the fire at {iso(owed)}, {_ago(owed, now)}; {latest}"
+    return "silent", f"it did not run at {iso(owed)}, {_ago(owed, now)}; {latest}"
 
 
 def _starts_later(subject: Subject, owed: datetime) -> bool:

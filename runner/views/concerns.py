@@ -8,7 +8,7 @@ from runner.clock import iso
 from runner.drift import lost_history
 from runner.ledger.draft import name_some
 from runner.occurrences.caps import dollars
-from runner.views.cost import Costs
+from runner.views.cost import CapUse, Costs
 from runner.views.fleet_view import FleetView
 from runner.views.formatting import counted
 from runner.views.routine_status import RoutineStatus
@@ -184,9 +184,19 @@ def _late_reminders(view: FleetView) -> Iterator[Concern]:
 
 def _tight_caps(spend: Costs) -> Iterator[Concern]:
     for use in spend.caps:
-        if use.is_nearly_spent:
-            detail = f"{dollars(use.spent_usd)} is spent of {use.cap}"
-            yield Concern("amber", "budget", routine=None, detail=detail)
-        elif use.forecast_usd and use.will_be_reached:
-            detail = f"the month is heading for ${use.forecast_usd:,.2f}, and {use.cap} will stop runs first"
-            yield Concern("amber", "budget", routine=None, detail=detail)
+        if use.is_tight:
+            yield Concern("amber", "budget", routine=None, detail=_describe_cap(use))
+
+
+def _describe_cap(use: CapUse) -> str:
+    parts = [f"{dollars(use.spent_usd)} is spent of {use.cap}"]
+    if use.will_be_reached:
+        parts.append(f"the month is heading for ${use.forecast_usd:,.2f}")
+    refusal = use.refusal
+    if refusal:
+        will = "will" if refusal.is_certain else "will probably"
+        when = f"at {iso(refusal.at)}" if refusal.at else "at its next fire"
+        why = f"its budget of {dollars(refusal.budget_usd)} will not fit"
+        parts.append(f"{refusal.routine} {will} be refused {when}, as {why}")
+        parts.append("raise the cap, or lower its `max_cost_usd`")
+    return "; ".join(parts)

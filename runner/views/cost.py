@@ -1,7 +1,7 @@
 """Adds up what the fleet has spent, compares that with its caps, and forecasts the month's total."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
@@ -13,10 +13,12 @@ from runner.ledger.entry import Entry
 from runner.ledger.rungs import read_tried_rungs
 from runner.occurrences.caps import FLEET, Cap, Totals, add, caps_on
 from runner.occurrences.spending import charged_runs
+from runner.renames import workspace_of
 from runner.routine.model import Routine
 from runner.schedule.timer import Timer
 from runner.views.fleet_view import FleetView
 from runner.views.formatting import money
+from runner.views.refusals import RefusedFire, Spender, first_refusal
 
 RECENT = timedelta(days=30)
 # A rate of spending is averaged over at least this long, so that one busy day is not taken as usual.
@@ -46,6 +48,7 @@ class CapUse(NamedTuple):
     spent_usd: float
     reserved_usd: float  # Runs that are under way hold this much.
     forecast_usd: float | None  # Only a monthly cap has a forecast.
+    refusal: RefusedFire | None  # This is the first fire that the cap is expected to refuse.
 
     @property
     def share(self) -> float:
@@ -58,6 +61,11 @@ class CapUse(NamedTuple):
     @property
     def is_nearly_spent(self) -> bool:
         return self.share >= _NEARLY_SPENT
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether the cap needs a person's attention."""
+        return self.is_nearly_spent or self.will_be_reached or self.refusal is not None
 
     @property
     def will_be_reached(self) -> bool:
@@ -206,14 +214,16 @@ def costs(view: FleetView, month: date | None = None) -> Costs:
         sums.charge(entry)
         if view.sees(entry.routine):
             sums.add(entry)
-    if sums.is_current:
-        for routine in _active_routines(view):
-            _add_forecast(sums.row(routine.name), routine, sums.recent.get(routine.name), now, sums.end)
+    active = _active_routines(view) if sums.is_current else ()
+    spenders = [_spender(routine, sums.recent.get(routine.name)) for routine in active]
+    for spender in spenders:
+        name = spender.routine.name
+        _add_forecast(sums.row(name), spender, sums.recent.get(name), now, sums.end)
     rows = [row for row in sums.rows.values() if row.runs or row.forecast_usd]
     rows.sort(key=lambda row: (-row.month_usd, -row.forecast_usd, row.name))
     by_spend = sorted(sums.models, key=lambda model: -sums.models[model])
     models = {model: sums.models[model] for model in by_spend if sums.models[model]}
-    caps = list(_cap_uses(view, sums, rows)) if sums.is_current else []
+    caps = list(_cap_uses(view, sums, rows, spenders)) if sums.is_current else []
     return Costs(start.date(), sums.is_current, rows, sums.days, models, caps, sums.paid_runs)
 
 
@@ -233,15 +243,19 @@ def _active_routines(view: FleetView) -> Iterator[Routine]:
             yield routine
 
 
+def _spender(routine: Routine, recent: _RecentCosts | None) -> Spender:
+    budget = routine.budget.max_cost_usd
+    return Spender(routine, usual_usd=min(recent.runs_usd / recent.runs, budget) if recent else budget)
+
+
 def _add_forecast(
-    row: RoutineCost, routine: Routine, recent: _RecentCosts | None, now: datetime, end: datetime
+    row: RoutineCost, spender: Spender, recent: _RecentCosts | None, now: datetime, end: datetime
 ) -> None:
     """Assume that each remaining fire costs what recent runs did, and that events keep their recent rate."""
-    budget = routine.budget.max_cost_usd
-    row.fires_left = _count_fires(routine.timer, now, end) if routine.timer else 0
-    row.estimated = bool(not recent and budget and row.fires_left)
-    usd_per_fire = min(recent.runs_usd / recent.runs, budget) if recent else budget
-    row.forecast_usd += row.fires_left * usd_per_fire
+    timer = spender.routine.timer
+    row.fires_left = _count_fires(timer, now, end) if timer else 0
+    row.estimated = bool(not recent and spender.budget_usd and row.fires_left)
+    row.forecast_usd += row.fires_left * spender.usual_usd
     if recent:
         observed = max(now - recent.first, _MIN_TREND)
         row.forecast_usd += recent.unscheduled_usd * ((end - now) / observed)
@@ -252,10 +266,12 @@ def _count_fires(timer: Timer, after: datetime, before: datetime) -> int:
     return sum(fire < before for fire in timer.between(after, before))
 
 
-def _cap_uses(view: FleetView, sums: _MonthSums, rows: Iterable[RoutineCost]) -> Iterator[CapUse]:
+def _cap_uses(
+    view: FleetView, sums: _MonthSums, rows: Iterable[RoutineCost], spenders: Sequence[Spender]
+) -> Iterator[CapUse]:
     """Yield the use of each visible cap. A view of one workspace does not show the fleet's caps."""
     config = view.definitions.config
-    today = view.now.astimezone(UTC).date().isoformat()
+    today = view.now.astimezone(UTC).date()
     to_come: Totals = {}
     reserved: Totals = {}
     for row in rows:
@@ -268,9 +284,12 @@ def _cap_uses(view: FleetView, sums: _MonthSums, rows: Iterable[RoutineCost]) ->
             totals = sums.daily if cap.period == "daily" else sums.monthly
             in_ledger = totals.get(cap.scope, 0.0)
             # The stored total may be higher, because a dry run spends but leaves no line.
-            spent = max(in_ledger, view.spend.spent(cap, today))
+            spent = max(in_ledger, view.spend.spent(cap, today.isoformat()))
             forecast = spent + to_come.get(cap.scope, 0.0) if cap.period == "monthly" else None
-            yield CapUse(cap, spent, reserved.get(cap.scope, 0.0), forecast)
+            covered = [one for one in spenders if cap.scope in (FLEET, workspace_of(one.routine.name))]
+            end = _midnight(today) + _DAY if cap.period == "daily" else sums.end
+            refusal = first_refusal(covered, cap.usd - spent, view.now, end)
+            yield CapUse(cap, spent, reserved.get(cap.scope, 0.0), forecast, refusal)
 
 
 def _midnight(day: date) -> datetime:

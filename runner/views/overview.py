@@ -13,6 +13,13 @@ from runner.views.formatting import counted
 from runner.views.routine_status import HEALTH, RoutineStatus, status_of, status_of_undeclared
 
 
+class Standing(NamedTuple):
+    """The word that is shown beside a routine's name, and its tone."""
+
+    label: str
+    tone: str
+
+
 class Overview(NamedTuple):
     """What `routine status` and the dashboard's front page show. The worst comes first in each list."""
 
@@ -40,6 +47,11 @@ class Overview(NamedTuple):
             return f"Nothing needs attention in {total}"
         return "No routines yet: `routine new NAME` makes one"
 
+    def standings(self) -> dict[str, Standing]:
+        """Return each routine's worst concern, or else its health, so the words add up to the headline."""
+        worst = {item.routine: Standing(item.label, item.level) for item in reversed(self.concerns)}
+        return {row.name: worst.get(row.name, Standing(row.health, row.tone)) for row in self.routines}
+
     def to_json(self) -> dict[str, Any]:
         return {
             "ok": self.ok,
@@ -65,4 +77,7 @@ def overview(view: FleetView) -> Overview:
     # What is said of the whole fleet may name routines that a partial view must not see.
     blind = report.blind if view.is_whole else ()
     notes = report.notes if view.is_whole else ()
-    return Overview(view.now, find_concerns(view, rows, spend, blind), rows, spend, notes)
+    concerns = find_concerns(view, rows, spend, blind)
+    troubled = {concern.routine for concern in concerns}
+    rows.sort(key=lambda row: row.name not in troubled)
+    return Overview(view.now, concerns, rows, spend, notes)

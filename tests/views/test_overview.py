@@ -1,9 +1,12 @@
 import json
 from datetime import timedelta
 
+import pytest
+
 from runner.occurrences.service import pause
 from runner.state.reminders import UNATTACHED, Reminder, save_reminder
 from runner.views.fleet_view import FleetView
+from runner.views.instants import with_readable_instants
 from runner.views.overview import overview
 from tests.support.ledgers import line
 from tests.support.machines import push_at
@@ -66,6 +69,49 @@ def test_a_cap_that_is_nearly_spent_or_will_be_needs_attention(repo):
     daily, monthly = (concern.detail for concern in fleet.concerns)
     assert fleet.ok and "$0.95 is spent of the fleet's daily cap of $1.00" in daily
     assert "heading for $12.35" in monthly
+
+
+def test_a_daily_cap_warns_of_the_fire_whose_budget_will_not_fit(repo):
+    repo.configure(budget={"dailyUsd": 3})
+    repo.add_routine("x", schedule="@hourly", budget={"max_cost_usd": 0.4, "max_runtime_minutes": 2})
+    write_runs(repo, [run_at("x", NOW.replace(hour=hour, minute=0), cost_usd=0.2) for hour in range(11)])
+    assert overview_of(repo).concerns[-1].detail == (
+        "$2.20 is spent of the fleet's daily cap of $3.00; x will probably be refused at "
+        "2026-06-18T14:00:00Z, as its budget of $0.40 will not fit; "
+        "raise the cap, or lower its `max_cost_usd`"
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "spent", "warning"),
+    [
+        ({"schedule": "0 9 25 * *"}, 15.6, "x will be refused at 2026-06-25T09:00:00Z"),
+        ({"after": ["free"]}, 15.6, "x will be refused at its next fire"),
+        ({"schedule": "0 9 25 * *"}, 15.0, None),
+        ({"schedule": "0 0 1 * *"}, 15.6, None),
+        ({"schedule": "0 9 25 * *", "enabled": False}, 15.6, None),
+    ],
+)
+def test_a_monthly_cap_warns_only_if_a_fire_of_this_month_has_no_room(repo, fields, spent, warning):
+    repo.configure(budget={"monthlyUsd": 20})
+    repo.add_routine("free", command="true")
+    repo.add_routine("x", budget={"max_cost_usd": 5, "max_runtime_minutes": 2}, **fields)
+    write_runs(repo, [run_at("x", NOW - HOUR, cost_usd=1), run_at("gone", NOW - HOUR, cost_usd=spent - 1)])
+    details = [concern.detail for concern in overview_of(repo).concerns if concern.kind == "budget"]
+    assert [warning in detail for detail in details] == [True] if warning else not details
+
+
+def test_the_routines_with_an_amber_or_red_word_are_those_that_the_headline_counts(archive):
+    standings = overview(archive).standings()
+    assert [standing.tone in ("red", "amber") for standing in standings.values()] == [True] * 7 + [False] * 7
+    assert standings["daily-plan"] == ("unposted", "amber")
+
+
+def test_instants_are_made_readable_except_where_they_name_something():
+    kept = "`x --at 2026-06-18T04:00:00Z` a/2026-06-18T04:00:00Z 2026-06-18T04:00:00Z.md 2026-99-18T04:00:00Z"
+    assert (
+        with_readable_instants(f"At 2026-06-18T04:00:00.120Z. {kept}") == f"At 18 Jun 2026, 04:00 UTC. {kept}"
+    )
 
 
 def test_a_reminder_that_no_tick_has_sent_needs_attention(repo):
