@@ -2,6 +2,7 @@
 
 from runner.agent.tools.folder import Folder
 from runner.git.repository import GitError, Repository
+from runner.redact import Redactor
 from runner.run.environment import RunEnvironment
 from runner.run.outputs import Changes
 from runner.temporary import temporary_folder
@@ -30,10 +31,8 @@ def describe_files(environment: RunEnvironment, changes: Changes) -> list[str]:
         if b"\0" in content:
             descriptions.append(f"## {path} (binary, {len(content):,} bytes)")
         elif path in committed:
-            # A diff can show a part of a secret that spans lines, which the redactor would then miss.
-            before = environment.redactor.credentials(committed[path].decode(errors="replace"))
-            after = environment.redactor.credentials(content.decode(errors="replace"))
-            descriptions.append(f"## {path} (diff)\n{_diff(tree.repository, before, after)}")
+            hunks = diff_hunks(tree.repository, environment.redactor, committed[path], content)
+            descriptions.append(f"## {path} (diff)\n{hunks}")
         else:
             descriptions.append(f"## {path}\n{content.decode(errors='replace')}")
     return [environment.redactor.credentials(description) for description in descriptions]
@@ -44,11 +43,12 @@ def _read(environment: RunEnvironment, path: str) -> bytes:
         return file.read()
 
 
-def _diff(repository: Repository, before: str, after: str) -> str:
+def diff_hunks(repository: Repository, redactor: Redactor, before: bytes, after: bytes) -> str:
     """Return the hunks of a unified diff. Git stays quick on long files, where difflib does not."""
     with temporary_folder("diff") as folder:
-        (folder / "before").write_bytes(before.encode())
-        (folder / "after").write_bytes(after.encode())
+        for name, content in (("before", before), ("after", after)):
+            # A diff can show a part of a secret that spans lines, which the redactor would then miss.
+            (folder / name).write_bytes(redactor.credentials(content.decode(errors="replace")).encode())
         options = ("--no-index", "--no-ext-diff", "--no-textconv", "--no-color", "--text")
         result = repository.attempt("diff", *options, str(folder / "before"), str(folder / "after"))
     if result.returncode not in (0, 1):

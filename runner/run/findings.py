@@ -49,6 +49,7 @@ class Findings:
     open_proposals: str = ""  # The agent is told this and the next.
     rejected_proposals: str = ""
     proposal_notes: list[str] = field(default_factory=list)
+    pushed_proposals: list[dict[str, str | None]] = field(default_factory=list)  # The record keeps these.
     calls: list[Mapping[str, Any]] = field(default_factory=list)  # These MCP calls need approval.
     warnings: list[str] = field(default_factory=list)  # Whoever started the run is told these.
     proposal_problem: str | None = None

@@ -18,6 +18,7 @@ from runner.run.attempt import Attempt
 from runner.run.environment import RunEnvironment
 from runner.run.open_proposals import OpenProposals
 from runner.run.proposal_briefing import ProposalBriefing
+from runner.run.proposal_diff import proposal_diff
 
 
 def start_from_proposals(attempt: Attempt, environment: RunEnvironment, env: Mapping[str, str]) -> None:
@@ -72,6 +73,7 @@ def propose_changes(
     if routine.github.footer:
         body += f"\n\n{run_facts(routine.name, repository, env).fill(routine.github.footer)}"
     for key, changes in parts.items():
+        seen = proposals.seen_by(key) if proposals and key in proposals.by_key else None
         proposal = proposer.propose(
             routine.name,
             changes,
@@ -79,11 +81,14 @@ def propose_changes(
             title=titles.get(key) or claim.title or f"{routine.name}: {claim.bullets[0]}",
             body=body,
             key=key,
-            seen=proposals.seen_by(key) if proposals and key in proposals.by_key else None,
+            seen=seen,
             answered=proposals.shown_comments.get(key, ()) if proposals else (),
         )
         if changes or proposal.problem or proposal.note:
             _record(attempt, proposal)
+        if changes and proposal.pushed:
+            diff = proposal_diff(remote.repository, attempt.redactor, changes, findings.source, seen or {})
+            findings.pushed_proposals.append({"branch": proposal.branch, "url": proposal.url, "diff": diff})
         if changes and proposal.pushed and proposal.url and routine.propose and routine.propose.close_after:
             fields = {"url": proposal.url, "close_after": routine.propose.close_after}
             findings.expiries.append(

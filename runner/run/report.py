@@ -106,6 +106,7 @@ def _record(attempt: Attempt, verdict: Verdict) -> dict[str, Any]:
         {"routine": run.entry.routine, "run_id": run.entry.run_id} for run in attempt.findings.upstream
     ]
     pull = attempt.findings.pull_request
+    proposals = attempt.findings.pushed_proposals
     inputs = with_defaults(attempt.routine.inputs, attempt.lease.fire.inputs)
     return {
         "v": 1,
@@ -123,6 +124,7 @@ def _record(attempt: Attempt, verdict: Verdict) -> dict[str, Any]:
         **_other_files(attempt.findings.changes),
         **({"inputs": inputs} if inputs else {}),
         **({"repositories": fetched} if fetched else {}),
+        **({"proposals": proposals} if proposals else {}),
         **({"after": followed} if followed else {}),
         **({"pull_request": {"number": pull[0], "commit": pull[1]}} if pull else {}),
         "assumed_usd": round(attempt.meter.assumed_usd, 9),

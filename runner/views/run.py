@@ -39,6 +39,14 @@ class CheckResult(NamedTuple):
     details: list[str]
 
 
+class ProposedChanges(NamedTuple):
+    """What a run pushed to one proposal's branch."""
+
+    branch: str
+    url: str | None
+    diff: str | None
+
+
 class Run(NamedTuple):
     """A run that has ended, with its ledger entry and its record.
 
@@ -183,6 +191,13 @@ class Run(NamedTuple):
         return [(_text(run.get("routine")) or "", _text(run.get("run_id")) or "") for run in runs]
 
     @property
+    def proposals(self) -> list[ProposedChanges]:
+        return [
+            ProposedChanges(_text(item.get("branch")) or "", _text(item.get("url")), _text(item.get("diff")))
+            for item in _mappings(self.record.get("proposals"))
+        ]
+
+    @property
     def pull_request_commit(self) -> str | None:
         """The commit of a pull request whose files the run had."""
         commit = _text(_mapping(self.record.get("pull_request")).get("commit"))
@@ -232,6 +247,7 @@ class Run(NamedTuple):
             "caveats": self.caveats,
             "timeline": self.record.get("timeline") or [],
             "after": [{"routine": name, "run_id": run_id} for name, run_id in self.followed],
+            "proposals": [proposal._asdict() for proposal in self.proposals],
             "next": [command for command, _ in self.next_commands],
             "deleted": self.deleted,
             "discarded": self.discarded,
