@@ -18,11 +18,12 @@ from runner.dashboard.site import Site
     metavar="DIR",
     help="Where to write it. Only files that this command wrote are replaced or removed.",
 )
+@click.option("--no-files", is_flag=True, help="Show no report, image or diff; only name the files.")
 @local_option
 @json_option
-def command(out: Path, local: bool, as_json: bool) -> int:
+def command(out: Path, no_files: bool, local: bool, as_json: bool) -> int:
     """Write the dashboard as static HTML that makes no outside requests."""
-    site = Site(open_fleet_view(local=local))
+    site = Site(open_fleet_view(local=local), with_files=not no_files)
     size = write_site(site, out)
     index = out / "index.html"
     if as_json:

@@ -14,7 +14,7 @@ from runner.ledger.entry import VERSION, UnreadableData, check_version, load_jso
 
 MANIFEST = ".routine-dashboard.json"
 
-_PAGE = re.compile(r"index\.html|style\.css|page\.js|(?:runs|routines)/\w[\w.-]*\.html", re.ASCII)
+_PAGE = re.compile(r"index\.html|style\.css|page\.js|(?:runs|routines|history)/\w[\w.~-]*\.html", re.ASCII)
 
 
 def write_site(site: Mapping[str, bytes], out: Path) -> int:

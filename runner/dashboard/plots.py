@@ -1,7 +1,7 @@
 """Computes the figures for the dashboard's plots. The templates draw them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from statistics import median
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ class Bar(NamedTuple):
     value: float
     label: str
     kind: str = "plain"  # The CSS class is "plain", "forecast" or a run's status.
+    at: datetime | None = None  # Only a run's bar has an instant. The others stand for UTC days.
 
 
 class Plot(NamedTuple):
@@ -102,7 +103,7 @@ def _run_plot(
     if not highest:
         return None
     bars = [
-        Bar(value, f"{moment(run.ts)}: {format_value(value)}, {run.status}", run.status)
+        Bar(value, f"{moment(run.ts)}: {format_value(value)}, {run.status}", run.status, run.ts)
         for run, value in runs
     ]
     times = [run.ts for run, _ in runs]

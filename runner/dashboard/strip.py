@@ -43,23 +43,27 @@ def strip(entries: Sequence[Entry], unfinished: Sequence[Unfinished], watch: Wat
     """Return the slots, oldest first. Gaps are shown only if there is a `watch`."""
     slots = [*map(_slot, entries), *map(_unfinished_slot, unfinished)]
     if watch:
-        runs = [(entry.trigger, entry.occurrence, entry.ts) for entry in entries]
-        runs += [(run.occurrence.trigger, run.occurrence.id, run.occurrence.claimed_at) for run in unfinished]
-        fires = [_fire_of(watch.timer, trigger, occurrence, at) for trigger, occurrence, at in runs]
-        slots += _gaps(sorted(fire for fire in fires if fire), watch)
+        slots += _gaps(fires_of(watch.timer, entries, unfinished), watch)
     return sorted(slots, key=lambda slot: slot.at)[-LENGTH:]
 
 
+def fires_of(timer: Timer, entries: Sequence[Entry], unfinished: Sequence[Unfinished]) -> list[datetime]:
+    """Return the scheduled fires that these runs were for, oldest first."""
+    runs = [(entry.trigger, entry.occurrence, entry.ts) for entry in entries]
+    runs += [(run.occurrence.trigger, run.occurrence.id, run.occurrence.claimed_at) for run in unfinished]
+    fires = [_fire_of(timer, trigger, occurrence, at) for trigger, occurrence, at in runs]
+    return sorted(fire for fire in fires if fire)
+
+
 def watches(view: FleetView, histories: Mapping[str, Sequence[Entry]]) -> dict[str, Watch]:
-    """Return, for each scheduled routine, the period in which its fires should have ledger lines.
+    """Return, for each scheduled routine in `histories`, the period in which fires should have ledger lines.
 
     No line is expected before a routine got its schedule or was resumed, or after it was stopped.
     """
     now = view.now
     definitions = view.definitions
-    routines = [
-        routine for routine in definitions.fleet.routines.values() if routine.timer and routine.enabled
-    ]
+    declared = map(definitions.fleet.routines.get, histories)
+    routines = [routine for routine in declared if routine and routine.timer and routine.enabled]
     oldest = {name: entries[-1].ts for name, entries in histories.items() if entries}
     horizon = min([now - timedelta(days=LENGTH), *oldest.values()])
     enabled = view.enabled_since(routines, horizon) if routines else {}
@@ -120,5 +124,5 @@ def _gaps(answered: list[datetime], watch: Watch) -> Iterator[Slot]:
             if fire > watch.overdue_at:
                 yield Slot(fire, "due", f"{moment(fire)}: due, and not yet run")
             else:
-                yield Slot(fire, "gap", f"{moment(fire)}: no run")
+                yield Slot(fire, "gap", f"{moment(fire)}: did not run")
         fire = watch.timer.latest_at(fire - _SECOND)

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import ipaddress
+from collections.abc import Mapping
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -14,6 +15,10 @@ from runner.server.signatures import has_bearer
 TOKEN_VARIABLE = "ROUTINE_DASHBOARD_TOKEN"
 
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "cf-", "tailscale-")
+
+
+def reader_token(env: Mapping[str, str]) -> str:
+    return env.get(TOKEN_VARIABLE, "").strip()
 
 
 def require_reader(request: Request, token: str, bound_to: str) -> None:

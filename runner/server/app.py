@@ -45,6 +45,7 @@ def make_app(context: ServerContext) -> Starlette:
     routes = [
         Route("/hooks/{connector}", handlers.hook, methods=["POST"]),
         Route("/v1/claude_code/routines/{id}/fire", handlers.fire, methods=["POST"]),
+        Route("/", pages.home),
         Route("/healthz", pages.health),
         Route("/readyz", pages.ready),
         Route("/metrics", pages.metrics),

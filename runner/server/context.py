@@ -42,7 +42,7 @@ class ServerContext:
     ) -> None:
         # This is the project as the default branch last had it with a valid config.
         self.project = project
-        self.following = True  # This says whether the last try at reading the default branch worked.
+        self.read_problem: str | None = None  # This says why the last try at reading that branch failed.
         self.failed_ticks = 0  # This many ticks in a row have failed, though the remote could be read.
         self.spool = spool
         self.settings = settings
@@ -58,6 +58,15 @@ class ServerContext:
         self._read_at = 0.0
         self._read_first_project()
 
+    @property
+    def following(self) -> bool:
+        """Whether the last try at reading the default branch worked."""
+        return self.read_problem is None
+
+    @property
+    def seconds_since_read(self) -> float:
+        return time.monotonic() - self._read_at
+
     def refresh(self, max_age_seconds: float = 0) -> Project:
         """Return the project as the default branch has it. Raises `RunnerError` if that cannot be read."""
         started = time.monotonic()
@@ -65,8 +74,8 @@ class ServerContext:
             return self.project
         try:
             return self.follow(self.project.on_remote(), started)
-        except RunnerError:
-            self.following = False
+        except RunnerError as error:
+            self.read_problem = str(error)
             raise
 
     def follow(self, fresh: Project, read_at: float) -> Project:
@@ -81,7 +90,7 @@ class ServerContext:
                     maintenance.pin(fresh.repository, _SERVED, fresh.tree.commit)
                 self.project = fresh
                 self._read_at = read_at
-                self.following = True
+                self.read_problem = None
         return fresh
 
     def _read_first_project(self) -> None:

@@ -1,22 +1,17 @@
 """Serves the server's health, its metrics, the dashboard, and the link from a fire to its run."""
 
 import mimetypes
-import threading
-from collections.abc import Mapping
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 
-from runner.clock import Deadline
 from runner.dashboard.paths import run_page
-from runner.git.remote import Snapshot
-from runner.server.access import TOKEN_VARIABLE, require_reader
+from runner.server.access import reader_token, require_reader
 from runner.server.context import ServerContext
 from runner.server.errors import HttpError
+from runner.server.live_site import MAX_REFS_AGE_SECONDS, LiveSite
 from runner.server.metrics import CONTENT_TYPE
 
-_MAX_REFS_AGE_SECONDS = 2
-_MAX_SITE_AGE_SECONDS = 60  # Drift and "5 min ago" change with time, even if the remote does not.
 _HEADERS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
@@ -32,10 +27,10 @@ class Pages:
 
     def __init__(self, context: ServerContext) -> None:
         self._context = context
-        self._site_lock = threading.Lock()
-        self._site: Mapping[str, bytes] = {}
-        self._built_from: Snapshot | None = None
-        self._site_expiry = Deadline(0)
+        self._site = LiveSite(context)
+
+    async def home(self, _: Request) -> Response:
+        return RedirectResponse("dashboard/", 302)
 
     async def health(self, _: Request) -> Response:
         """Answer /healthz. An unreachable remote is shown but is no failure, since events are still taken."""
@@ -62,10 +57,9 @@ class Pages:
     def dashboard(self, request: Request) -> Response:
         self._require_reader(request)
         path = request.path_params["path"] or "index.html"
-        content = self._page(path)
-        if content is None:
-            raise HttpError(404, "the dashboard has no such page")
-        return Response(content, headers=_HEADERS, media_type=mimetypes.guess_type(path)[0])
+        status, content = self._site.page(path)
+        media_type = mimetypes.guess_type(path)[0] if status == 200 else "text/html"
+        return Response(content, status, _HEADERS, media_type)
 
     def session(self, request: Request) -> Response:
         """Redirect from a fire's session URL to its run.
@@ -92,7 +86,7 @@ class Pages:
 
     def _run_id_in_ledger(self, occurrence: str) -> str | None:
         """Find the run of a fire that has been pruned from the spool."""
-        project = self._context.refresh(_MAX_REFS_AGE_SECONDS)
+        project = self._context.refresh(MAX_REFS_AGE_SECONDS)
         assert project.snapshot
         reader = project.ledger.reader(project.snapshot)
         for name, routine in project.fleet.routines.items():
@@ -102,17 +96,4 @@ class Pages:
         return None
 
     def _require_reader(self, request: Request) -> None:
-        token = self._context.project.env.get(TOKEN_VARIABLE, "").strip()
-        require_reader(request, token, self._context.settings.host)
-
-    def _page(self, path: str) -> bytes | None:
-        # The templates are slow to load, and the server takes events sooner without them.
-        from runner.dashboard.site import Site
-        from runner.views.fleet_view import FleetView
-
-        with self._site_lock:
-            project = self._context.refresh(_MAX_REFS_AGE_SECONDS)
-            if project.snapshot != self._built_from or self._site_expiry.ended:
-                self._site = Site(FleetView.open(project))
-                self._built_from, self._site_expiry = project.snapshot, Deadline(_MAX_SITE_AGE_SECONDS)
-            return self._site.get(path)
+        require_reader(request, reader_token(self._context.project.env), self._context.settings.host)

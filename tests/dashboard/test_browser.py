@@ -10,7 +10,7 @@ from runner.dashboard.folder import write_site
 from runner.dashboard.site import Site
 from runner.routine.widgets import WIDGETS_PATH
 from runner.views.fleet_view import FleetView
-from tests.support.browser import DESKTOP, PHONE, chromium, visit
+from tests.support.browser import DESKTOP, PHONE, visit
 from tests.support.machines import push_at
 from tests.support.repos import Origin
 from tests.support.sample_fleet import HEALTH, NOW, UNMET, make_sample_fleet, project_at, run_at, write_runs
@@ -32,12 +32,6 @@ LEAST_CONTRAST = """() => {
   return Math.min(...worded.map((node) => light(getComputedStyle(node).color) / light(behind(node)))
     .map((ratio) => Math.max(ratio, 1 / ratio)));
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
@@ -77,10 +71,10 @@ def test_the_cause_of_a_failure_is_one_click_away_on_a_page_that_fits(browser, s
 def test_every_state_is_named_in_words_with_no_script(browser, site):
     with visit(browser, site, NOW, java_script_enabled=False) as page:
         names, states = (page.locator(f".routine {part}").all_inner_texts() for part in ("h3", ".badge"))
-        assert dict(zip(map(str.strip, names), states, strict=True)) == HEALTH
+        assert dict(zip(map(str.strip, names), states, strict=True)) == HEALTH | {"daily-plan": "unposted"}
         silent = page.locator(".routine", has_text="backup-check")
         assert silent.locator(".bullets li").count() == 3 and "Next in 17 h" in silent.inner_text()
-        assert silent.locator(".slot").last.get_attribute("title") == "18 Jun 2026, 04:00 UTC: no run"
+        assert silent.locator(".slot").last.get_attribute("title") == "18 Jun 2026, 04:00 UTC: did not run"
         assert page.locator("#cost .plot text", has_text="cap").all_text_contents() == [
             "cap $4.00",
             "cap $80.00",
@@ -96,12 +90,45 @@ def test_no_two_kinds_of_slot_differ_only_in_colour(browser, site):
         assert len(set(found)) == len(found) == 7
 
 
-def test_the_filter_narrows_the_routines(browser, site):
+def test_the_filter_narrows_the_routines_and_back_keeps_it(browser, site):
+    def shown():
+        return [name.strip() for name in page.locator(".routine:visible h3").all_inner_texts()]
+
     with visit(browser, site, NOW) as page:
+        page.fill("#filter", "red")
+        assert shown() == list(HEALTH)[:5]
+        page.fill("#filter", "figured")
+        assert shown() == [] and page.is_visible("#no-match")
         page.fill("#filter", "Watch paused")
-        assert [name.strip() for name in page.locator(".routine:visible h3").all_inner_texts()] == [
-            "pricing-watch"
-        ]
+        follow(page, page.locator(".routine:visible h3 a"))
+        page.go_back()
+        assert (page.input_value("#filter"), shown()) == ("Watch paused", ["pricing-watch"])
+        assert not page.is_visible("#no-match")
+
+
+def test_a_phones_first_screen_has_the_problems_in_plain_words(browser, site):
+    with visit(browser, site, NOW, PHONE) as page:
+        assert page.locator("#attention li").nth(1).bounding_box()["y"] < PHONE["height"]
+        badges = page.locator(".badges :is(.red, .amber)").all_inner_texts()
+        assert sum(int(badge.split()[0]) for badge in badges) == int(page.inner_text("h1").split()[0])
+        assert "it did not run at" in page.inner_text("#attention")
+        assert not re.search(r"`|\dT\d", page.inner_text("main"))
+
+
+def test_history_is_in_the_readers_time_zone_with_rows_for_what_has_no_line(browser, site):
+    with visit(browser, site, NOW, timezone_id="Pacific/Pago_Pago") as page:
+        assert page.inner_text("#built") == "17 Jun 2026, 23:20 GMT-11"
+        assert "did not run at 17 Jun 2026, 17:00" in page.inner_text("#attention")
+        page.goto((site / "routines/backup-check.html").as_uri())
+        assert "4 fires, from 14 Jun 2026, 17:00 to 17 Jun 2026, 17:00, did not run" in page.inner_text(
+            ".runs"
+        )
+        last_slot = page.locator(".strip .slot").last
+        assert last_slot.get_attribute("title") == "17 Jun 2026, 17:00 GMT-11: did not run"
+        page.goto((site / "routines/issue-triage.html").as_uri())
+        assert page.locator(".runs .badge").all_inner_texts()[:2] == ["queued", "running"]
+        follow(page, page.get_by_text("Older"))
+        assert page.inner_text("#history h2") == "History, page 2" and "UTC" not in page.inner_text(".runs")
 
 
 @pytest.mark.parametrize(("days", "warns"), [(0, False), (3, True)])
@@ -115,7 +142,7 @@ def test_a_page_that_is_no_longer_rebuilt_says_so(browser, site, days, warns):
 
 def test_every_link_leads_to_a_page(site):
     for file in site.rglob("*.html"):
-        for target in re.findall(r'(?:href|src)="(?!https://|data:|#)([^"]+)"', file.read_text()):
+        for target in re.findall(r'(?:href|src)="(?!https://|data:|#)([^"#]+)', file.read_text()):
             assert (file.parent / target).is_file(), f"{file.name} links to {target}"
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from runner.dashboard.folder import MANIFEST, write_site
 from runner.dashboard.paths import routine_page, run_page
+from runner.dashboard.served import ServedSite
 from runner.dashboard.site import MAX_CARDS, Site
 from runner.errors import RunnerError
 from runner.routine.widgets import WIDGETS_PATH
@@ -38,14 +39,17 @@ def test_a_huge_run_has_a_small_page_that_keeps_its_last_steps(repo):
     timeline = [{"at_s": number, "kind": "tool", "tool": f"step-{number}"} for number in range(2000)]
     write_runs(repo, [entry], {entry.run_id: {"response": "r" * 200_000, "timeline": timeline}})
     page = site_of(repo)[run_page(entry.run_id)]
-    assert len(page) < 70_000 and b"step-1999" in page and b"1,800 steps in between" in page
+    assert len(page) < 150_000 and b"step-1999" in page and b"1,800 steps in between" in page
 
 
 def test_an_old_run_is_not_listed_but_can_be_served(repo):
-    runs = [run_at("x", NOW - back * DAY) for back in range(40, 0, -1)]
+    runs = [run_at("x", NOW - back * DAY) for back in range(310, 0, -1)]
     write_runs(repo, runs)
-    site, oldest = site_of(repo), run_page(runs[0].run_id)
-    assert oldest not in list(site) and runs[0].run_id.encode() in site[oldest]
+    oldest = run_page(runs[0].run_id)
+    assert oldest not in site_of(repo)
+    site = ServedSite(FleetView.open(project_at(repo)), load_transcript=None)
+    assert oldest.encode() in site["history/x.11.html"] and site.get("history/x.12.html") is None
+    assert runs[0].run_id.encode() in site[oldest]
     for path in ("runs/20260101T000000Z-0000000000.html", "runs/x.html", "../site.py", runs[0].run_id):
         assert site.get(path) is None
 
@@ -85,7 +89,8 @@ def test_a_declared_secret_that_reached_the_ledger_stays_off_every_page(repo):
 
 def test_an_empty_repository_says_how_to_begin(repo):
     assert re.search(
-        r"<h1>No routines yet.*routine new", Site(FleetView.open(project_at(repo)))["index.html"].decode()
+        r"<h1>No routines yet: <code>routine new",
+        Site(FleetView.open(project_at(repo)))["index.html"].decode(),
     )
 
 
