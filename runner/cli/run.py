@@ -252,11 +252,20 @@ def _check_recording_options(record: Path | None, rehearse: Path | None) -> None
         raise click.UsageError("--record and --rehearse do not go together")
     if record and not record.parent.is_dir():
         raise RunnerError(f"--record: there is no folder {record.parent}; make it, or choose another path")
-    if rehearse:
-        # A run that calls no model starts faster without this.
-        from runner.agent import replay
+    if not (record or rehearse):
+        return
+    # A run that calls no model starts faster without this.
+    from runner.agent import replay
 
+    if rehearse:
         replay.load(rehearse)
+    if record and record.is_file() and record.stat().st_size:
+        try:
+            replay.load(record)
+        except RunnerError:
+            raise RunnerError(
+                f"--record would overwrite {record}, which is not a recording; name another file"
+            ) from None
 
 
 def _update_checkout(project: Project, result: RunResult) -> None:

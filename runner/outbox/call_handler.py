@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from runner import background
 from runner.agent.mcp import config
+from runner.agent.mcp.server_log import without_server_log
 from runner.agent.mcp.source_copy import copy_source
 from runner.agent.tools.tool import ToolFailed
 from runner.clock import Deadline
@@ -142,5 +143,5 @@ class CallHandler(TaskHandler[CallGroup, CallTask, TaskAttempt]):
         return config.resolve(name, self._entries[name], self._env, self._redactor, source_copy)
 
     def _reason(self, error: Exception) -> str:
-        redacted = self._redactor.text(str(error))
+        redacted = self._redactor.text(without_server_log(str(error)))
         return shorten(redacted, _MAX_ERROR_LENGTH, placeholder="…") or "it gave no reason"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from runner.agent.batch_policy import BatchPolicy
 from runner.agent.budget import Meter
+from runner.agent.mcp.server_log import without_server_log
 from runner.agent.model import Model
 from runner.agent.session_types import LastingCall
 from runner.agent.tools.tool import Tool
@@ -149,7 +150,9 @@ class Attempt:
             self._fail(f"The trust spec was rejected: {rejection}")
         except PreflightRed as red:
             self.findings.not_started = tuple(red.problems)
-            self._fail(f"Preflight failed: {'; '.join(red.problems)}")
+            for problem in red.problems:
+                self.transcript.add("step", name="preflight", text=problem, ok=False)
+            self._fail(f"Preflight failed: {'; '.join(map(without_server_log, red.problems))}")
         except Exception as error:
             self._fail(f"The runner failed: {explain_error(error, self.redactor)}")
 

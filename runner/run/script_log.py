@@ -34,17 +34,18 @@ def log_script(attempt: Attempt, field: str, finished: Finished) -> Fault | None
 
 
 def record_script_fault(attempt: Attempt, fault: Fault) -> None:
-    """Make the run red for what a script printed."""
+    """Make the run red for what its `command` printed. The transcript always gets the whole reason."""
+    if fault.quote:
+        attempt.transcript.add("step", name="command", text=f"{fault.reason}: {fault.quote}", ok=False)
     attempt.findings.fail(_with_output(attempt, fault, printed=()))
 
 
 def _with_output(attempt: Attempt, fault: Fault, printed: Sequence[str]) -> Fault:
     """Keep what the script printed, in the fault and the timeline, if that is safe.
 
-    A failing script may well quote its fire's payload or text, and those are never committed.
+    A failing script may well quote the private data that it read, which is never committed.
     """
-    fire = attempt.lease.fire
-    if fault.quote and fire.payload is None and fire.text is None:
+    if fault.quote and not attempt.reads_private_data:
         fault = fault._replace(reason=f"{fault.reason}: {fault.quote}")
         attempt.timeline.printed(printed)
     return fault

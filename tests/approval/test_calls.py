@@ -60,7 +60,7 @@ def test_calls_are_checked_staged_and_made_in_order_where_the_server_can_start(o
     assert (run["status"], [call["state"] for call in run["calls"]]) == ("green", ["sent", "sent"])
 
 
-def test_a_call_that_fails_or_gets_no_answer_says_so_and_is_not_repeated(repo, sent):
+def test_a_call_that_fails_or_gets_no_answer_says_so_and_is_not_repeated(origin, repo, sent):
     set_up(repo, approval="mcp__mail__*")
     env = {"SENT": str(sent)}
     run_agent(repo, use(SEND, to="crash"), use(SEND, to="nobody"), env=env)
@@ -70,6 +70,7 @@ def test_a_call_that_fails_or_gets_no_answer_says_so_and_is_not_repeated(repo, s
     run = shown(repo)
     assert (run["status"], [call["state"] for call in run["calls"]]) == ("amber", ["unknown", "failed"])
     assert arrived(sent) == [("send", "crash")]
+    assert b"it fell over" not in origin.all_objects()
 
 
 def test_a_call_whose_runner_is_killed_is_unknown_and_the_next_is_still_made(repo, sent):

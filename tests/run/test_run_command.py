@@ -236,12 +236,13 @@ def test_a_run_by_hand_can_pass_an_idle_gate(repo, origin):
     assert [line["outcome"] for line in origin.lines("x")] == ["idle", "completed"]
 
 
-def test_show_has_a_failed_commands_errors_but_not_its_data_or_secrets(repo, origin):
+@pytest.mark.parametrize(("secrets", "options"), [([], []), (["FEED_KEY"], ["--transcript"])])
+def test_show_has_a_failed_commands_errors_but_not_its_data_or_secrets(repo, origin, secrets, options):
     script = 'echo private-$((6*7)); printf "at line 7 with $FEED_KEY\\nno such feed\\n" >&2; exit 3'
-    repo.add_routine("x", command=script, secrets=["FEED_KEY"])
+    repo.add_routine("x", command=script, secrets=secrets)
     repo.routine("run", "x", env={"FEED_KEY": "value-of-the-key"}, expect=1)
-    shown = repo.routine("show", "x", expect=0).stdout
-    assert "at line 7 with" in shown
+    shown = repo.routine("show", "x", *options, expect=0).stdout
+    assert "at line 7 with" in shown and "value-of-the-key" not in shown
     assert b"private-42" not in origin.all_objects() and b"value-of-the-key" not in origin.all_objects()
 
 

@@ -203,6 +203,39 @@ def test_the_plain_record_has_commands_and_failures_only_if_the_run_read_nothing
     assert "row-20" not in stored and "the-second-line" not in stored
 
 
+PRINTS = "echo row-$((6 * 7))"
+SERVER = {"command": "sh", "args": ["-c", f"{PRINTS} >&2; exit 1"]}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"command": f"{PRINTS} >&2; exit 3"},
+        {"command": PRINTS},
+        {"command": GREEN_COMMAND, "gate": f"{PRINTS} >&2; exit 3"},
+        pytest.param(
+            {"command": GREEN_COMMAND, "verify": f"{PRINTS}; exit 3"}, marks=pytest.mark.needs("bwrap")
+        ),
+        {"mcpServers": ["crm"], "secrets": []},
+    ],
+    ids=["command", "no digest", "gate", "verify", "server"],
+)
+def test_what_a_failed_script_or_server_printed_is_saved_only_in_the_transcript_of_a_private_run(
+    origin, repo, fields
+):
+    add_reader(repo)
+    repo.write(".mcp.json", json.dumps({"mcpServers": {"crm": SERVER}}))
+    repo.add_routine("x", **{"secrets": ["CRM_TOKEN"], **fields})
+    repo.push()
+    with MessagesApi() as api:
+        done = repo.routine("run", "x", env={**api.env, "CRM_TOKEN": "a-dummy-value"})
+
+    assert origin.lines()[-1]["status"] == "red"
+    assert b"row-42" not in origin.all_objects()
+    assert "row-42" in done.stderr
+    assert "row-42" in origin.clone().routine("show", "x", "--transcript", expect=0).stdout
+
+
 def test_a_rehearsal_of_a_recording_or_a_transcript_says_when_the_instruction_has_changed(repo, tmp_path):
     repo.add_routine("x", "Read the file.", tools=["Read"])
     repo.push()
@@ -218,6 +251,33 @@ def test_a_rehearsal_of_a_recording_or_a_transcript_says_when_the_instruction_ha
     repo.add_routine("x", "Write a poem.", tools=["Read"])
     for file in files:
         assert f"The instruction has changed since {file.name}" in rehearse(file)["problems"][0]
+
+
+def test_a_rehearsal_says_when_an_included_file_has_changed(repo, tmp_path):
+    repo.write("prompts/style.md", "Be brief.")
+    repo.add_routine("x", "Read the file.", include=["prompts/style.md"])
+    recording = tmp_path / "replies.jsonl"
+    with MessagesApi([finish()]) as api:
+        repo.routine("run", "x", "--dry-run", "--record", recording, env=api.env, expect=0)
+
+    before = repo.routine("run", "x", "--rehearse", recording, expect=0).stdout
+    repo.write("prompts/style.md", "Be thorough.")
+    after = repo.routine("run", "x", "--rehearse", recording, expect=0).stdout
+
+    assert "has changed" not in before
+    assert "The instruction has changed since replies.jsonl" in after
+
+
+def test_a_recording_replaces_only_a_recording(repo):
+    repo.add_routine("x")
+    notes = repo.write("notes.md", "A day's work")
+    recording = repo.write("replies.jsonl", '{"text": "An old reply"}')
+    with MessagesApi([finish()]) as api:
+        refused = repo.routine("run", "x", "--dry-run", "--record", notes, env=api.env, expect=2)
+        repo.routine("run", "x", "--dry-run", "--record", recording, env=api.env, expect=0)
+
+    assert "not a recording" in refused.stderr and notes.read_text() == "A day's work"
+    assert "An old reply" not in recording.read_text()
 
 
 def test_a_replaced_run_leaves_its_transcript_too(origin, repo, tmp_path):

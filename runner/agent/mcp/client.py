@@ -21,6 +21,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from runner import process
 from runner.agent.mcp.config import McpServer
+from runner.agent.mcp.server_log import with_server_log
 from runner.agent.media.formats import Unreadable
 from runner.agent.media.image import Image
 from runner.agent.media.show import show_base64_image
@@ -99,7 +100,7 @@ class Connection:
         with self._stderr.open("rb") as log:
             log.seek(max(0, self._stderr.stat().st_size - _STDERR_TAIL_BYTES))
             last_lines = log.read().decode(errors="replace").strip().splitlines()[-3:]
-        return f"{message}; it last said: {' '.join(last_lines)}" if last_lines else message
+        return with_server_log(message, last_lines)
 
     async def _serve(self) -> None:
         """Hold the connection open until `stop` cancels this task."""
