@@ -17,7 +17,8 @@ from runner.routine.tool_table import MCP_PREFIX, TOOLS
 
 _RECORDED_TOOLS = ("GitHub", *(tool.name for tool in TOOLS if not tool.stays_in_checkout))
 _OTHER_TOOLS = ("Skill", *(tool.name for tool in TOOLS if tool.stays_in_checkout))
-_EXPECT_KEY = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?expect *:")
+_EXPECT_KEY = re.compile(rb'(?m)^(?:\xef\xbb\xbf)?expect *:|"expect" *:')
+_MISTAKEN_NAME = re.compile(r"[^.]+(?:.*\.(?:txt|json))?", re.IGNORECASE)
 
 
 def load_cases(tree: Tree, files: Iterable[TreeFile], routine: Routine) -> tuple[list[Case], list[Problem]]:
@@ -51,12 +52,23 @@ def stray_cases(
     owned = {folder for name in names for folder in case_folders(name)}
     strays = (file for folder, files in by_folder.items() if folder not in owned for file in files)
     problems = []
-    for path, content in tree.read(file.path for file in strays if file.size <= MAX_CASE_BYTES).items():
-        if _EXPECT_KEY.search(content):
-            hint = did_you_mean(path.rpartition("/")[0].removeprefix(f"{EVALS_FOLDER}/"), names)
-            message = f"this case is for no routine{hint}; put it in {EVALS_FOLDER}/NAME/, or delete it"
-            problems.append(Problem(path, 1, message, "warning"))
+    for path in _paths_like_cases(tree, strays):
+        hint = did_you_mean(path.rpartition("/")[0].removeprefix(f"{EVALS_FOLDER}/"), names)
+        message = f"this case is for no routine{hint}; put it in {EVALS_FOLDER}/NAME/, or delete it"
+        problems.append(Problem(path, 1, message, "warning"))
     return problems
+
+
+def misnamed_cases(tree: Tree, unread: Iterable[TreeFile]) -> list[Problem]:
+    """Warn of files such as a.yaml.txt. Notes, and editors' backups and hidden files, get no warning."""
+    files = (file for file in unread if _MISTAKEN_NAME.fullmatch(file.path.rpartition("/")[2]))
+    message = "this case is never run; end its name with .yaml"
+    return [Problem(path, 1, message, "warning") for path in _paths_like_cases(tree, files)]
+
+
+def _paths_like_cases(tree: Tree, files: Iterable[TreeFile]) -> list[str]:
+    contents = tree.read(file.path for file in files if file.size <= MAX_CASE_BYTES)
+    return [path for path, content in contents.items() if _EXPECT_KEY.search(content)]
 
 
 def _check_against(routine: Routine, case: Case, report: FileReport) -> None:

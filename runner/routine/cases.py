@@ -21,6 +21,7 @@ from runner.routine.schemas import case_schema
 MAX_CASE_BYTES = 10 * 2**20
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?(?:[eE][-+]?[0-9]{1,3})?")
+_JSON_FILE_NAME = re.compile(r"\S{1,200}\.json")
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -86,12 +87,15 @@ def parse_case(text: str, report: FileReport) -> Case | None:
     if not written:
         report.error(1, "the case is empty; give it at least `expect: {status: green}`")
     fields = check_fields(_with_types(written), case_schema(), report).valid
+    payload = fields.get("payload")
+    if isinstance(payload, str) and _JSON_FILE_NAME.fullmatch(payload):
+        report.error(("payload",), f"payload must be the event itself; paste what {payload} holds")
     expect = fields.get("expect") or {}
     github = fields.get("github") or {}
     case = Case(
         name=report.path.rpartition("/")[2].rpartition(".")[0],
         path=report.path,
-        payload=fields.get("payload"),
+        payload=payload,
         text=fields.get("text"),
         inputs=fields.get("inputs") or {},
         now=_read_now(fields.get("now"), report),

@@ -29,6 +29,8 @@ _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _TOO_DEEP = f"the YAML is nested over {MAX_DEPTH} deep; flatten it"
 _PROSE_FIELDS = (("description",), ("title",), ("when_to_use",))
 _COMMENT_LIKE_TEXT = re.compile(r" +#[^\s#]")
+_ISSUE_NUMBER = re.compile(r" +#[0-9]")
+_ENDS_AT_COMMENT = "ends at the #, which starts a comment; put the value in quotes"
 _FIELD_START = re.compile(r"""(?m)^(?=["']?\w[\w-]*["']?[ \t]*:)""")
 _KEY_AND_VALUE = re.compile(r"""\s*(?:- )?([\w-]+): +([^\s"'].*)""")
 
@@ -152,6 +154,9 @@ class _Builder:
                 value = Unquoted(value)
             if value is None or where in _PROSE_FIELDS:
                 self._check_comment(event, where)
+            elif isinstance(value, Unquoted) and _ISSUE_NUMBER.match(self._source, event.end_mark.index):
+                # A case that expects "Duplicate of #12" would otherwise pass with any number.
+                self._report.error(where, f"{dotted(where)} {_ENDS_AT_COMMENT}")
             self._size += len(event.value) + 1
         elif len(where) >= MAX_DEPTH:
             raise self._refuse(event, _TOO_DEEP)
@@ -195,8 +200,7 @@ class _Builder:
         if event.style or not _COMMENT_LIKE_TEXT.match(self._source, event.end_mark.index):
             return
         if event.value:
-            message = f"{dotted(where)} ends at the #, which starts a comment; put the value in quotes"
-            self._report.warn(where, message)
+            self._report.warn(where, f"{dotted(where)} {_ENDS_AT_COMMENT}")
         else:
             message = f"{dotted(where)} has no value, as # starts a comment; put the value in quotes"
             self._report.error(where, message)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from runner import globs
 from runner.git.links import is_within
 from runner.git.tree import Tree, TreeFile
-from runner.routine.case_files import EVALS_FOLDER, all_case_files
+from runner.routine.case_files import EVALS_FOLDER, all_case_files, unread_files
 from runner.routine.claude_files import read_mcp_servers, read_skills, server_problems
 from runner.routine.config import CONFIG_FILE, Config, check_config
 from runner.routine.fleet import parse_files, routine_files
@@ -120,16 +120,18 @@ def _case_problems(
 ) -> list[Problem]:
     """Check the eval cases of the chosen routines, and any others that are at or below `paths`."""
     by_folder = all_case_files(tree)
-    if not by_folder:
+    known = [name for parsed in fleet for name in parsed.routine_names]
+    unread = unread_files(tree, known)
+    if not (by_folder or unread):
         return []
     # A repository with no cases is checked faster without their reader.
-    from runner.routine.case_checks import case_problems, stray_cases
+    from runner.routine.case_checks import case_problems, misnamed_cases, stray_cases
 
     names = {routine.name for routine in chosen}
     problems = list(case_problems(tree, by_folder, chosen))
     others = [routine for parsed in fleet for routine in parsed.routines if routine.name not in names]
-    known = [name for parsed in fleet for name in parsed.routine_names]
-    for problem in (*case_problems(tree, by_folder, others), *stray_cases(tree, by_folder, known)):
+    unused = [*stray_cases(tree, by_folder, known), *misnamed_cases(tree, unread)]
+    for problem in (*case_problems(tree, by_folder, others), *unused):
         if any(path == "." or is_within(problem.path, path) for path in paths):
             problems.append(problem)
     return problems

@@ -74,6 +74,8 @@ def test_a_file_is_read_as_people_save_it(tmp_path, saved):
         ("text: a\nnow: tomorrow\n", "2: now: 'tomorrow' is not a date and time"),
         ("text: a\ninputs: {customer: acme}\n", "2: there is no input named 'customer'"),
         ("text: a\ngate: b\n", "2: warning: routines/x.md has no `gate`"),
+        ("expect:\n  response: Duplicate of #12\n", "2: expect.response ends at the #"),
+        ("text: a # Why\npayload: event.json\n", "2: payload must be the event itself"),
         ("payload: [a\n", "1: not valid YAML"),
         ("text: caf\xe9\n".encode("latin-1"), "1: the file is not UTF-8"),
         pytest.param("#" * 11 * 2**20, "1: the case is past the limit of 10 MB", id="large"),
@@ -92,6 +94,14 @@ def test_a_case_for_no_routine_is_named_and_other_tools_files_are_not(tmp_path):
     }
     [problem] = problems(tmp_path, files)
     assert problem.startswith("evals/xx/a.yaml:1: warning: this case is for no routine")
+
+
+@pytest.mark.parametrize("name", ["a.yaml.txt", "a", "a.JSON"])
+def test_a_case_that_its_name_keeps_from_running_is_named(tmp_path, name):
+    text = '{"expect": {"status": "red"}}' if name.endswith("JSON") else GOOD
+    others = {"evals/x/b.yaml~": GOOD, "evals/x/README.md": GOOD, "evals/x/event.json": "{}"}
+    [problem] = problems(tmp_path, {f"evals/x/{name}": text, **others})
+    assert problem.startswith(f"evals/x/{name}:1: warning: this case is never run")
 
 
 def test_the_commands_check_a_case_and_print_the_schema(repo):
