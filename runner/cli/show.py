@@ -99,7 +99,9 @@ def _lines(run: Run) -> Iterator[str]:
         facts.append(("Link", entry.link))
     yield from _section("Details", (f"{label:14} {paint(value)}" for label, value in facts))
     width = max((len(command) for command, _ in run.next_commands), default=0)
-    yield from _section("Next", (paint(f"{command:{width}}  # {use}") for command, use in run.next_commands))
+    # `paint` closes up spaces, so the padding goes outside it.
+    commands = (f"{paint(command):{width}}  # {use}" for command, use in run.next_commands)
+    yield from _section("Next", commands)
 
 
 def _unsent_lines(run: Run, unsent: Sequence[Unsent]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from runner.routine.config import CONFIG_FILE
 from runner.routine.frontmatter import read_document
 from runner.routine.problems import FileReport, decode
 
+_MAX_LIST_WIDTH = 100
 _BOM = "\ufeff"
 _FENCE = re.compile(r"\s*-{3,}\s*")
 
@@ -86,10 +87,13 @@ def _closing_row(lines: list[str]) -> int:
 
 
 def _format_json(value: Any, margin: str, indent: str) -> str:
-    """Return the value as JSON. An object gets a line for each key, so that edits seldom conflict."""
+    """Return the value as JSON. Each key of an object, and each item of a long list, gets a line."""
+    if isinstance(value, list) and len(json.dumps(value)) > _MAX_LIST_WIDTH:
+        return f"[{','.join(margin + indent + json.dumps(item) for item in value)}{margin}]"
     if not (isinstance(value, dict) and value):
         return json.dumps(value)
-    rows = (f"{margin}{indent}{json.dumps(key)}: {json.dumps(item)}" for key, item in value.items())
+    inner = margin + indent
+    rows = (f"{inner}{json.dumps(key)}: {_format_json(item, inner, indent)}" for key, item in value.items())
     return f"{{{','.join(rows)}{margin}}}"
 
 

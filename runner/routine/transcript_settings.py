@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from runner.routine.problems import FileReport
 
 _PRIVATE_MARKS = ("AGE-SECRET-KEY-", "PRIVATE KEY")
+_OTHER_SSH_KINDS = ("ecdsa-", "sk-", "ssh-dss")
 
 
 class TranscriptSettings(NamedTuple):
@@ -34,6 +35,10 @@ def _problem(reader: str) -> str | None:
         return "this is a private key; remove it, make a new key, and list that one's public half"
     if "\n" in reader:
         return "this has several lines; give each key an entry of its own"
+    if reader.startswith(_OTHER_SSH_KINDS):
+        return "age cannot encrypt to this kind of SSH key; make one with `ssh-keygen -t ed25519`"
+    if reader.endswith(".pub") and " " not in reader:
+        return "this is a file's name; paste the line that the file holds"
     try:
         recipient(reader)
     except ValueError:

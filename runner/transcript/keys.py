@@ -109,12 +109,16 @@ def read_identities(path: Path) -> list[Any]:
         with path.open("rb") as file:
             text = decode_file(file.read(_MAX_KEY_FILE_BYTES), errors="replace").strip()
     except OSError as error:
+        if _AGE_SECRET in str(path) or "PRIVATE KEY-----" in str(path):
+            raise RunnerError(f"{KEY_FILE_VARIABLE} holds a key itself, and not the path of a file") from None
         raise RunnerError(f"{path} cannot be read: {error.strerror}") from None
     if text.startswith("-----BEGIN"):
         try:
             return [pyrage.ssh.Identity.from_buffer(f"{text}\n".encode())]
         except pyrage.IdentityError:
-            raise RunnerError(f"{path} is not an Ed25519 or RSA key without a passphrase") from None
+            raise RunnerError(
+                f"{path} cannot be used: it must be an Ed25519 or RSA key without a passphrase"
+            ) from None
     identities = []
     for number, line in enumerate(map(str.strip, text.splitlines()), start=1):
         if not line or line.startswith("#"):

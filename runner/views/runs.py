@@ -127,7 +127,8 @@ def _not_found_message(view: FleetView, wanted: str) -> str:
         why = f", and its file is not valid: {fleet.broken[wanted][0]}" if wanted in fleet.broken else ""
         return f"there is no run of {wanted} yet{why}"
     hint = did_you_mean(wanted, names)
-    return f"there is no run {wanted}, nor a routine of that name{hint}; see `routine runs`"
+    where = " on the remote" if view.snapshot else ""
+    return f"there is no run {wanted}, nor a routine of that name{where}{hint}; see `routine runs`"
 
 
 def whole_run(view: FleetView, entry: Entry) -> Run:

@@ -40,6 +40,7 @@ def test_init_makes_one_private_key_and_never_replaces_it(origin, repo, tmp_path
     init(repo)
     init(repo, env={"XDG_CONFIG_HOME": str(tmp_path / "colleague")})
     assert len(readers_of(repo)) == 2 and readers_of(repo)[0] == reader
+    assert f'\n      "{reader}",\n' in (repo.path / "routines.config.json").read_text()
 
 
 def test_init_adds_no_reader_where_that_is_unwanted_or_unsafe(repo):
@@ -83,6 +84,14 @@ def test_validate_names_the_line_of_a_bad_reader_and_quotes_no_private_key(repo,
         ("7", False),
     ]
     assert secret[20:].lower() not in (done.stdout + done.stderr + plan.stdout).lower()
+
+
+def test_validate_says_what_is_wrong_with_a_file_name_or_another_kind_of_ssh_key(repo):
+    readers = ["~/.ssh/id_ed25519.pub", "ecdsa-sha2-nistp256 AAAA dana@laptop"]
+    repo.write("routines.config.json", json.dumps({"transcripts": {"readers": readers}}, indent=1))
+    done = repo.routine("validate", expect=1)
+    shown = done.stdout + done.stderr
+    assert "this is a file's name" in shown and "cannot encrypt to this kind of SSH key" in shown
 
 
 def test_the_plan_shows_a_new_reader_as_a_new_power(repo, tmp_path):

@@ -89,7 +89,8 @@ def test_a_key_file_works_as_people_save_it_and_a_damaged_one_is_named_but_not_q
     file.write_text(f"# mine\n{secret[:-5]}\n")
     damaged = show(repo, env=env, expect=2).stderr
     assert f"{file}:2 is not a private key" in damaged and secret[20:40] not in damaged
-    assert secret[20:40] not in show(repo, env={KEY_FILE: secret}, expect=2).stderr
+    pasted = show(repo, env={KEY_FILE: secret}, expect=2).stderr
+    assert "holds a key itself" in pasted and secret[20:40] not in pasted
 
 
 @pytest.mark.needs("age")
@@ -149,3 +150,10 @@ def test_a_damaged_transcript_gives_a_clear_error(origin, repo):
         message = show(repo, expect=2).stderr
         assert words in message and ref in message
     repo.routine("show", "x", expect=0)
+
+
+def test_a_routine_that_is_not_pushed_is_said_to_be_missing_from_the_remote(repo):
+    repo.add_routine("other", command=GREEN_COMMAND)
+    repo.push()
+    repo.add_routine("x", command=GREEN_COMMAND)
+    assert "nor a routine of that name on the remote" in show(repo, expect=2).stderr
