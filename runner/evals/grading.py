@@ -73,14 +73,14 @@ def _check_calls(expectation: Expectation, observed: Observed) -> Iterator[str]:
 def _check_uses(expectation: Expectation, uses: Sequence[Fields], verb: str, past: str) -> Iterator[str]:
     name = expectation.subject
     wanted = expectation.wanted
-    with_fields = f" with {_quoted(wanted)}" if wanted else ""
-    is_found = any(_fits(use, wanted, any_item=expectation.never) for use in uses)
-    if expectation.never and is_found:
-        yield f"It {past} {name}{with_fields}"
+    found = [use for use in uses if _fits(use, wanted, any_item=expectation.never)]
+    if expectation.never and found:
+        with_fields = f" with {_quoted_fields(found[0], wanted)}" if wanted else ""
+        yield f"It {past} {name}{with_fields}, which the case forbids"
     elif not (expectation.never or uses):
         yield f"It did not {verb} {name}"
-    elif not (expectation.never or is_found):
-        had = list(dict.fromkeys(_quoted({key: use.get(key) for key in wanted}) for use in uses))
+    elif not (expectation.never or found):
+        had = list(dict.fromkeys(_quoted_fields(use, wanted) for use in uses))
         yield f"It {past} {name} with {name_some(had, most=3)}, not {_quoted(wanted)}"
 
 
@@ -120,6 +120,11 @@ def _is_item(actual: Any, wanted: Any, *, any_item: bool) -> bool:
     if isinstance(actual, str) and isinstance(wanted, str):
         return actual.casefold() == wanted.casefold()
     return _fits(actual, wanted, any_item=any_item)
+
+
+def _quoted_fields(use: Fields, wanted: Fields) -> str:
+    """Quote what a write or a call had in the fields that the case names."""
+    return _quoted({key: use.get(key) for key in wanted})
 
 
 def _quoted(value: Any) -> str:

@@ -11,6 +11,7 @@ from runner.views.formatting import counted, money
 _HEADINGS = {"better": "Better than", "worse": "Worse than", "cannot tell": "Cannot tell it from"}
 _MAX_REASONS = 5
 _MAX_UNANSWERED = 3
+_MAX_TRANSCRIPTS = 3
 
 
 def announcement(plan: EvalPlan, max_cost_usd: float | None) -> str:
@@ -59,6 +60,9 @@ def failures(result: EvalResult) -> list[str]:
                 lines.append(f"  And {len(reasons) - _MAX_REASONS} more")
             unanswered = list(dict.fromkeys(call for trial in bad for call in trial.unanswered))
             lines += [f"  The case has no result for {call}" for call in unanswered[:_MAX_UNANSWERED]]
+            # Of the runs that failed in the same way, one is enough to read.
+            run_ids = list({tuple(trial.reasons): trial.run_id for trial in bad if trial.run_id}.values())
+            lines += [f"  See `routine show {run_id} --transcript`" for run_id in run_ids[:_MAX_TRANSCRIPTS]]
     return lines
 
 
@@ -82,10 +86,12 @@ def conclusion(result: EvalResult) -> list[str]:
         )
         if result.cost_change is not None:
             sentences.append(f"The cost of a run changed by {result.cost_change:+.0%}.")
-    else:
-        scores = map(result.score, result.cases)
-        passed = sum(0 < each.passes == each.runs for each in scores)
-        sentences.append(f"{passed} of {counted(len(result.cases), 'case')} passed.")
+    elif score.runs:
+        scores = [each for each in map(result.score, result.cases) if each.runs]
+        passed = sum(each.passes == each.runs for each in scores)
+        left_out = len(result.cases) - len(scores)
+        others = f", and {left_out} more had no run that counts" if left_out else ""
+        sentences.append(f"{passed} of {counted(len(scores), 'case')} passed{others}.")
     return [*sentences, f"The eval cost {money(result.spent_usd)}."]
 
 

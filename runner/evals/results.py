@@ -20,6 +20,7 @@ class Trial(NamedTuple):
     judge_usd: float = 0.0
     turns: int = 0
     unanswered: Sequence[str] = ()  # These calls had no recorded result.
+    run_id: str | None = None  # This is set if its transcript was kept.
 
 
 class Score(NamedTuple):

@@ -50,6 +50,8 @@ def case_from(transcript: Transcript, name: str) -> SavedCase:
         raise RunnerError(
             f"the event of run {run_id} was too large for its transcript; write the case by hand"
         )
+    if any(step["name"] == "eval" for step in transcript.of_kind("step")):
+        raise RunnerError(f"{run_id} is an eval's run, and so has a case already; save a real run")
     gates = [script for script in transcript.of_kind("script") if script["name"] == "gate"]
     checkouts = [step for step in transcript.of_kind("step") if step["name"] == "checkout"]
     results = [result for call in transcript.calls for result in _results_of(call)]

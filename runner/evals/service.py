@@ -23,6 +23,7 @@ from runner.evals.trial import TrialPlan, TrialRunner, Version
 from runner.git.remote import Unreachable
 from runner.git.tree import CommitTree
 from runner.github.api import GitHub, repository_name
+from runner.ledger.entry import month_of_run
 from runner.occurrences.caps import caps_on
 from runner.occurrences.fire import Fire
 from runner.occurrences.service import charge_dry_run, reserve_for_dry_run
@@ -50,7 +51,10 @@ def open_checkout() -> Project:
 def case_from_run(project: Project, name: str, run_id: str) -> SavedCase:
     """Return a case made from one of the routine's runs, without writing it."""
     routine = project.fleet.get(name)
-    transcript = project.transcripts.load(run_id.strip())
+    run_id = run_id.strip()
+    if not month_of_run(run_id):
+        raise RunnerError(f"--save: {run_id!r} is not a run's id; `routine runs {routine.name}` lists them")
+    transcript = project.transcripts.load(run_id)
     ran = project.storage.names.current(transcript.run["routine"])
     if ran != routine.name:
         raise RunnerError(f"{run_id} is a run of {ran}; save it with `routine eval {ran} --save {run_id}`")
@@ -100,6 +104,7 @@ def run_eval(
     ]
     names = [case.name for case in plan.cases]
     result = EvalResult(plan.name, plan.against, names, plan.runs, plan.worst_case_usd)
+    project.transcripts.expire_in_clone()
     with temporary_folder("eval") as folder:
         # A case can change what `setup` leaves, so that must never reach the cache of real runs.
         env = {**project.env, FOLDER_VARIABLE: str(folder / "cache")}
@@ -111,6 +116,8 @@ def run_eval(
             repository=_full_name(project),
             objects=_visible_objects(plan, once, folder / "objects"),
             stop=stop,
+            # Whoever asks on a pull request cannot read this clone, so nothing is kept for them.
+            keep_transcript=project.transcripts.keep_in_clone if plan.is_trusted else None,
         )
         TrialPool(runner, allowance, _cap_account(project), result, on_trial).run(once * plan.repeats)
     return result

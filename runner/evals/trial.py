@@ -28,7 +28,9 @@ from runner.run.attempt import Attempt
 from runner.run.offline import Offline
 from runner.run.options import PreflightRed, RunOptions
 from runner.run.pull_request import without_push
+from runner.run.report import submission_of
 from runner.run.source import Source, VisibleObjects
+from runner.run.transcribing import end_transcript
 from runner.run.upstream import UpstreamRun
 from runner.transcript.reading import parse
 
@@ -63,6 +65,8 @@ class TrialRunner:
     repository: str  # This is its full name, for a case whose event names none.
     objects: VisibleObjects | None
     stop: Deadline
+    # This is given a run's id and its transcript, and returns whether it kept it.
+    keep_transcript: Callable[[str, bytes], bool] | None
 
     def run(self, plan: TrialPlan, usd: float, on_spend: Callable[[float], None]) -> Trial:
         """Spend at most `usd`, and tell `on_spend` of it. Raises PreflightRed if the run cannot start."""
@@ -81,6 +85,8 @@ class TrialRunner:
         felt_limit = (fault and fault.over_budget) or attempt.meter.spent_usd > ceiling_usd / 2
         if self.stop.ended or (ceiling_usd < budget_usd and felt_limit):
             trial = trial._replace(outcome="cut short", reasons=())
+        if trial.outcome in ("failed", "error"):
+            trial = self._with_transcript(trial, attempt)
         return trial._replace(
             reasons=tuple(map(self.redactor.text, trial.reasons)),
             cost_usd=attempt.meter.spent_usd,
@@ -89,6 +95,18 @@ class TrialRunner:
             turns=attempt.turns,
             unanswered=tuple(dict.fromkeys(tools.unanswered)),
         )
+
+    def _with_transcript(self, trial: Trial, attempt: Attempt) -> Trial:
+        """End the run's transcript with why it did not pass, and keep it."""
+        if self.keep_transcript is None:
+            return trial
+        end_transcript(attempt.transcript, submission_of(attempt, attempt.verdict(), now()))
+        case = f"{trial.case} (base)" if trial.is_base else trial.case
+        for reason in trial.reasons:
+            attempt.transcript.add("step", name="eval", text=f"{case}: {reason}", ok=False)
+        run_id = attempt.lease.run_id
+        is_kept = self.keep_transcript(run_id, attempt.transcript.compressed())
+        return trial._replace(run_id=run_id) if is_kept else trial
 
     def _attempt(self, plan: TrialPlan, tools: RecordedTools, ceiling_usd: float) -> Attempt:
         case = plan.case

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
 
+from runner import clock
 from runner.agent import claude
 from runner.errors import RunnerError
 from runner.events.commands import with_command
@@ -235,8 +236,8 @@ def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions)
 
     A dry run does call the model, so the caps count its spend as they count any run's.
     """
-    attempt = _attempt_without_lease(project, routine, fire, options, routine.budget.max_cost_usd)
-    run_id = attempt.lease.run_id
+    run_id = new_run_id(project.clock())
+    attempt = _attempt_without_lease(project, routine, fire, options, run_id, routine.budget.max_cost_usd)
     with attempt.faults_recorded():
         budget_usd = 0.0 if options.rehearse else attempt.meter.cap_usd
         is_reserved = preflight.reserve_dry_run_budget(project, routine, run_id, budget_usd)
@@ -259,22 +260,23 @@ def offline_run(
 ) -> Attempt:
     """Do the work of a dry run for an eval, which has set `options.offline` and counts the spend itself."""
     assert options.offline
-    attempt = _attempt_without_lease(project, routine, fire, options, ceiling_usd)
+    # The project's clock may show a case's time, and a transcript expires by the time in its id.
+    run_id = new_run_id(clock.now())
+    attempt = _attempt_without_lease(project, routine, fire, options, run_id, ceiling_usd)
     _carry_out(project, attempt)
     return attempt
 
 
 def _attempt_without_lease(
-    project: Project, routine: Routine, fire: Fire, options: RunOptions, ceiling_usd: float
+    project: Project, routine: Routine, fire: Fire, options: RunOptions, run_id: str, ceiling_usd: float
 ) -> Attempt:
-    now = project.clock()
     fire = _with_command(routine, fire)
     routine = _with_inputs(project, routine, fire)
     lease = Lease(
-        new_run_id(now),
+        run_id,
         fire,
         attempt=1,
-        started_at=now,
+        started_at=project.clock(),
         holder="",
         ceiling_usd=ceiling_usd,
         upstream=fire.upstream,

@@ -74,6 +74,18 @@ class TranscriptStore:
             write_private_file(self._path(sealed), content)
         return sealed
 
+    def keep_in_clone(self, run_id: str, compressed: bytes) -> bool:
+        """Write a transcript that no push may take, and return whether the disk took it.
+
+        It is not encrypted, since whoever made the run may not be one of the readers.
+        """
+        sealed = SealedTranscript(attempt_name(run_id, 1, self._clock()), compressed, readers=())
+        try:
+            write_private_file(self._path(sealed), compressed)
+        except OSError:
+            return False
+        return True
+
     def unsent(self, run_id: str) -> list[SealedTranscript]:
         """Return the run's encrypted transcripts that are still only in this clone."""
         found = []
@@ -105,8 +117,12 @@ class TranscriptStore:
 
     def expire(self, tx: Transaction) -> None:
         """Delete old transcripts from this clone, and have the transaction's push delete the remote's."""
-        oldest_kept = f"{(self._clock() - timedelta(days=self._keep_days)).astimezone(UTC):%Y%m%dT%H}"
-        tx.optional.prefixes_to_delete += [self._prefix + start for start in starts_before(oldest_kept)]
+        starts = starts_before(self._oldest_kept())
+        tx.optional.prefixes_to_delete += [self._prefix + start for start in starts]
+        self.expire_in_clone()
+
+    def expire_in_clone(self) -> None:
+        oldest_kept = self._oldest_kept()
         with suppress(OSError):
             for name in os.listdir(self._folder):  # noqa: PTH208
                 if _NAME.match(name) and name < oldest_kept:
@@ -134,6 +150,9 @@ class TranscriptStore:
             place = attempts[name]
             events += self._read_file(place) if isinstance(place, Path) else self._read_commit(name, place)
         return Transcript(events)
+
+    def _oldest_kept(self) -> str:
+        return f"{(self._clock() - timedelta(days=self._keep_days)).astimezone(UTC):%Y%m%dT%H}"
 
     def _files_by_ref(self, transcripts: Sequence[SealedTranscript]) -> dict[str, Mapping[str, bytes]]:
         files: dict[str, Mapping[str, bytes]] = {}

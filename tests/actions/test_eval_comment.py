@@ -58,6 +58,7 @@ def test_on_actions_the_table_is_posted_once(origin, repo, actions):
         for _ in range(2):
             job = actions.run(WORKFLOW, "issue_comment", asked)
             assert job.returncode == 0, job.log
+    assert "--transcript" not in str(replies(pull))  # The job's clone is gone, so the reply points to none.
     assert len(models.turns) == 12 and "has had its eval" in job.summary
     [reply] = replies(pull)
     assert "Worse than " in reply and "| a | 0/3 |" in reply and "untouched" not in reply

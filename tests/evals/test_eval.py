@@ -104,10 +104,13 @@ def test_each_kind_of_expectation_passes_and_fails(repo):
         "no-file": [f"It wrote no file that matches reports/x/b.md, only {REPORT}"],
         "label": ['It staged add_labels with {"labels": ["debug", "ui"]}, not {"labels": ["bug"]}'],
         "no-write": ["It did not stage comment"],
-        "never": ['It staged add_labels with {"labels": ["spam", "ui"]}', 'Its report holds "feeds"'],
+        "never": [
+            'It staged add_labels with {"labels": ["debug", "ui"]}, which the case forbids',
+            'Its report holds "feeds"',
+        ],
         "no-call": [
             'It called GitHub with {"action": "add_labels"}, not {"action": "get"}',
-            "It called Write",
+            "It called Write, which the case forbids",
         ],
     }
 
@@ -270,3 +273,11 @@ def test_a_member_of_a_matrix_has_the_files_cases_and_its_own(repo):
     add_case(repo, "own", routine="x.acme", expect={"status": "green"})
     with model(lambda body: finish() if is_review(body) else writes("A", "reports/x.acme/a.md")) as api:
         assert reasons(run_eval(repo, api, name="x.acme")) == {"shared": [], "own": []}
+
+
+def test_cases_that_never_ran_are_not_reported_as_failed(repo):
+    repo.add_routine("x", tools=["Write"])
+    add_case(repo, "total", expect=TOTAL)
+    with model(steps(writes("TOTAL"))) as api:
+        shown = repo.routine("eval", "x", "--max-cost", "0.0001", env=api.env, expect=2).stdout
+    assert "1 of 1 run did not count" in shown and "passed." not in shown
