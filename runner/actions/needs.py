@@ -147,6 +147,8 @@ def _permissions_for_grants(routine: Routine) -> dict[str, str]:
     if routine.trigger and "issue_comment" in routine.trigger.github:
         # A comment's event does not name the head, or say whether that is in a fork.
         permissions.setdefault("pull-requests", "read")
+    if routine.trigger and routine.trigger.paths and "pull_request" in routine.trigger.github:
+        permissions.setdefault("pull-requests", "read")  # The job lists the pull request's files.
     if routine.propose and not routine.github.own_token and not routine.command:
         # The agent is shown the failing checks of its pull request.
         permissions = {"checks": "read", "statuses": "read", **permissions}

@@ -1,6 +1,7 @@
 """The work of a routine's job, which turns the event that started the job into a tick or a fire."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from runner.actions.context import ActionsEvent, github_client
 from runner.actions.form import entered_inputs
@@ -12,6 +13,7 @@ from runner.errors import RunnerError
 from runner.events.firing import GitHubEvent, is_from_a_fork, why_not_allowed, why_not_wanted, why_passed_over
 from runner.events.paths import look_up
 from runner.events.trigger import Trigger
+from runner.github.changed_files import why_not_these_files
 from runner.github.pull_head import ask_if_fork
 from runner.github.reactions import acknowledge
 from runner.ledger.entry import Entry
@@ -153,13 +155,16 @@ def _reason_to_ignore(project: Project, routine: Routine, event: GitHubEvent) ->
     is_private = look_up("repository.private", event.payload) is True
     if is_from_a_fork(event) and not (trigger.forks and is_private):
         return "GitHub gives no secrets and no write access to a job for a pull request from a fork"
-    return why_not_allowed(
-        trigger,
-        event,
-        lambda login: github_client(project.env, project.remote).can_write(login),
-        lambda number: ask_if_fork(github_client(project.env, project.remote), number),
-    ) or why_passed_over(
-        trigger, event, lambda login: github_client(project.env, project.remote).roles_of(login)
+    client = partial(github_client, project.env, project.remote)
+    return (
+        why_not_allowed(
+            trigger,
+            event,
+            lambda login: client().can_write(login),
+            lambda number: ask_if_fork(client(), number),
+        )
+        or why_passed_over(trigger, event, lambda login: client().roles_of(login))
+        or why_not_these_files(trigger, event, client)
     )
 
 

@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from runner.actions.errors import UnsupportedSetting
+from runner.events.changed_paths import EVENTS_WITH_PATHS
 from runner.events.filters import values_passing
 from runner.events.github_events import EVENTS, actions_wanted
 from runner.events.trigger import Trigger
@@ -52,6 +53,8 @@ def events_of(trigger: Trigger) -> dict[str, Any]:
             raise _no_action_passes(trigger, event)
         if types != []:
             events[event] = {"types": types} if types else {}
+            if trigger.paths and event in EVENTS_WITH_PATHS:
+                events[event]["paths"] = list(trigger.paths)
     if not events and trigger.github:
         raise _no_action_passes(trigger, trigger.github[0])
     if "workflow_run" in events:

@@ -27,6 +27,7 @@ class Trigger:
     reaction: str | None = None  # What fired the run gets this reaction.
     # These are the texts of the comment that follows the run, under "started", "succeeded" and "failed".
     replies: Mapping[str, str] = field(default_factory=dict, hash=False)
+    paths: tuple[str, ...] = ()  # A push or a pull request must change a file that these patterns pick.
     skip_roles: tuple[str, ...] = ()  # People with these roles in the repository start no run.
     forks: bool = False  # If true, events on a fork's pull request count, and the run never gets its files.
     lock: bool = False  # If true, the event's issue is locked while the run works.
@@ -65,6 +66,8 @@ class Trigger:
         senders = f" from writers and {', '.join(self.bots)}" if self.bots else ""
         if self.anyone:
             senders = " from anyone"
+        if self.paths:
+            condition += f", for changes to {', '.join(self.paths)}"
         if self.skip_roles:
             senders += f" but for the roles {', '.join(self.skip_roles)}"
         forks = ", on forks' pull requests too" if self.forks else ""
@@ -97,6 +100,7 @@ def read_trigger(trigger: Mapping[str, Any] | None) -> Trigger | None:
         places=places,
         reaction=None if reaction == "none" else reaction,
         replies=dict(trigger.get("replies", {})),
+        paths=tuple(trigger.get("paths", ())),
         skip_roles=tuple(dict.fromkeys(trigger.get("skip_roles", ()))),
         forks=trigger.get("forks", False),
         lock=trigger.get("lock", False),

@@ -31,6 +31,7 @@ _EVENT_ACTIONS = {
     "close_pull_request": "closed",
     "close_discussion": "closed",
     "reply_to_review": "submitted",
+    "resolve_thread": "resolved",
     "dispatch_workflow": "dispatched",
 }
 # A write that opens a post causes these events on the routine's own posts, if it has the option.

@@ -9,6 +9,7 @@ from runner.events.github_events import DEFAULT_ACTIONS, actions_wanted, event_n
 from runner.events.paths import text_at
 from runner.events.trigger import Trigger
 from runner.github.api import GitHub
+from runner.github.changed_files import why_not_these_files
 from runner.github.pull_head import ask_if_fork
 from runner.github.reactions import acknowledge
 from runner.network.failure import ServiceError
@@ -48,6 +49,7 @@ class GitHubGate:
                 or _why_not_by_default(trigger, event)
                 or why_not_allowed(trigger, event, self._can_write, self._is_fork)
                 or why_passed_over(trigger, event, self._roles_of)
+                or why_not_these_files(trigger, event, self._client)
             )
         except ServiceError as error:
             if error.kind != "permanent":

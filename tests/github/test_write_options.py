@@ -247,6 +247,23 @@ def test_a_review_has_a_verdict_only_if_it_is_granted(repo, api):
     assert [review["state"] for review in pull["reviews"]] == ["CHANGES_REQUESTED"]
 
 
+def test_only_the_thread_of_the_named_comment_is_resolved(repo, api):
+    repo.write("a.txt", "one\n")
+    repo.git("add", "a.txt")
+    repo.git("commit", "--quiet", "--message", "Add a line")
+    repo.git("push", "origin", "HEAD:refs/heads/topic", "HEAD:refs/heads/other")
+    pull = api.add_pull("topic")
+    other = api.add_pull("other")
+    api.add_review(pull, comments=[{"path": "a.txt", "line": 1, "body": body} for body in ("Why?", "How?")])
+    first, second = pull["review_comments"]
+    reply = api.add_reply(pull, second, "Like so", "sam")
+    add_command(repo, {"resolve_thread": ANY})
+    elsewhere = write("resolve_thread", number=other["number"], comment_id=reply["id"])
+    assert "has no review comment" in refusal(repo, api, elsewhere)
+    run_writes(repo, api, write("resolve_thread", number=pull["number"], comment_id=reply["id"]))
+    assert (first["resolved"], second["resolved"]) == (False, True)
+
+
 def test_no_routine_can_be_granted_approving(repo):
     repo.add_routine("x", github={"write": {"review": ANY | {"allowed": ["approve"]}}})
     assert "request_changes" in repo.routine("validate", expect=1).stdout

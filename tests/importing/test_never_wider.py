@@ -90,6 +90,7 @@ def test_an_event_fires_the_routine_only_if_it_fired_the_workflow(folder, on):
         actions = name in trigger.github and (actions_wanted(trigger, name) or DEFAULT_ACTIONS.get(name))
         fires = name in trigger.github and not first_failing(trigger.filters, payload)
         fires = fires and (not actions or payload["action"] in actions)
+        fires = fires and not (name in ("push", "pull_request") and trigger.paths)
         fired = name in on and source_fires(on[name], name, branch, payload)
         assert fired or not fires, (name, payload)
         # With nothing reported, it also misses no event.

@@ -187,6 +187,22 @@ def test_the_tool_that_inspects_workflows_only_reads_routines(tmp_path, permissi
     assert bool(routine.left) is not may_read
 
 
+@pytest.mark.parametrize(
+    ("settings", "paths"),
+    [
+        ({"paths": ["src/**.py", "!**.md", "a/*"]}, ["src/**/*.py", "!**/*.md", "a/*"]),
+        ({"paths-ignore": ["docs/**"]}, ["**", "!docs/**"]),
+        ({"paths": ["*.jsx?"]}, None),
+        ({"paths-ignore": ["docs/**", "!docs/a.md"]}, None),
+        ({"paths": ["a"], "paths-ignore": ["b"]}, None),
+    ],
+)
+def test_paths_are_kept_or_the_event_fires_nothing(tmp_path, settings, paths):
+    routine = convert(tmp_path, {"on": {"push": settings}})
+    assert routine.fields.get("trigger") == (paths and {"github": "push", "paths": paths})
+    assert bool(routine.left) is not bool(paths)
+
+
 def test_a_moderator_keeps_its_roles_forks_and_locking(tmp_path):
     on = {
         "issues": {"lock-for-agent": True},

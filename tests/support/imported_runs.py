@@ -48,13 +48,21 @@ MADE_FOR = {
     "push-to-pull-request-branch": "push propose_again",
     "remove-labels": "remove_labels",
     "reply-to-pull-request-review-comment": "reply_to_review",
+    "resolve-pull-request-review-thread": "resolve_thread",
     "set-issue-type": "set_issue_type",
     "submit-pull-request-review": "review",
     "update-issue": "update_issue close_issue",
     "update-pull-request": "update_pull_request",
     "upload-asset": "upload_file",
 }
-_ON_PULLS = ("review", "reply_to_review", "push", "update_pull_request", "close_pull_request")
+_ON_PULLS = (
+    "review",
+    "reply_to_review",
+    "resolve_thread",
+    "push",
+    "update_pull_request",
+    "close_pull_request",
+)
 
 
 @dataclass
@@ -357,9 +365,10 @@ class ImportTrial:
                     "body": "Text",
                     "comments": [{"path": "README.md", "line": 1, "body": "Why?"}],
                 }
-            case "reply_to_review":
+            case "reply_to_review" | "resolve_thread":
                 api.add_review(item, comments=[{"path": "README.md", "line": 1, "body": "Why?"}])
-                return place | {"comment_id": item["review_comments"][-1]["id"], "body": "Text"}
+                body = {"body": "Text"} if name == "reply_to_review" else {}
+                return place | {"comment_id": item["review_comments"][-1]["id"], **body}
             case "push":
                 return {"message": "Mend it"}
             case "dispatch_workflow":

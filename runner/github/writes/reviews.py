@@ -97,14 +97,18 @@ def _review(job: WriteJob) -> str:
     return str((made or job.github.call("POST", path, review))["html_url"])
 
 
-def _check_reply(request: WriteRequest) -> dict[str, Any]:
+def first_of_thread(request: WriteRequest) -> int:
+    """Return the id of the comment that starts the thread of the request's `comment_id`."""
     comment_id = int(request.arguments["comment_id"])
     comment = request.github.get_if_present(f"/pulls/comments/{comment_id}")
     if not (comment and comment["pull_request_url"].endswith(f"/pulls/{request.number}")):
         raise WriteRefused(f"#{request.number} has no review comment with the id {comment_id}.")
+    return int(comment.get("in_reply_to_id") or comment_id)
+
+
+def _check_reply(request: WriteRequest) -> dict[str, Any]:
     # GitHub takes a reply only to the first comment of a thread.
-    first_id = comment.get("in_reply_to_id") or comment_id
-    return {"comment_id": first_id, "body": body_text(request.arguments["body"])}
+    return {"comment_id": first_of_thread(request), "body": body_text(request.arguments["body"])}
 
 
 def _reply(job: WriteJob) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from runner.events.changed_paths import EVENTS_WITH_PATHS, is_path_pattern
 from runner.events.github_events import DEFAULT_ACTIONS, EVENTS
 from runner.importing.draft import ImportDraft
 from runner.importing.source import CannotCarry, SourceKey
@@ -12,6 +13,8 @@ from runner.importing.source import CannotCarry, SourceKey
 ONE_TRIGGER = "cannot share the routine's one trigger with the rest; give it a routine of its own"
 # These keys of an event keep none of its occurrences out, and are dealt with later.
 _NOT_FILTERS = ("forks", "lock-for-agent")
+# To GitHub, the `**` of `**.md` or `docs/**.md` stands for any folders and the start of a name.
+_ANY_NAME_BELOW = re.compile(r"(?<![^/!])\*\*(?=[^/*]+$)")
 _GLOB = re.compile(r"[*?+\[!]")
 # A filter on branches looks at this path of the event, where the branch's name has this prefix.
 _BRANCH_PATHS = {
@@ -25,6 +28,7 @@ class _SourceEvent(NamedTuple):
     key: SourceKey
     actions: Sequence[str]  # This is empty if the event's default applies.
     filters: list[str]
+    paths: Sequence[str]
 
 
 def literal(value: object) -> str:
@@ -63,6 +67,9 @@ def carry_events(on: SourceKey, draft: ImportDraft) -> None:
     trigger: dict[str, Any] = {"github": names[0] if len(names) == 1 else names}
     if "workflow_run" in names:
         trigger["workflows"] = on.get("workflow_run").get("workflows").texts()
+    paths = next((event.paths for event in chosen if event.paths), None)
+    if paths:
+        trigger["paths"] = paths
     draft.fields["trigger"] = trigger
     if any(event.actions for event in chosen):
         add_filters(draft, one_of("action", _all_actions(chosen)))
@@ -88,6 +95,8 @@ def _can_share(events: Sequence[_SourceEvent]) -> bool:
     if len(events) == 1:
         return True
     if any(event.filters != events[0].filters for event in events):
+        return False
+    if len({tuple(event.paths) for event in events if event.key.name in EVENTS_WITH_PATHS}) > 1:
         return False
     if not any(event.actions for event in events):
         return True
@@ -117,7 +126,19 @@ def _read_event(key: SourceKey) -> _SourceEvent:
             filters.append(one_of("workflow_run.conclusion", key.get("conclusion").texts()))
     if name == "deployment_status" and key.get("state").texts():
         filters.append(one_of("deployment_status.state", key.get("state").texts()))
-    return _SourceEvent(key, actions, filters)
+    return _SourceEvent(key, actions, filters, _paths(key) if name in EVENTS_WITH_PATHS else [])
+
+
+def _paths(key: SourceKey) -> list[str]:
+    option = key.get("paths", "paths-ignore")
+    patterns = [_ANY_NAME_BELOW.sub("**/*", pattern) for pattern in option.texts()]
+    if option.name == "paths-ignore" and patterns:
+        patterns = ["**", *(f"!{pattern}" for pattern in patterns)]
+    if not all(map(is_path_pattern, patterns)):
+        raise CannotCarry(
+            option, f"has a pattern that `trigger.paths` cannot say, so {key.name} fires nothing"
+        )
+    return patterns
 
 
 def _ref_filters(key: SourceKey) -> list[str]:

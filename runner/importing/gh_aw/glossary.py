@@ -23,6 +23,7 @@ WRITE_TOOLS = {
     "create_pull_request_review_comment": ("review", "All comments go in one call, with the review's body."),
     "submit_pull_request_review": ("review", ""),
     "reply_to_pull_request_review_comment": ("reply_to_review", ""),
+    "resolve_pull_request_review_thread": ("resolve_thread", "Name the thread by one of its comments."),
     "update_pull_request": ("update_pull_request", ""),
     "close_pull_request": ("close_pull_request", ""),
     "dispatch_workflow": ("dispatch_workflow", ""),

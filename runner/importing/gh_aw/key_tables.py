@@ -74,7 +74,7 @@ NO_COUNTERPART = {
             for name in (
                 *("add-reviewer", "assign-milestone", "assign-to-agent", "autofix-code-scanning-alert"),
                 *("create-agent-*", "create-project*", "mark-pull-request-as-ready-for-review"),
-                *("merge-pull-request", "resolve-pull-request-review-thread", "unassign-from-user"),
+                *("merge-pull-request", "unassign-from-user"),
                 *("update-discussion", "update-project", "update-release"),
             )
         ),

@@ -133,6 +133,7 @@ WRITES = {
     "close-pull-request": _WriteMapping("close_pull_request"),
     "create-pull-request-review-comment": _WriteMapping("review", 10),
     "reply-to-pull-request-review-comment": _WriteMapping("reply_to_review", 10),
+    "resolve-pull-request-review-thread": _WriteMapping("resolve_thread", 10),
     "dispatch-workflow": _WriteMapping("dispatch_workflow", has_target=False, finish=_finish_dispatch),
     "create-code-scanning-alert": _WriteMapping("report_alerts", _MAX_ALERTS, False, {"driver": "tool"}),
     "upload-asset": _WriteMapping("upload_file", 10, has_target=False, finish=_finish_upload),
