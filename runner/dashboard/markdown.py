@@ -22,6 +22,9 @@ _MAX_ADDRESS_CHARACTERS = 300_000
 _FRONT_MATTER = re.compile(r"\A---\n(?=\w[\w-]*:)(.*?)\n---(?:\n|\Z)", re.DOTALL)
 _HAS_OWN_DIRECTION = ("paragraph_open", "heading_open", "bullet_list_open", "ordered_list_open")
 _PAGE_HEADING_LEVELS = 2
+# Reports are written as for GitHub, which has these beyond CommonMark.
+_CHECK_BOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
+_BREAK_OR_ADDRESS = re.compile(r"""(<br ?/?>|(?<![\w"'=])https?://[\w.~:/?#@!$&*+,;=%-]*[\w/=])""", re.ASCII)
 
 
 class LinkedFiles(Protocol):
@@ -46,8 +49,10 @@ def as_html(text: str, files: LinkedFiles, clean: Callable[[str], str], *, break
     front_matter = _FRONT_MATTER.match(text)
     tokens = PARSER.parse(text[front_matter.end() :] if front_matter else text)
     rewriter = _InlineRewriter(files, clean)
-    for token in tokens:
+    for index, token in enumerate(tokens):
         _restyle(token)
+        if token.children and index >= 2 and tokens[index - 2].type == "list_item_open":
+            _show_check_box(token.children[0])
         rewriter.rewrite(token.children or ())
     options = OptionsDict(PARSER.options)  # type: ignore[arg-type]
     options.breaks = breaks
@@ -66,6 +71,27 @@ def _restyle(token: Token) -> None:
         token.attrs["class"] = str(style).removeprefix("text-align:")
 
 
+def _show_check_box(first: Token) -> None:
+    box = _CHECK_BOXES.get(first.content[:4])
+    if box and first.type == "text":
+        first.content = box + first.content[4:]
+
+
+def _link(address: str, label: str) -> Markup:
+    return Markup('<a href="{}" rel="noreferrer">{}</a>').format(address, label)
+
+
+def _text(text: str, *, is_in_link: bool) -> Markup:
+    """Escape the text. A bare web address becomes a link, and `<br>`, which tables need, a line break."""
+    parts = _BREAK_OR_ADDRESS.split(text)
+    for index in range(1, len(parts), 2):
+        if parts[index].startswith("<"):
+            parts[index] = Markup("<br>")
+        elif is_web_address(parts[index]) and not is_in_link:
+            parts[index] = _link(parts[index], parts[index])
+    return Markup().join(parts)
+
+
 class _InlineRewriter:
     """Replaces the links and images of one text."""
 
@@ -79,7 +105,8 @@ class _InlineRewriter:
         for token in tokens:
             if token.type == "text":
                 # The parser has decoded character references, which can spell a control character.
-                token.content = self._clean(token.content)
+                token.content = _text(self._clean(token.content), is_in_link=opening is not None)
+                token.type = "html_inline"
             elif token.type == "link_open":
                 opening = token
                 address = self._destination(str(token.attrs["href"]))
@@ -108,8 +135,4 @@ class _InlineRewriter:
         # Loading an image from another site would tell that site who reads the page, so it is a link.
         label = Markup('<span class="absent">image: {}</span>').format(description or "not shown")
         destination = None if is_in_link else self._destination(address)
-        return (
-            Markup('<a href="{}" rel="noreferrer">{}</a>').format(destination, label)
-            if destination
-            else label
-        )
+        return _link(destination, label) if destination else label

@@ -60,6 +60,9 @@ def test_no_text_makes_an_element_that_runs_or_loads_anything(text):
         ("![chart](https://example.com/c.png)", 'c.png" rel="noreferrer"><span class="absent">image: chart'),
         ("[gone](missing.md)", "<span>gone</span>"),
         ("---\ntitle: <b>\n---\nText", '<pre>title: &lt;b&gt;</pre><p dir="auto">Text</p>'),
+        ("- [x] Ship\n- [ ] Rest", "<li>☑ Ship</li>\n<li>☐ Rest</li>"),
+        ("| a<br>b `<br>` |\n|-|", "<th>a<br>b <code>&lt;br&gt;</code></th>"),
+        ("See https://example.com/a?b&c.", 'rel="noreferrer">https://example.com/a?b&amp;c</a>.'),
         ("&#x202e;", r"\u202e"),
     ],
 )

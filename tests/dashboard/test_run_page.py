@@ -80,14 +80,15 @@ def test_markup_in_a_report_is_inert_and_its_images_load(plans, browser):
     folder = (repo.path / "../site").resolve()
     with visit(browser, folder, NOW, PHONE) as page:
         page.goto((folder / run_page(runs[0][0])).as_uri())
+        page.get_by_text("reports/plan/plan.md").last.click()
         images = page.evaluate("[...document.images].map((image) => [image.alt, image.naturalWidth])")
         assert images == [["chart", 900], ["drawing", 40]]
-        for text in ("<script>alert(3)</script>", "[click](javascript:", "image: tracker", "<b>plain</b>"):
+        for text in ("<script>alert(3)</script>", "[click](javascript:", "image: tracker"):
             assert text in page.inner_text("main")
         assert not page.locator("main :is(script, svg, b, [onerror], [href^=java])").count()
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         page.get_by_text("the notes").click()
-        assert page.inner_text(":target summary") == "reports/plan/notes.txt"
+        assert page.inner_text(":target") == "<b>plain</b>" and page.is_visible(":target")
 
 
 def test_no_files_names_the_files_and_shows_none(plans):
