@@ -43,7 +43,7 @@ def history_pages(
     pages: list[list[HistoryRow]] = [[] for _ in range(page_count(entries))]
     for index, entry in enumerate(entries):
         pages[index // RUNS_PER_PAGE].append(HistoryRow(entry.ts, entry=entry))
-    pages[0] += [HistoryRow(run.occurrence.claimed_at, unfinished=run) for run in unfinished]
+    pages[0] += [HistoryRow(run.occurrence.claimed_at, unfinished=run) for run in unfinished[:RUNS_PER_PAGE]]
     tops = [entry.ts for entry in entries[RUNS_PER_PAGE::RUNS_PER_PAGE]]
     for gap in _gaps(entries, unfinished, watch) if watch else ():
         pages[sum(gap.last <= top for top in tops)].append(HistoryRow(gap.last, gap=gap))

@@ -24,7 +24,13 @@ _HAS_OWN_DIRECTION = ("paragraph_open", "heading_open", "bullet_list_open", "ord
 _PAGE_HEADING_LEVELS = 2
 # Reports are written as for GitHub, which has these beyond CommonMark.
 _CHECK_BOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
-_BREAK_OR_ADDRESS = re.compile(r"""(<br ?/?>|(?<![\w"'=])https?://[\w.~:/?#@!$&*+,;=%-]*[\w/=])""", re.ASCII)
+_BREAK_OR_ADDRESS = re.compile(
+    r"""(
+        <br\ ?/?>
+      | (?<![\w"'=]) https?:// (?: [^\s<>"()] | \([^\s<>"()]{0,200}\) ){1,1900} (?<![.,;:!?'])
+    )""",
+    re.VERBOSE,
+)
 
 
 class LinkedFiles(Protocol):

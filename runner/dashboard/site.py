@@ -30,7 +30,7 @@ MAX_RUNS_OF_A_ROUTINE = 300
 _MIN_RUNS = 3
 # Once the run pages add up to this, the rest are brief. The newest run of each routine is written first.
 MAX_WHOLE_PAGES_BYTES = 30_000_000
-_MAX_UNFINISHED = 3
+_MAX_UNFINISHED = 3  # This many of a routine's running and queued runs have a page and a slot.
 
 
 class Site(Mapping[str, bytes]):
@@ -90,7 +90,7 @@ class Site(Mapping[str, bytes]):
         by_routine = defaultdict(list)
         for run in unfinished_runs(self._view):
             by_routine[run.routine].append(run)
-        return {name: runs[:_MAX_UNFINISHED] for name, runs in by_routine.items()}
+        return by_routine
 
     @cached_property
     def _watches(self) -> dict[str, strip.Watch]:
@@ -111,7 +111,7 @@ class Site(Mapping[str, bytes]):
         last_parked = {entry.routine: entry for entry in self._view.parked}
         for parked in last_parked.values():
             pages[run_page(parked.run_id or "")] = partial(self._run, Run(parked, record={}, parked=True))
-        for run in chain.from_iterable(self._unfinished.values()):
+        for run in chain.from_iterable(runs[:_MAX_UNFINISHED] for runs in self._unfinished.values()):
             pages[run_page(run.occurrence.run_id)] = partial(self._run, run)
         newest_first = chain.from_iterable(zip_longest(*self._histories.values()))
         for entry in chain((row.last for row in rows), newest_first):
@@ -169,7 +169,7 @@ class Site(Mapping[str, bytes]):
     def _strip(self, row: RoutineStatus) -> list[strip.Slot]:
         name = row.name
         entries = self._histories[name][: strip.LENGTH]
-        return strip.strip(entries, self._unfinished.get(name, ()), self._watches.get(name))
+        return strip.strip(entries, self._unfinished.get(name, ())[:_MAX_UNFINISHED], self._watches.get(name))
 
     def _landed_run(self, entry: Entry) -> bytes:
         sizes = self._whole_page_sizes

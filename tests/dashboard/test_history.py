@@ -4,11 +4,14 @@ from datetime import timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runner.clock import iso
 from runner.dashboard.history import RUNS_PER_PAGE, history_pages
 from runner.dashboard.site import Site
 from runner.dashboard.strip import Watch
+from runner.occurrences.model import Occurrence
 from runner.schedule.timer import parse_schedule
 from runner.views.fleet_view import FleetView
+from runner.views.run import Unfinished
 from tests.support.machines import push_at
 from tests.support.sample_fleet import NOW, project_at, run_at, write_runs
 
@@ -37,6 +40,13 @@ def test_fires_that_a_missed_line_counts_are_not_counted_again():
     missed = run_at("x", LAST_FIRE - HOUR, status="amber", outcome="missed")
     (rows,) = pages_of([run_at("x", LAST_FIRE), missed, run_at("x", LAST_FIRE - 24 * HOUR)], 24)
     assert [row.gap for row in rows] == [None] * 3
+
+
+def test_a_queued_fire_is_never_said_not_to_have_run():
+    fires = [LAST_FIRE - back * HOUR for back in range(50)]
+    queue = [Unfinished("x", Occurrence("id", iso(fire), "schedule", NOW), "queued") for fire in fires]
+    (rows,) = history_pages([], queue, Watch(parse_schedule("@hourly"), fires[-1], NOW, NOW))
+    assert [bool(row.unfinished) for row in rows] == [True] * RUNS_PER_PAGE
 
 
 def test_a_day_of_silence_is_a_dated_row_and_last_week_can_be_reached(repo):

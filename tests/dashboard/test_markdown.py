@@ -63,6 +63,7 @@ def test_no_text_makes_an_element_that_runs_or_loads_anything(text):
         ("- [x] Ship\n- [ ] Rest", "<li>☑ Ship</li>\n<li>☐ Rest</li>"),
         ("| a<br>b `<br>` |\n|-|", "<th>a<br>b <code>&lt;br&gt;</code></th>"),
         ("See https://example.com/a?b&c.", 'rel="noreferrer">https://example.com/a?b&amp;c</a>.'),
+        ("(https://example.com/日本_(a))", ">https://example.com/日本_(a)</a>)"),
         ("&#x202e;", r"\u202e"),
     ],
 )
