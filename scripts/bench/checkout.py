@@ -135,16 +135,20 @@ def large(scale: float, repository: Path | None, rounds: int) -> None:
             commit(template, source_files(int(FILES * scale)), START)
         print(f"An idle gated run in a repository of {len(template.files()):,} files", flush=True)
         machines = {}
-        for name, program in {"ours": "routine", "released": released_routine()}.items():
-            origin = copy_of(stack, template, lambda it: routines(1, gate=witness_of(it), command="false"))
+        empty = stack.enter_context(scratch_origin())
+        for name, files, program in (
+            ("ours", template, "routine"),
+            ("released", template, released_routine()),
+            ("empty", empty, "routine"),
+        ):
+            origin = copy_of(stack, files, lambda it: routines(1, gate=witness_of(it), command="false"))
             machines[name] = Machine(origin, origin.clone("--no-checkout"), program)
         first = partial(machines["ours"].tick, is_fresh=True)
-        costs = medians(
-            {"first": first, "later": machines["ours"].tick, "released": machines["released"].tick}, rounds
-        )
+        costs = medians({"first": first} | {name: machine.tick for name, machine in machines.items()}, rounds)
     for name, what, at_most in (
-        ("later", "on a machine that has run before", 0.1),
+        ("ours", "on a machine that has run before", 0.1),
         ("first", "on a fresh machine", 1),
+        ("empty", "the same run with no files, which no checkout can beat", None),
     ):
         report(what, costs[name].cpu_seconds, costs["released"].cpu_seconds, "s of CPU", at_most=at_most)
         report(what, costs[name].seconds, costs["released"].seconds, "s")
