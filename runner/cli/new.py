@@ -8,6 +8,7 @@ from runner.atomic import write_files
 from runner.cli.opening import checkout_root, open_definitions
 from runner.cli.output import json_option, print_json, say
 from runner.cli.sync import say_changes, say_secrets, to_json
+from runner.routine.event_need import how_to_try
 from runner.routine.parse import parse_routine
 from runner.routine.scaffold import BLANK, scaffold, scaffold_cases, templates
 
@@ -40,8 +41,8 @@ def command(name: str, template: str, enable: bool, as_json: bool) -> int:
     say_changes(sync)
     routine = parse_routine(new.path, new.text.encode(), definitions.config).routine
     if routine and routine.trigger and not routine.timer:
-        say(f"\nIt runs on an event. Try it with `routine run {new.name} --payload event.json --dry-run`,")
-        say("where event.json is a webhook's body. That shows what it would do, and sends nothing.")
+        say(f"\nIt runs on an event. Try it with {how_to_try(routine)}.")
+        say("That shows what it would do, and sends nothing.")
     else:
         say(f"\nRun it once with `routine run {new.name}`, and inspect what it wrote.")
     say(f"`routine eval {new.name}` tries it on its cases, and saves and posts nothing.")

@@ -23,7 +23,7 @@ from runner.occurrences.fire import Fire, for_all_members
 from runner.occurrences.payload import read_payload
 from runner.process import stop_on_signals
 from runner.project import Project
-from runner.routine.event_need import check_run_without_event
+from runner.routine.event_need import check_event_names_item, check_run_without_event, event_for_item
 from runner.routine.input_filling import accept_inputs
 from runner.routine.member_choice import choose_members
 from runner.routine.model import Routine
@@ -57,6 +57,13 @@ class _Shown(NamedTuple):
 @click.command()
 @click.argument("name", shell_complete=routine_names)
 @click.option("--payload", type=_FILE, help="A JSON event, for the routine's templates.")
+@click.option(
+    "--on",
+    "item_number",
+    type=click.IntRange(min=1),
+    metavar="NUMBER",
+    help="Run on this issue, pull request or workflow run, as its event would.",
+)
 @click.option("--text", help="Text for the routine, as /fire would pass it.")
 @input_option
 @_dry_run_option
@@ -68,6 +75,7 @@ class _Shown(NamedTuple):
 def command(
     name: str,
     payload: Path | None,
+    item_number: int | None,
     text: str | None,
     inputs: dict[str, str],
     dry: bool,
@@ -90,11 +98,11 @@ def command(
     if record and len(routines) > 1:
         raise RunnerError(f"--record saves one run; name a member, such as {routines[0].name}")
     refuse_one_spec_for_many(routines, text, project.config)
-    if not payload:
+    event = _chosen_event(project, routines[0], payload, item_number)
+    if not (payload or item_number):
         check_run_without_event(routines[0], text, inputs)
     if no_gate:
         routines = [replace(routine, gate=None) for routine in routines]
-    event = read_payload(payload) if payload else None
     fires = [
         Fire.manual(routine.name, text, event, accept_inputs(routine, inputs, project.redactor))
         for routine in routines
@@ -155,6 +163,19 @@ def rerun_command(
         followers, drift_notes = _follow_up(project, names, options) if has_run else (TickResult(), [])
     document = {**shown.document, "rerun_of": fire.rerun_of, "warnings": warnings}
     return _show_ending(shown._replace(document=document), followers, drift_notes, as_json)
+
+
+def _chosen_event(project: Project, routine: Routine, payload: Path | None, item_number: int | None) -> Any:
+    """Return the event that --payload or --on gives, or None if there is neither."""
+    if payload and item_number:
+        raise click.UsageError("--payload and --on do not go together")
+    if item_number:
+        return event_for_item(routine, item_number, project.env, project.remote.url)
+    if not payload:
+        return None
+    event = read_payload(payload)
+    check_event_names_item(routine, event)
+    return event
 
 
 def _run(
@@ -240,7 +261,10 @@ def _with_remote_settings(project: Project, *, dry: bool) -> Project:
             return project
         raise
     if shared.config.transcripts != project.config.transcripts and not dry:
-        say("note: the default branch's `transcripts` setting replaces this checkout's", err=True)
+        say(
+            "note: this checkout's `transcripts` setting counts only once it is on the default branch",
+            err=True,
+        )
     if shared.config._replace(transcripts=project.config.transcripts) != project.config:
         say("note: the default branch's prices, ledger and statePrefix replace this checkout's", err=True)
     return shared

@@ -29,6 +29,7 @@ def run_as_json(result: RunResult) -> dict[str, Any]:
         "deleted": list(receipt.deleted) if receipt else [],
         "branch": result.branch,
         "response": result.response,
+        **({"would_propose": list(result.proposed)} if result.proposed else {}),
         **({"would_write": list(result.writes)} if result.writes else {}),
         **({"would_call": list(result.calls)} if result.calls else {}),
         "problems": [*result.problems, *(receipt.notes if receipt else ())],
@@ -57,6 +58,8 @@ def describe_run(result: RunResult, *, dry: bool = False) -> list[str]:
     if entry.link or result.branch:
         proposal = entry.link or f"the branch {result.branch}"
         lines.append(f"Proposed: {proposal}")
+    if result.proposed:
+        lines.append(f"Would propose: {name_some(result.proposed)}")
     if result.writes:
         lines += map(_describe_unsent, result.writes)
     else:
@@ -111,7 +114,9 @@ def _files(entry: Entry, deleted: Sequence[str]) -> list[str]:
     published = [path for path in paths if path not in set_aside]
     lines = []
     if published:
-        lines.append(f"Published: {name_some(published)}")
+        # A red run's own files are set aside, so all that it publishes is notes.
+        label = "Notes for later runs" if entry.status == "red" else "Published"
+        lines.append(f"{label}: {name_some(published)}")
     if deleted:
         lines.append(f"Deleted: {name_some(deleted)}")
     if set_aside:

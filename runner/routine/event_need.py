@@ -1,9 +1,13 @@
-"""Decides whether a routine can do its job in a run that has no event."""
+"""Decides whether a run that is started by hand has the event that its routine needs, and gets it one."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from runner.errors import RunnerError
 from runner.events.templates import REPOSITORY, placeholder_paths
+from runner.github.item_event import can_make_event, item_names, make_event
+from runner.github.items import fired_item
 from runner.routine.model import Routine
 
 
@@ -17,8 +21,47 @@ def missing_event_problem(routine: Routine, text: str | None, inputs: Mapping[st
         return None
     return (
         f"{routine.name} {need}, and this run has no event; give it one with "
-        f"`routine run {routine.name} --payload event.json --dry-run`, or use `routine rerun RUN_ID`"
+        f"{how_to_try(routine)}, or use `routine rerun RUN_ID`"
     )
+
+
+def how_to_try(routine: Routine) -> str:
+    """Return the command that tries the routine on an event, and what to put into it."""
+    run = f"routine run {routine.name}"
+    if not (routine.trigger and can_make_event(routine.trigger)):
+        return f"`{run} --payload event.json --dry-run`, where event.json is a webhook's body"
+    return f"`{run} --on NUMBER --dry-run`, where NUMBER is that of {item_names(routine.trigger)}"
+
+
+def event_for_item(routine: Routine, number: int, env: Mapping[str, str], remote_url: str) -> dict[str, Any]:
+    """Return the routine's event for an item that is on GitHub. Raises RunnerError."""
+    from runner.github.api import GitHub  # Most commands start faster without GitHub's client.
+
+    if not (routine.trigger and can_make_event(routine.trigger)):
+        raise RunnerError(
+            "--on needs a trigger on a label, `issues`, `pull_request` or `workflow_run`, and"
+            f" {routine.name} has none; use --payload, with a file that holds the event"
+        )
+    github = GitHub.find(env, remote_url)
+    if github is None:
+        raise RunnerError("the remote is not on GitHub, so --on cannot read from it; use --payload")
+    token = env.get(routine.github.token_env, "").strip() or github.token
+    if not token:
+        raise RunnerError(
+            "--on reads from GitHub, and GITHUB_TOKEN is not set; run `export GITHUB_TOKEN=$(gh auth token)`"
+        )
+    return make_event(replace(github, token=token), routine.trigger, number)
+
+
+def check_event_names_item(routine: Routine, event: Any) -> None:
+    """Raise RunnerError if the routine must write to its event's item, and this event has none."""
+    need = _expected_write(routine)
+    if need and fired_item(event) is None:
+        remedy = "use --on NUMBER" if can_make_event(routine.trigger) else "use a webhook's whole body"
+        raise RunnerError(
+            f"{routine.name} {need}, and the payload names none; add `repository.full_name` and a number"
+            f" such as `issue.number`, or {remedy}"
+        )
 
 
 def check_run_without_event(routine: Routine, text: str | None, inputs: Mapping[str, object]) -> None:

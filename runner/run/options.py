@@ -56,4 +56,5 @@ class RunResult:
     files: tuple[FileChange, ...] = ()  # Only a dry run returns its files, since it saves them nowhere.
     calls: tuple[Mapping[str, Any], ...] = ()  # A dry run lists the MCP calls that would await approval.
     writes: tuple[Mapping[str, Any], ...] = ()  # A dry run returns the GitHub writes that it would make.
+    proposed: tuple[str, ...] = ()  # A dry run lists the paths that it would propose.
     branch: str | None = None  # The run's proposal was pushed to this branch.

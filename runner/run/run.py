@@ -250,9 +250,10 @@ def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions)
                 options.progress(f"the caps will count this dry run at its whole budget: {error}")
     submission = submission_of(attempt, attempt.verdict(), project.clock())
     files = tuple(attempt.findings.changes.as_written())
-    return replace(
-        _result(attempt, submission), files=files, writes=submission.writes, calls=submission.calls
-    )
+    result = _result(attempt, submission)
+    proposed = () if result.entry.status == "red" else attempt.findings.changes.proposed
+    paths = tuple(change.path for change in proposed)
+    return replace(result, files=files, proposed=paths, writes=submission.writes, calls=submission.calls)
 
 
 def offline_run(

@@ -5,7 +5,7 @@ from tests.support.messages_api import MessagesApi
 
 
 def test_an_event_routine_is_not_run_without_an_event(repo, origin, api):
-    advice = "routine run tri --payload event.json --dry-run"
+    advice = "`routine run tri --on NUMBER --dry-run`, where NUMBER is that of an issue"
     assert advice in repo.routine("new", "tri", "--template", "issue-triage", expect=0).stdout
     repo.push()
     with MessagesApi([]) as model:
