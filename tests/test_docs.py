@@ -8,7 +8,7 @@ import pytest
 from runner.cli.main import SUMMARIES
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def anchors(page):
@@ -25,7 +25,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
 
 
 def test_every_command_is_listed():
@@ -49,6 +49,6 @@ def test_each_example_of_a_routine_is_valid(repo, page):
 
 def test_the_readmes_routine_is_valid(repo):
     repo.write(
-        "routines/daily-plan.md", re.search(r"```markdown\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
+        "routines/fix-tests.md", re.search(r"```markdown\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
     )
     repo.routine("validate", "--strict", expect=0)

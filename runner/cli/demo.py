@@ -20,7 +20,7 @@ from runner.run.options import RunOptions
 @click.command()
 @json_option
 def command(as_json: bool) -> int:
-    """Show whole runs in a scratch repository: two that land, one caught doing nothing, and drift.
+    """Show whole runs in a scratch repository: a fix, two reports, a false claim, and drift.
 
     With ANTHROPIC_API_KEY set, one routine calls Claude, for $0.10 at most.
     """
@@ -41,6 +41,9 @@ def command(as_json: bool) -> int:
             show(*describe_run(result))
             if result.exit_code == 2 and result.problems:
                 show(*result.problems)
+            if result.branch:
+                diff_command, diff = tour.proposed_diff(project.repository, result.branch)
+                show("", "== The proposal, which on GitHub is a pull request", f"$ {diff_command}", *diff)
     drifts = drift.check(project).results
     show("", "== Drift: nightly-backup runs elsewhere, and has never reported", "$ routine drift")
     show(*(f"  {routine.name:<16}{routine.state:<8}{routine.detail}" for routine in drifts))

@@ -41,6 +41,13 @@ class Scene(NamedTuple):
 def scenes(with_claude: bool) -> list[Scene]:
     model = "Claude, for $0.10 at most" if with_claude else "a scripted model, as no ANTHROPIC_API_KEY is set"
     return [
+        # The demo needs no sandbox, so it must never run code that a real model wrote.
+        Scene(
+            "fix-tests",
+            "A fix that fails its check, is mended, and becomes a proposal (always scripted)",
+            "green",
+            _HERE / _REPLIES / "fix-tests.jsonl",
+        ),
         Scene("todo-count", "A routine that is a script", "green"),
         Scene(
             "todo-plan",
@@ -73,7 +80,7 @@ def make_project(folder: Path, env: Mapping[str, str]) -> Project:
         ("config", "user.email", "demo@example.com"),
         ("remote", "add", "origin", remote),
         ("add", "--all"),
-        ("commit", "--message", "Add three routines"),
+        ("commit", "--message", "Add a shop and its routines"),
         ("push", "--set-upstream", "origin", "main"),
     ):
         repository.git(*args)
@@ -87,6 +94,13 @@ def play(project: Project, scene: Scene, options: RunOptions) -> RunResult:
     if not isinstance(result, RunResult):
         raise Failed(f"{routine.name} did not run: {result.reason}")
     return result
+
+
+def proposed_diff(repository: Repository, branch: str) -> tuple[str, list[str]]:
+    """Fetch a run's proposal. Return the command that shows it, and the lines that it prints."""
+    args = ("diff", f"main...origin/{branch}")
+    repository.git("fetch", "origin")
+    return f"git {' '.join(args)}", repository.text(*args).splitlines()
 
 
 def published_files(repository: Repository) -> list[str]:

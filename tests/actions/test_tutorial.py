@@ -8,49 +8,38 @@ import pytest
 import yaml
 
 from tests.support.actions import Actions, scheduled_jobs
-from tests.support.messages_api import MessagesApi, finish, use
-from tests.support.repos import BULLETS, Clone
+from tests.support.manual import Reader
+from tests.support.messages_api import finish, say, use
 
 ROOT = Path(__file__).parents[2]
-
-# Keeps what the two `gh` commands would have sent to GitHub, and refuses any other.
-GH = """#!/bin/sh
-case "$1 $2" in
-  "secret set") cat > "$HOME/secret-$3" ;;
-  "workflow run") git cat-file -e "origin/main:.github/workflows/$3" && echo "$3" > "$HOME/dispatched" ;;
-  *) exit 1 ;;
-esac
-"""
+BULLETS = ["Read 12 commits", "The checkout page now takes vouchers", "Nothing needs attention today"]
 
 
-def writes(report):
-    return [use("Write", file_path=f"reports/morning-digest/{report}.md", content="A digest"), finish()]
+def writes(day):
+    path = f"reports/morning-digest/{day}.md"
+    return [use("Write", file_path=path, content="A digest"), finish(bullets=BULLETS)]
 
 
 def test_the_tutorial_followed_word_for_word_gives_a_working_watched_fleet(origin, repo, initialised):
-    home = Clone(Path(repo.env["HOME"]), {})
-    home.write("bin/gh", GH).chmod(0o755)
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    with Actions(origin, initialised[1]) as actions:
+        reader = Reader(ROOT / "docs/tutorial.md", repo, actions)
+        reader.follow()
+        reader.follow()
+        reader.follow(say("Hello"))
+        reader.follow(*writes("2027-01-04"))
+        reader.follow()
+        reader.follow()
+        summary = reader.dispatched_job(*writes("2027-01-05"))
+        assert "Add a morning digest" in str(reader.model.turns[-1]) and BULLETS[0] in summary
+        reader.job("routines-watchdog.yml", "schedule", None)
+        reader.follow()
+        assert "retro: added" in reader.follow()
+        reader.follow()
+        reader.assert_done()
 
-    with (
-        MessagesApi([*writes("local"), *writes("hosted")]) as api,
-        Actions(origin, initialised[1]) as actions,
-    ):
-        env = api.env | {"PATH": f"{home.path}/bin:{repo.env['PATH']}"}
-        printed = [repo.run("sh", "-ec", block, env=env, expect=0).stdout for block in blocks]
-
-        actions.machine_env["ANTHROPIC_BASE_URL"] = api.url
-        actions.secrets = {
-            f.name.removeprefix("secret-"): f.read_text().strip() for f in home.path.glob("secret-*")
-        }
-        job = actions.run((home.path / "dispatched").read_text().strip(), "workflow_dispatch")
-        watchdog = actions.run("routines-watchdog.yml", "schedule")
-
-    assert (job.returncode, watchdog.returncode) == (0, 0), job.log + watchdog.log
     assert [line["status"] for line in origin.lines("morning-digest")] == ["green", "green"]
-    assert {"reports/morning-digest/local.md", "reports/morning-digest/hosted.md"} <= set(origin.files())
-    assert "Add a morning digest" in str(api.turns[-1]) and BULLETS[0] in job.summary
-    assert "retro: added" in printed[-1]
+    assert {f"reports/morning-digest/2027-01-0{day}.md" for day in (4, 5)} <= set(origin.files())
+    assert repo.git("status", "--short") == ""
 
 
 def test_the_tutorials_fleet_bills_at_most_150_minutes_a_month(repo):
