@@ -48,7 +48,10 @@ def command(as_json: bool) -> int:
     show("", "== Drift: nightly-backup runs elsewhere, and has never reported", "$ routine drift")
     show(*(f"  {routine.name:<16}{routine.state:<8}{routine.detail}" for routine in drifts))
     show("", "== What the runs pushed", *(f"  {path}" for path in tour.published_files(project.repository)))
-    again = [*_path_setting(), f"cd {shlex.quote(str(root))}", *(scene.command for scene in scenes)]
+    again = [*_path_setting(), f"cd {shlex.quote(str(root))}"]
+    # A run starts from its routine's open proposal, in which the fix has been made already.
+    again += [f"git push origin --delete {result.branch}" for result in results if result.branch]
+    again += [scene.command for scene in scenes]
     show("", "== Look around, and run them again", *(f"  {line}" for line in again))
     show(
         "", "The demo saved its scripted runs. Your own --rehearse gives the same verdict, and saves nothing."

@@ -69,5 +69,5 @@ def test_the_commands_that_it_prints_give_the_same_verdicts_again_with_no_key(tm
     again = outside.run("sh", "-c", script).stdout
     verdicts = re.compile(r"^(GREEN|AMBER|RED)  (\S+)", re.MULTILINE)
     assert verdicts.findall(again) == verdicts.findall(shown) != []
-    assert "never written" in again
+    assert "never written" in again and "rounds to the nearest cent" in again
     assert all(command in script for command in re.findall(r"^\$ (routine run .*)", shown, re.MULTILINE))

@@ -249,7 +249,7 @@ def test_show_has_a_failed_commands_errors_but_not_its_data_or_secrets(repo, ori
 def test_a_red_run_tells_files_set_aside_from_the_note_that_it_published(repo):
     repo.add_routine("x", command=f"{MAKE}touch reports/x/a.txt; {GREEN_COMMAND}", expect=["reports/x/*.md"])
     said = dict(line.partition(": ")[::2] for line in repo.routine("run", "x", expect=1).stdout.splitlines())
-    assert said["Published"].startswith("ledger/memory/")
+    assert said["Notes for later runs"].startswith("ledger/memory/")
     assert said["Set aside"].startswith("ledger/records/x/") and said["Set aside"].endswith("/a.txt")
 
 
