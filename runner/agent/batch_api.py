@@ -21,7 +21,7 @@ from runner.errors import RunnerError
 ApiCall = Callable[[str, str, Mapping[str, Any] | None, Deadline], bytes]
 
 _PATH = "/v1/messages/batches"
-_MAX_LISTED = 200
+_PAGE_SIZE = 200
 _MAX_CLOCK_SKEW = timedelta(minutes=5)
 
 
@@ -72,11 +72,10 @@ class BatchApi:
         found = []
         is_complete = True
         with _reading():
-            listing = self._call("GET", f"{_PATH}?{urlencode({'limit': _MAX_LISTED})}", None, deadline)
-            for batch in json.loads(listing)["data"]:
-                is_recent = parse_instant(batch["created_at"]) >= since - _MAX_CLOCK_SKEW
+            # The list is read first, since the batch that marks the next page may soon be deleted.
+            for batch in list(self._made_since(since - _MAX_CLOCK_SKEW, deadline)):
                 has_one_request = sum(batch["request_counts"].values()) == 1
-                if not (is_recent and has_one_request) or batch["id"] in self._ruled_out:
+                if not has_one_request or batch["id"] in self._ruled_out:
                     continue
                 if batch["processing_status"] != "ended":
                     is_complete = False
@@ -89,6 +88,19 @@ class BatchApi:
                     else:
                         self._ruled_out.add(batch["id"])
         return BatchSearch(found, is_complete)
+
+    def _made_since(self, since: datetime, deadline: Deadline) -> Iterator[Any]:
+        """Yield the workspace's batches, newest first. A busy one makes more than a page of them."""
+        query: dict[str, Any] = {"limit": _PAGE_SIZE}
+        while True:
+            page = json.loads(self._call("GET", f"{_PATH}?{urlencode(query)}", None, deadline))
+            for batch in page["data"]:
+                if parse_instant(batch["created_at"]) < since:
+                    return
+                yield batch
+            if not page["has_more"]:
+                return
+            query["after_id"] = page["last_id"]
 
     def _download(self, batch_id: str, deadline: Deadline) -> BatchResult:
         # The batch's `results_url` is not followed, so that the key goes to no host but the configured one.

@@ -187,6 +187,16 @@ def test_clearing_touches_only_batches_that_are_known_to_be_the_runs():
     assert [batch.deleted for batch in api.batches] == [True, True, False, False]
 
 
+def test_a_batch_is_found_behind_pages_of_newer_ones():
+    with BatchesApi() as api:
+        ours = others_batch(api, "succeeded")
+        ours.requests[0]["custom_id"] = f"{RUN_ID}-1"
+        for _ in range(450):
+            others_batch(api, "stuck")
+        clear_batches(claude.Claude(api.env), RUN_ID, None, clock.now())
+    assert [batch for batch in api.batches if batch.deleted] == [ours]
+
+
 def test_a_rehearsal_of_a_batched_run_costs_the_same(tmp_path):
     recording = tmp_path / "replies.jsonl"
     live = play(BatchesApi([WORK, finish()]), record=recording)

@@ -136,6 +136,8 @@ class BatchesApi(MessagesApi):
         if not 1 <= limit <= 1000:
             raise Refused("limit: must be from 1 to 1000")
         newest_first = [self._shown(batch) for batch in reversed(self.batches) if not batch.deleted]
+        if "after_id" in query:
+            newest_first = [batch for batch in newest_first if batch["id"] < query["after_id"][0]]
         page = newest_first[:limit]
         ids = [batch["id"] for batch in page] or [None]
         return {"data": page, "has_more": len(newest_first) > limit, "first_id": ids[0], "last_id": ids[-1]}
