@@ -1,4 +1,8 @@
-"""Posts to Slack, through an incoming webhook or as a bot. Only a bot can keep a thread or upload a file."""
+"""Posts to Slack, through an incoming webhook or as a bot. Only a bot can keep a thread or upload a file.
+
+A message may go to a channel's name, but a file needs its id, which only the answer to a message gives.
+So a thread in a named channel is stored as `TIMESTAMP ID`, and a later attempt can upload to it.
+"""
 
 import json
 from collections.abc import Mapping
@@ -65,10 +69,10 @@ class Slack(Channel):
             reply = http.request("POST", ticket.field("upload_url"), content=content, deadline=deadline)
             if not reply.ok:
                 raise reply.error()
-        sharing = {"files": json.dumps([{"id": ticket.field("file_id")}]), "channel_id": self._channel}
-        parent = part.thread or self.settings.get("threadId")
+        parent, channel = self._place_of(part.thread)
+        sharing = {"files": json.dumps([{"id": ticket.field("file_id")}]), "channel_id": channel}
         if parent:
-            sharing["thread_ts"] = str(parent)
+            sharing["thread_ts"] = parent
         self._call("files.completeUploadExternal", deadline, form=sharing)
         return part.thread
 
@@ -82,14 +86,20 @@ class Slack(Channel):
 
     def _send_as_bot(self, body: dict[str, Any], thread: str | None, deadline: Deadline) -> str | None:
         body["channel"] = self._channel
-        parent = thread or self.settings.get("threadId")
+        parent, _ = self._place_of(thread)
         if parent:
-            body["thread_ts"] = str(parent)
+            body["thread_ts"] = parent
         reply = self._call("chat.postMessage", deadline, body=body)
-        # A message may go to a channel's name, but a file needs its id.
-        self._channel = reply.field("channel") or self._channel
-        thread_ts = body.get("thread_ts") or reply.field("ts")
-        return str(thread_ts) if thread_ts else None
+        thread_ts = parent or reply.field("ts")
+        if not thread_ts:
+            return None
+        channel_id = reply.field("channel") or self._channel
+        return str(thread_ts) if channel_id == self._channel else f"{thread_ts} {channel_id}"
+
+    def _place_of(self, thread: str | None) -> tuple[str, str]:
+        """Return the timestamp of the message to reply to, or "", and the channel that it is in."""
+        parent, _, channel_id = str(thread or self.settings.get("threadId") or "").partition(" ")
+        return parent, channel_id or self._channel
 
     def _call(
         self, method: str, deadline: Deadline, *, body: Any = None, form: Mapping[str, str] | None = None

@@ -87,8 +87,19 @@ def test_slack_repeats_the_steps_that_share_nothing_and_finds_the_id_of_a_named_
     with Slack(normal, normal, accept_then_drop) as slack:
         result = send(channel_for("slack-bot", slack, channel="#reports"), with_files({"r/a.png": PNG}))
     assert (result.problem, uploads(slack)) == (None, [("a.png", PNG)])
-    assert slack.files[0]["thread"] == result.thread
+    assert slack.files[0]["thread"] == "1800000000.000001"
     assert not any("authorization" in sent.headers for sent in slack.requests if "/upload/" in sent.path)
+
+
+def test_a_later_attempt_uploads_to_a_named_slack_channel_and_a_later_post_joins_its_thread():
+    post = with_files({"r/a.png": PNG})
+    with Slack(normal, limited(3600)) as slack:
+        first = send(channel_for("slack-bot", slack, channel="#reports"), post)
+        assert (first.done, first.part) == (False, 1)
+        again = send(channel_for("slack-bot", slack, channel="#reports"), post, part=1, thread=first.thread)
+        send(channel_for("slack-bot", slack, channel="#reports"), thread=again.thread)
+    assert (again.refused_upload, uploads(slack)) == (None, [("a.png", PNG)])
+    assert slack.files[0]["thread"] == slack.posts[1]["thread"] == "1800000000.000001"
 
 
 def test_an_upload_joins_the_thread_of_a_discord_forum_which_has_the_title():
