@@ -13,6 +13,7 @@ from runner.github.api import GitHub
 from runner.github.grants import GitHubGrants
 from runner.github.items import fired_item
 from runner.github.writes.action import StagedWrite
+from runner.github.writes.authorship import ACTIONS_LOGIN
 from runner.github.writes.run_facts import run_facts
 from runner.github.writes.stager import WriteStager
 from runner.network.failure import ServiceError
@@ -84,6 +85,9 @@ class _RecordedClient(GitHub):
             case ["assignees", _] | ["actions", "workflows", _]:
                 return {"state": "active"}
         return super().call(method, path, body, **params)
+
+    def login(self) -> str:
+        return ACTIONS_LOGIN
 
     def graphql(self, query: str, variables: Mapping[str, Any] | None = None) -> Any:
         category = self.asked["grant"].category

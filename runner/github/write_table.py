@@ -88,7 +88,8 @@ WRITES = {
             choices=("request_changes",),
         ),
         WriteFacts("reply_to_review", "reviews", _PULLS, "pull request"),
-        WriteFacts("resolve_thread", "threads", _PULLS, "pull request"),
+        # GitHub lets a token resolve a thread only if it may push too.
+        WriteFacts("resolve_thread", "threads", (*_PULLS, "contents"), "pull request"),
         WriteFacts("push", "pushes", ("contents",), "pull request", ("except",)),
         WriteFacts("update_pull_request", "edits", _PULLS, "pull request", ("allowed",), choices=_TEXTS),
         WriteFacts("close_pull_request", "edits", _PULLS, "pull request"),

@@ -225,15 +225,39 @@ def test_a_file_with_a_secret_is_not_uploaded(repo, api):
 def test_alerts_reach_code_scanning(repo, api):
     repo.write("src/a b.py", "import os\n")
     add_command(repo, {"report_alerts": {"tool": "Scanner"}})
-    alert = {"path": "src/a b.py", "line": 1, "rule": "odd-import", "level": "note", "message": "[x](y)"}
+    alert = {"path": "src/a b.py", "line": 1, "rule": "odd-import", "level": "note", "message": "[x]({0})"}
     assert "missing.py" in refusal(repo, api, write("report_alerts", alerts=[alert | {"path": "missing.py"}]))
     commit = run_writes(repo, api, write("report_alerts", alerts=[alert]))["source"]
     (analysis,) = api.analyses
     assert (analysis["commit_sha"], analysis["ref"]) == (commit, "refs/heads/main")
     (run,) = analysis["sarif"]["runs"]
     (result,) = run["results"]
-    assert run["tool"]["driver"]["name"] == "Scanner" and result["message"]["text"] == r"\[x\](y)"
+    assert run["tool"]["driver"]["name"] == "Scanner" and result["message"]["text"] == r"\[x\]({{0}})"
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "src/a%20b.py"
+
+
+def test_an_alert_keeps_its_fingerprint_when_its_line_moves_and_no_two_share_one(repo, api):
+    def fingerprints(text, *lines):
+        repo.write("a.py", text)
+        add_command(repo, {"report_alerts": True})
+        alert = {"path": "a.py", "rule": "eval", "level": "note", "message": f"Lines {lines}"}
+        run_writes(repo, api, write("report_alerts", alerts=[alert | {"line": line} for line in lines]))
+        results = api.analyses[-1]["sarif"]["runs"][0]["results"]
+        return [result["partialFingerprints"]["primaryLocationLineHash"] for result in results]
+
+    first, twin, other, past_the_end = fingerprints("eval(a)\neval(a)\neval(b)\n", 3, 1, 2, 9)
+    assert len({first, twin, other, past_the_end}) == 4
+    assert fingerprints("if c:\r\n    eval(b)\r\n    eval(a)\r\n", 2, 3) == [other, first]
+
+
+def test_changes_cannot_be_requested_on_the_accounts_own_pull_request(repo, api):
+    repo.git("push", "origin", "HEAD:refs/heads/topic")
+    pull = api.add_pull("topic", user="github-actions[bot]")
+    add_command(repo, {"review": ANY | {"allowed": ["request_changes"]}})
+    blocking = write("review", number=1, body="No", verdict="request_changes")
+    assert "may only comment" in refusal(repo, api, blocking)
+    run_writes(repo, api, write("review", number=1, body="No"))
+    assert [review["state"] for review in pull["reviews"]] == ["COMMENTED"]
 
 
 def test_a_review_has_a_verdict_only_if_it_is_granted(repo, api):
@@ -260,6 +284,8 @@ def test_only_the_thread_of_the_named_comment_is_resolved(repo, api):
     add_command(repo, {"resolve_thread": ANY})
     elsewhere = write("resolve_thread", number=other["number"], comment_id=reply["id"])
     assert "has no review comment" in refusal(repo, api, elsewhere)
+    needed = read_github_grants({"write": {"resolve_thread": ANY}}).permissions()
+    api.add_token(api.env["GITHUB_TOKEN"], needed)
     run_writes(repo, api, write("resolve_thread", number=pull["number"], comment_id=reply["id"]))
     assert (first["resolved"], second["resolved"]) == (False, True)
 

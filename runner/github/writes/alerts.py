@@ -8,14 +8,19 @@ import base64
 import gzip
 import json
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
 from runner.github.writes.action import NUMBER, TEXT, WriteAction, WriteJob, WriteRefused, WriteRequest
+from runner.github.writes.authorship import hashed
 
 _MAX_MESSAGE_LENGTH = 2000
+_MAX_FINGERPRINTED_BYTES = 10 << 20  # Past this much of a file, only their order tells alerts apart.
 _RULE = re.compile(r"[\w./-]{1,100}", re.ASCII)
+_REQUIRED_OF_A_RULE = ("shortDescription", "fullDescription", "help")
 _ALERTS = {
     "type": "array",
     "items": {
@@ -39,8 +44,9 @@ def _check(request: WriteRequest) -> dict[str, Any]:
         raise WriteRefused("This run has already staged its alerts.")
     if request.github.repository != run.repository:
         raise WriteRefused("Alerts can be reported only on the routine's own repository.")
+    alerts = [_checked_alert(request, alert) for alert in request.arguments["alerts"]]
     return {
-        "alerts": [_checked_alert(request, alert) for alert in request.arguments["alerts"]],
+        "alerts": list(_with_fingerprints(request, alerts)),
         "tool": request.grant.tool or run.routine,
         "category": run.routine,
         "commit": run.commit,
@@ -59,21 +65,44 @@ def _checked_alert(request: WriteRequest, alert: Mapping[str, Any]) -> dict[str,
     return {**alert, "path": path, "line": int(alert["line"])}
 
 
+def _with_fingerprints(
+    request: WriteRequest, alerts: Sequence[Mapping[str, Any]]
+) -> Iterator[dict[str, Any]]:
+    """Name each alert by the text of its line. GitHub then knows it in the next report, even if it has moved.
+
+    The API makes no fingerprint by itself, and without one it may list the same alert twice.
+    """
+    assert request.read_file
+    in_order = sorted(alerts, key=lambda alert: (alert["path"], alert["line"]))
+    for path, in_file in groupby(in_order, key=lambda alert: alert["path"]):
+        lines = request.read_file(path, _MAX_FINGERPRINTED_BYTES)[1].splitlines()
+        seen: Counter[str] = Counter()
+        for alert in in_file:
+            text = lines[alert["line"] - 1].strip() if alert["line"] <= len(lines) else b""
+            name = hashed(f"{path} {alert['rule']} {text.hex()}")
+            seen[name] += 1
+            yield {**alert, "fingerprint": f"{name}:{seen[name]}"}
+
+
 def _sarif(fields: Mapping[str, Any]) -> dict[str, Any]:
     results = []
     for alert in fields["alerts"]:
         place = {"artifactLocation": {"uri": quote(alert["path"])}, "region": {"startLine": alert["line"]}}
-        # SARIF reads square brackets as a link.
-        text = re.sub(r"[\\\[\]]", r"\\\g<0>", alert["message"])
+        # SARIF reads square brackets as a link, and single braces as a placeholder.
+        text = re.sub(r"[\\\[\]]", r"\\\g<0>", alert["message"]).replace("{", "{{").replace("}", "}}")
         results.append(
             {
                 "ruleId": alert["rule"],
                 "level": alert["level"],
                 "message": {"text": text},
                 "locations": [{"physicalLocation": place}],
+                "partialFingerprints": {"primaryLocationLineHash": alert["fingerprint"]},
             }
         )
-    rules = [{"id": rule} for rule in sorted({alert["rule"] for alert in fields["alerts"]})]
+    rules = [
+        {"id": rule, **{key: {"text": rule} for key in _REQUIRED_OF_A_RULE}}
+        for rule in sorted({alert["rule"] for alert in fields["alerts"]})
+    ]
     run = {
         "tool": {"driver": {"name": fields["tool"], "rules": rules}},
         "automationDetails": {"id": f"{fields['category']}/"},

@@ -41,6 +41,11 @@ def _check_review(request: WriteRequest) -> dict[str, Any]:
     verdicts = ("comment", *(request.grant.allowed or ()))
     if verdict not in verdicts:
         raise NotGranted(f"`verdict` must be {' or '.join(verdicts)}.")
+    # GitHub would refuse the whole review, with its comments, when the run is already over.
+    if verdict != "comment" and (request.item.get("user") or {}).get("login") == request.github.login():
+        raise WriteRefused(
+            "This account opened the pull request, so it may only comment. Leave out `verdict`."
+        )
     return {
         **({} if verdict == "comment" else {"verdict": verdict}),
         "body": body_text(request.arguments["body"]),

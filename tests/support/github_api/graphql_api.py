@@ -165,6 +165,7 @@ class Root:
 
     def resolveReviewThread(self, info, input):
         repo, pull, first = self._thread_to_change(input["threadId"])
+        self._require(repo, "contents", write=True)
         first["resolved"] = True
         return {"thread": self._thread(repo, pull, first)}
 

@@ -95,6 +95,11 @@ def upload_sarif(call):
     if not call.repo.has(call.sent["commit_sha"]) or not call.repo.has(call.sent["ref"]):
         raise not_found()
     sarif = json.loads(gzip.decompress(base64.b64decode(call.sent["sarif"])))
+    for run in sarif["runs"]:
+        # GitHub's docs require these, although it accepts the upload before it looks.
+        for rule in run["tool"]["driver"]["rules"]:
+            assert all(rule[key]["text"] for key in ("shortDescription", "fullDescription", "help"))
+        assert all(result["partialFingerprints"]["primaryLocationLineHash"] for result in run["results"])
     call.repo.analyses.append(call.sent | {"sarif": sarif})
     return 202, {"id": "47177e22-5596-11eb-80a1-c1e54ef945c6"}
 
