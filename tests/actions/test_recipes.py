@@ -258,9 +258,11 @@ def test_pipeline(reader, repo, origin):
     reader.job(asked["workflow"], "workflow_dispatch", {"inputs": asked["inputs"]}, *work)
     assert [line["status"] for line in origin.lines("choose")] == ["green", "green"]
 
-    repo.write("src/shop.py", "")
-    reader.run("routine run collect", expect=1)
+    reader.run("sed -i 's/mkdir -p/false/' routines/collect.md; routine run collect", expect=1)
     reader.run("routine status", expect=None)
+    repo.write("src/shop.py", "")
+    reader.run("routine run collect")
+    assert len(origin.lines("choose")) == 2
 
 
 def test_approval(reader, origin):
