@@ -111,6 +111,7 @@ class Remote:
         self.latest: Snapshot | None = None
         self._listed_at = -math.inf
         self._pushed_at = -math.inf
+        self._latest_started_at = -math.inf
         self._latest_lock = threading.Lock()
         self._watched: tuple[str, ...] = ()
         self._can_list_some = True
@@ -156,6 +157,11 @@ class Remote:
         started = time.monotonic()
         snapshot = self._list((*self._watched, *more) if self._watched else EVERY_REF)
         with self._latest_lock:
+            # A slow listing must not replace a later one. Pushes that were built on the later one would be
+            # applied to it, and it would then show a state that the remote never had.
+            if started < self._latest_started_at:
+                return snapshot
+            self._latest_started_at = started
             self.latest = snapshot
             # A listing may lack what another thread pushed while it was under way.
             self._listed_at = started if started > self._pushed_at else -math.inf
@@ -270,7 +276,8 @@ class Remote:
                 lost_replies += 1
             unwatched = (update.ref for update in updates if not update.ref.startswith(self._watched))
             refs = self.snapshot(*unwatched).refs
-            if lost_replies and self._was_applied(updates, refs):
+            # A push of forced refs alone has nothing to show whether it took effect, so it is sent again.
+            if lost_replies and updates and self._was_applied(updates, refs):
                 return self._after_push(updates)
             if any(refs.get(update.ref) != update.old for update in updates):
                 return Pushed("raced", message, in_doubt=bool(lost_replies))

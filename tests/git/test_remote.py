@@ -225,3 +225,28 @@ def test_deepening_that_is_killed_at_its_deadline_leaves_no_lock(origin, repo):
     origin.git("config", "--file", settings, "--unset", "uploadpack.packObjectsHook")
     remote_of(shallow).deepen(head, 1)
     assert shallow.git("rev-list", "--count", "HEAD") == "2"
+
+
+def test_a_push_of_forced_refs_alone_is_sent_again_after_a_hosts_fault(origin, repo):
+    with GitHttp(origin) as server:
+        remote = remote_of(server.clone())
+        ours = commit(remote)
+        server.outages = 1
+        assert remote.push([], forced={REF: ours}).outcome == "done"
+    assert origin.refs(REF) == [REF]
+
+
+def test_a_slow_listing_does_not_replace_a_later_one(origin, repo, monkeypatch):
+    remote = remote_of(repo)
+    list_refs = remote._list
+
+    def list_slowly(prefixes):
+        monkeypatch.undo()
+        early = list_refs(prefixes)
+        origin.git("update-ref", REF, "main")
+        remote.snapshot()
+        return early
+
+    monkeypatch.setattr(remote, "_list", list_slowly)
+    assert REF not in remote.snapshot().refs
+    assert REF in remote.latest.refs
