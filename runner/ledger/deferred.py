@@ -5,7 +5,6 @@ Each routine has one ref for them, which is a parked batch that grows. The next 
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import groupby
@@ -40,15 +39,22 @@ def is_deferred_ref(ref: str) -> bool:
 class DeferredLines:
     """The deferred batches in one snapshot. Nothing is fetched until one of them is read.
 
-    `single_file` is the ledger file that this writer's environment names, if any.
+    `single_file` is the ledger file that this writer's environment names, if any. A warning for each batch
+    that cannot be read is put in `unreadable`, by its ref.
     """
 
     def __init__(
-        self, remote: Remote, state_prefix: str, snapshot: Snapshot, single_file: str | None
+        self,
+        remote: Remote,
+        state_prefix: str,
+        snapshot: Snapshot,
+        single_file: str | None,
+        unreadable: dict[str, str],
     ) -> None:
         self._remote = remote
         self._prefix = f"{state_prefix}parked/"
         self._single_file = single_file
+        self._unreadable = unreadable
         self._manifests: dict[str, bytes] | None = None
         self._list(snapshot)
 
@@ -57,9 +63,7 @@ class DeferredLines:
 
     def is_overdue(self, at: datetime) -> bool:
         """Return whether, at that instant, a line will have waited too long."""
-        stamps = (ref.removeprefix(self._prefix).partition("-")[0] for ref in self._commits)
-        limit = (at - MAX_WAIT).timestamp() * 1000
-        return any(stamp.isdecimal() and int(stamp) <= limit for stamp in stamps)
+        return any(_was_opened_by(ref, at - MAX_WAIT) for ref in self._commits)
 
     def batches(self) -> Iterator[PendingBatch]:
         """Yield every batch that can be read."""
@@ -83,9 +87,9 @@ class DeferredLines:
         if not all(map(can_be_deferred, submissions)):
             return None
         updates = []
-        for routine, group in groupby(sorted(submissions, key=_routine_of), _routine_of):
+        for _, group in groupby(sorted(submissions, key=_routine_of), _routine_of):
             added = [replace(submission, record=None) for submission in group]
-            batch = self._open_batch(routine) or self._new_batch(added[0].entry)
+            batch = self._open_batch(added[0].entry) or self._new_batch(added[0].entry)
             grown = batch._replace(submissions=[*batch.submissions, *added])
             if len(grown.submissions) > MAX_LINES_IN_BATCH:
                 return None
@@ -98,9 +102,12 @@ class DeferredLines:
     def _own_files(self) -> tuple[str | None, ...]:
         return None, self._single_file
 
-    def _open_batch(self, routine: str) -> PendingBatch | None:
-        batches = self._batches_of(routine)
-        return next((batch for batch in batches if batch.single_file == self._single_file), None)
+    def _open_batch(self, entry: Entry) -> PendingBatch | None:
+        for batch in self._batches_of(entry.routine):
+            # A batch from a machine with a fast clock falls due late, and would hold this line back too.
+            if batch.single_file == self._single_file and _was_opened_by(batch.location, entry.ts):
+                return batch
+        return None
 
     def _new_batch(self, first: Entry) -> PendingBatch:
         ref = f"{self._prefix}{int(first.ts.timestamp() * 1000)}{_MARK}{_key(first.routine)}"
@@ -112,12 +119,14 @@ class DeferredLines:
     def _read(self, refs: Iterable[str]) -> Iterator[PendingBatch]:
         for ref in refs:
             manifest = self._fetch().get(ref)
-            # Anyone who can push could have written it. One that is malformed or has files is passed over.
-            with suppress(UnreadableData):
-                batch = unpack({MANIFEST: manifest}.get)
-                if all(map(can_be_deferred, batch.submissions)):
-                    submissions = [replace(submission, record=None) for submission in batch.submissions]
-                    yield batch._replace(submissions=submissions, location=ref, commit=self._commits[ref])
+            if ref not in self._commits:  # It has landed since it was first listed.
+                continue
+            try:
+                batch = _unpack_deferred(manifest)
+            except UnreadableData as fault:
+                self._unreadable[ref] = f"{ref} is left where it is, as {fault}"
+                continue
+            yield batch._replace(location=ref, commit=self._commits[ref])
 
     def _list(self, snapshot: Snapshot) -> None:
         parked = sorted(snapshot.under(self._prefix).items())
@@ -138,6 +147,19 @@ class DeferredLines:
             found = self._remote.repository.read_objects(names.values())
             self._manifests = {ref: found[name] for ref, name in names.items() if name in found}
         return self._manifests
+
+
+def _unpack_deferred(manifest: bytes | None) -> PendingBatch:
+    """Anyone who can push could have written the batch, so it may bring nothing but uneventful lines."""
+    batch = unpack({MANIFEST: manifest}.get)
+    if not all(map(can_be_deferred, batch.submissions)):
+        raise UnreadableData("it holds an entry that cannot be deferred")
+    return batch._replace(submissions=[replace(submission, record=None) for submission in batch.submissions])
+
+
+def _was_opened_by(ref: str, instant: datetime) -> bool:
+    milliseconds = ref.rpartition("/")[2].partition("-")[0]
+    return milliseconds.isdecimal() and int(milliseconds) <= instant.timestamp() * 1000
 
 
 def _routine_of(submission: Submission) -> str:

@@ -37,7 +37,7 @@ class PendingStore:
         return {ref: commit for ref, commit in parked if not is_deferred_ref(ref)}
 
     def deferred(self, snapshot: Snapshot, single_file: str | None) -> DeferredLines:
-        return DeferredLines(self._remote, self._prefix, snapshot, single_file)
+        return DeferredLines(self._remote, self._prefix, snapshot, single_file, self.unreadable)
 
     def is_empty(self, snapshot: Snapshot) -> bool:
         return not self.refs(snapshot) and not self._folders()

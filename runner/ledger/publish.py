@@ -56,11 +56,14 @@ class Publisher:
         self._has_waited = False
 
     def land(
-        self, snapshot: Snapshot | None = None, only: Submission | None = None, also: Sequence[RefUpdate] = ()
+        self,
+        snapshot: Snapshot | None = None,
+        only: Sequence[Submission] = (),
+        also: Sequence[RefUpdate] = (),
     ) -> str | None:
         """Land the submissions, retrying each lost race. Return the remote's refusal, or None on success.
 
-        With `only`, that submission is landed alone. `also` are more updates to make in the same push. Raises
+        With `only`, no other submission is landed. `also` are more updates to make in the same push. Raises
         Failed if other writers win for too long.
         """
         losses_at_tip: Counter[str | None] = Counter()
@@ -106,7 +109,7 @@ class Publisher:
     def updates_to_land(self, snapshot: Snapshot) -> list[RefUpdate]:
         """Return the ref updates that land the submissions on that snapshot, for the caller to push."""
         draft = self._branch.draft(snapshot, self._objects)
-        self._fill_draft(snapshot, draft, only=None)
+        self._fill_draft(snapshot, draft, only=())
         ref = self._branch.ref(snapshot)
         commit = [RefUpdate(ref, snapshot.refs.get(ref), draft.write())] if draft.added else []
         return [*commit, *_deletions(self._landed_batches(draft))]
@@ -115,7 +118,7 @@ class Publisher:
         return [batch for batch in self.batches if all(map(draft.saved_entry, batch.submissions))]
 
     def _build_and_push(
-        self, snapshot: Snapshot, only: Submission | None, also: Sequence[RefUpdate]
+        self, snapshot: Snapshot, only: Sequence[Submission], also: Sequence[RefUpdate]
     ) -> Pushed | None:
         """Build one commit and push it. Return None if another commit must be built at once."""
         draft = self._branch.draft(snapshot, self._objects)
@@ -148,13 +151,13 @@ class Publisher:
         return None if has_more else Pushed("done")
 
     def _fill_draft(
-        self, snapshot: Snapshot, draft: CommitDraft, only: Submission | None
+        self, snapshot: Snapshot, draft: CommitDraft, only: Sequence[Submission]
     ) -> list[Submission]:
         """Add what has not landed to the draft. Return every submission that was considered."""
         landable = self._collect(snapshot, draft)
         own_ids = {submission.line_id for submission in self.own}
         in_order = sorted(landable, key=lambda item: (item.entry.ts, item.line_id in own_ids))
-        submissions = [only] if only else in_order
+        submissions = list(only) or in_order
         unsaved = [submission for submission in submissions if not draft.saved_entry(submission)]
         self.attempted = [self._after_upload(submission) for submission in unsaved]
         for submission in self.attempted:

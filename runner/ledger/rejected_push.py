@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from runner.ledger import refusal
 from runner.ledger.branch import with_files_set_aside
+from runner.ledger.deferred import can_be_deferred
 from runner.ledger.layout import Layout
 from runner.ledger.pending import PendingStore
 from runner.ledger.pending_format import PendingBatch
@@ -40,10 +41,9 @@ class RejectedPushHandler:
         if _BRANCH_RULE.search(message):
             return False
         own = self._publisher.own
+        refused = self._land_deferred_lines(self._publisher.attempted)
         # The newest go first, so that an old entry which can never land does not use up the tries.
-        ordered = sorted(
-            self._publisher.attempted, key=lambda item: (item in own, item.entry.ts), reverse=True
-        )
+        ordered = sorted(refused, key=lambda item: (item in own, item.entry.ts), reverse=True)
         failures = 0
         for submission in ordered:
             if not self._land_with_fallbacks(submission):
@@ -70,8 +70,19 @@ class RejectedPushHandler:
                 return pushed.message
         return None
 
+    def _land_deferred_lines(self, refused: list[Submission]) -> list[Submission]:
+        """Try the deferred lines among `refused` in one commit. Return the submissions that are left.
+
+        There may be thousands of them, and they are seldom what the remote objects to.
+        """
+        deferred = list(filter(can_be_deferred, refused))
+        others = [submission for submission in refused if not can_be_deferred(submission)]
+        if deferred and others and self._publisher.land(only=deferred) is None:
+            return others
+        return refused
+
     def _land_with_fallbacks(self, submission: Submission) -> bool:
-        if any(self._publisher.land(only=form) is None for form in self._fallbacks(submission)):
+        if any(self._publisher.land(only=[form]) is None for form in self._fallbacks(submission)):
             return True
         files = refusal.files_of(submission, self._layout)
         if not files:
@@ -85,7 +96,7 @@ class RejectedPushHandler:
             updates = []
             kept_in = self._pending_store.keep_refused(submission.line_id, files)
         line_alone = refusal.without_files(submission, self._layout, list(files), kept_in)
-        return self._publisher.land(only=line_alone, also=updates) is None
+        return self._publisher.land(only=[line_alone], also=updates) is None
 
     def _remote_batch_with(self, line_id: str) -> PendingBatch | None:
         for batch in self._publisher.batches:

@@ -120,3 +120,32 @@ def test_only_a_commit_that_changes_nothing_but_the_ledger_skips_ci(origin, repo
     for command, is_skipped in (("run quiet", True), ("run writer", False), ("pause quiet", True)):
         repo.routine(*command.split(), expect=0)
         assert ("[skip ci]" in origin.git("log", "-1", "--format=%B", "main")) == is_skipped
+
+
+def test_they_land_in_one_commit_when_the_branch_refuses_a_runs_file(origin, repo, idle_twice):
+    write = f"mkdir -p reports/writer; date > reports/writer/now.txt; {GREEN_COMMAND}"
+    repo.add_routine("writer", command=write, sandbox="none")
+    push_at(repo, "2026-06-01T02:00:00Z")
+    origin.hook("update", '[ "$1" != refs/heads/main ] || git diff --quiet "$2" "$3" -- reports')
+    commits = int(origin.git("rev-list", "--count", "main"))
+    repo.routine("run", "writer", env=at(2), expect=0)
+    assert [line["run_id"] for line in origin.landed_lines("watch")] == idle_twice
+    assert [line["status"] for line in origin.landed_lines("writer")] == ["amber"]
+    assert int(origin.git("rev-list", "--count", "main")) == commits + 2
+    assert not origin.refs("refs/routines/parked/")
+
+
+def test_a_batch_from_a_fast_clock_holds_no_later_line_back(origin, repo, idle_twice):
+    (ref,) = origin.refs("refs/routines/parked/")
+    origin.git("update-ref", ref.replace("parked/17", "parked/19"), ref)
+    origin.git("update-ref", "-d", ref)
+    repo.routine("tick", env=at(3), expect=0)
+    repo.routine("tick", "other", env=at(0, day=2), expect=0)
+    assert len(origin.landed_lines("watch")) == 3
+
+
+def test_preflight_warns_of_a_batch_that_cannot_be_read(origin, repo):
+    ref = "refs/routines/parked/1000-idle-0123456789abcdef"
+    origin.git("update-ref", ref, "main")
+    done = repo.run("routine-digest", "preflight", expect=0)
+    assert f"{ref} is left where it is" in done.stdout + done.stderr
