@@ -64,6 +64,10 @@ def credential_problems(env: Mapping[str, str]) -> list[str]:
     if len(switches) > 1:
         return [f"{' and '.join(switches)} are set; keep one of them"]
     provider = chosen_provider(env)
+    variable = "ANTHROPIC_BASE_URL" if provider == "anthropic" else f"ANTHROPIC_{provider.upper()}_BASE_URL"
+    base_url = setting(env, variable)
+    if base_url and not base_url.lower().startswith(("https://", "http://")):
+        return [f"{variable} must start with https:// or http://"]
     if provider == "anthropic":
         return _anthropic_problems(env)
     problems = [

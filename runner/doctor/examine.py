@@ -8,6 +8,7 @@ from runner.doctor.model import check_model
 from runner.doctor.pushes import check_pushes
 from runner.doctor.tokens import check_tokens
 from runner.errors import RunnerError
+from runner.github.grants import DEFAULT_TOKEN_ENV
 from runner.ledger.draft import name_some
 from runner.ledger.ledger import Ledger
 from runner.outbox.channel_check import ChannelChecker
@@ -28,7 +29,7 @@ def examine(
     yield from check_pushes(ledger)
     yield from check_tokens(routines, config, env, ledger.remote.url)
     yield _check_secrets(routines, env)
-    yield from _check_channels(channels)
+    yield from _check_channels(channels, runs_on_actions=bool(config.install))
     yield _check_workflows(definitions)
 
 
@@ -68,7 +69,7 @@ def _check_secrets(routines: Collection[Routine], env: Mapping[str, str]) -> Dia
     return Diagnosis("secrets", "ok", f"all {len(users)} are set")
 
 
-def _check_channels(channels: ChannelChecker) -> Iterator[Diagnosis]:
+def _check_channels(channels: ChannelChecker, *, runs_on_actions: bool) -> Iterator[Diagnosis]:
     reports = [report for report in channels.reports() if report.wanted]
     if not reports:
         yield Diagnosis("channels", "skipped", "none is configured or used")
@@ -78,12 +79,19 @@ def _check_channels(channels: ChannelChecker) -> Iterator[Diagnosis]:
             yield Diagnosis(
                 part, "ok", f"its settings are complete; `routine channels test {report.name}` posts"
             )
+        elif runs_on_actions and all(map(_is_about_job_token, report.lacks)):
+            yield Diagnosis(part, "skipped", f"on Actions, each workflow gives it {DEFAULT_TOKEN_ENV}")
         elif report.used_by:
             yield Diagnosis(part, "failed", "; ".join(report.lacks))
         else:
             yield Diagnosis(
                 part, "skipped", f"nothing posts there yet. When something does: {'; '.join(report.lacks)}"
             )
+
+
+def _is_about_job_token(problem: str) -> bool:
+    """In a list of channels, a problem starts with its member's name."""
+    return problem.rpartition(": ")[2] == f"{DEFAULT_TOKEN_ENV} is not set"
 
 
 def _check_workflows(definitions: Definitions) -> Diagnosis:

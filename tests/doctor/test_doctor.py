@@ -160,3 +160,16 @@ def test_with_no_git_or_an_old_one_a_command_says_so_in_one_line(repo, tmp_path)
     (tmp_path / "git").chmod(0o755)
     said = repo.routine("status", env={"PATH": f"{BIN}:{tmp_path}"}, expect=2).stderr
     assert said == "routine: this machine's git is too old; install version 2.32 or later\n"
+
+
+def test_the_jobs_token_is_wanted_here_only_if_the_fleet_is_not_on_actions(repo):
+    repo.add_routine("job", command=GREEN_COMMAND, sandbox="none")
+    for install, state in ({}, "failed"), ({"install": "routine-runner==1"}, "skipped"):
+        repo.configure(alerts="github-comment", **install)
+        parts = json.loads(repo.routine("doctor", "--json").stdout)["parts"]
+        assert [part["state"] for part in parts if part["part"] == "channel github-comment"] == [state]
+
+
+def test_a_base_url_with_no_scheme_is_named(fleet):
+    failed = fleet.failures(ANTHROPIC_BASE_URL=fleet.model.url.removeprefix("http://"))
+    assert failed == {"model": "ANTHROPIC_BASE_URL must start with https:// or http://"}
