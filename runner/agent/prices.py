@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from runner import clock
 from runner.agent.model import Usage
 from runner.errors import RunnerError
+from runner.routine.problems import did_you_mean
+from runner.routine.schemas import built_in_model_names
 
 # This is the config's `prices`: for each model, USD per million tokens of each kind.
 Overrides = Mapping[str, Mapping[str, float]]
@@ -80,8 +82,9 @@ def price_of(model: str, overrides: Overrides) -> Price:
     listed = _listed_price(model)
     if listed:
         return listed
+    hint = did_you_mean(model, [*built_in_model_names(), *overrides])
     raise RunnerError(
-        f"the model {model} has no known price, so its budget cannot be kept; check the id, or add"
+        f"the model {model} has no known price{hint}, so its budget cannot be kept; check the id, or add"
         f' "prices": {{"{model}": {{"input": 3, "output": 15}}}} to routines.config.json,'
         " with its USD per million tokens"
     )

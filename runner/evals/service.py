@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from runner.agent import claude
+from runner.agent.prices import Overrides, price_problem
 from runner.baseline.cache import FOLDER_VARIABLE
 from runner.clock import Deadline
 from runner.errors import RunnerError
@@ -92,6 +93,7 @@ def run_eval(
     on_trial: Callable[[], None] = lambda: None,
 ) -> EvalResult:
     """Run the trials, within the allowance and the fleet's caps. Raises RunnerError if one cannot start."""
+    _require_prices(plan, project.config.prices)
     if plan.worst_case_usd:
         claude.warm()
     _require_sandbox(plan)
@@ -155,6 +157,16 @@ def _run_offline(
     for_run = replace(project, env=env, clock=(lambda: now) if now else project.clock)
     vars(for_run).update(definitions=project.definitions, redactor=project.redactor)
     return offline_run(for_run, routine, fire, options, ceiling_usd)
+
+
+def _require_prices(plan: EvalPlan, prices: Overrides) -> None:
+    """Refuse a model that cannot run, before anything is spent on the other version."""
+    routines = (version.routine for version in plan.versions if not version.routine.command)
+    for routine in routines:
+        for rung in routine.rungs:
+            problem = price_problem(rung.model, prices)
+            if problem:
+                raise RunnerError(problem)
 
 
 def _require_sandbox(plan: EvalPlan) -> None:

@@ -88,7 +88,7 @@ def _lint_batch(routine: Routine, config: Config, report: FileReport) -> None:
     if problem:
         report.error(("batch",), problem)
     elif minutes < _MIN_BATCH_MINUTES:
-        message = f"batch: each turn may wait minutes, and batches get only half of the run's {minutes:g}"
+        message = "batch: each turn may wait minutes, and batches get only half of the run's time"
         report.warn(("batch",), f"{message}; raise max_runtime_minutes to {_MIN_BATCH_MINUTES} or more")
 
 

@@ -81,6 +81,11 @@ def model_id(model: str) -> str:
     return _MODEL_ALIASES.get(model.lower(), model)
 
 
+def built_in_model_names() -> list[str]:
+    """Return the aliases, and the ids that they stand for."""
+    return [*_MODEL_ALIASES, *_MODEL_ALIASES.values()]
+
+
 def is_built_in(model: str) -> bool:
     """Return whether one of the aliases stands for this id."""
     return model in _MODEL_ALIASES.values()

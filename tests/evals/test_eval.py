@@ -281,3 +281,11 @@ def test_cases_that_never_ran_are_not_reported_as_failed(repo):
     with model(steps(writes("TOTAL"))) as api:
         shown = repo.routine("eval", "x", "--max-cost", "0.0001", env=api.env, expect=2).stdout
     assert "1 of 1 run did not count" in shown and "passed." not in shown
+
+
+def test_a_misspelt_model_gets_a_suggestion_before_anything_is_spent(repo):
+    add_versions(repo, 0.0, 0.0, cases=1)
+    with model(at_stated_rate(0)) as api:
+        done = repo.routine("eval", "x", "--against", "HEAD", "--model", "sonet", env=api.env, expect=2)
+    assert "did you mean sonnet?" in done.stderr
+    assert not api.turns

@@ -61,3 +61,11 @@ def test_each_rung_needs_a_price_and_room_for_a_search(repo):
     done = repo.routine("validate")
     assert "claude-sonnet-9 has no known price" in done.stdout + done.stderr
     assert f"{HAIKU}'s $0.02 of a budget of $0.08 can never hold" in done.stdout + done.stderr
+
+
+def test_a_misspelt_model_gets_a_suggestion(repo):
+    repo.configure(prices={"house-model": {"input": 1, "output": 2}})
+    repo.add_routine("a", model=["hiaku", "claude-sonet-5-6"])
+    repo.add_routine("b", model="house-modle")
+    said = repo.routine("validate", expect=1).stdout
+    assert all(f"(did you mean {name}?)" in said for name in ("haiku", "claude-sonnet-5-6", "house-model"))
