@@ -35,7 +35,7 @@ def run_command(
 ) -> None:
     """Run the routine's `command`, and take its last line as the claim."""
     assert attempt.routine.command
-    gate_file = {"ROUTINE_GATE_FILE": gate_output.strip()} if gate_output else {}
+    gate_file = {"ROUTINE_GATE_FILE": gate_output} if gate_output else {}
     variables = {**variables, **scripts.in_files(gate_file, environment.checkout.folder)}
     finished = environment.run_script(attempt.routine.command, variables)
     if not record_script(attempt, "command", finished):

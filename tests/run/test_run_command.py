@@ -226,7 +226,13 @@ def test_bad_arguments_start_nothing(repo, origin, args, said):
 
 def test_a_command_is_given_what_the_gate_found(run, origin):
     run(MAKE + "cp $ROUTINE_GATE_FILE reports/x/news", 0, gate="echo 3 new items")
-    assert origin.read("reports/x/news") == "3 new items"
+    assert origin.read("reports/x/news") == "3 new items\n"
+
+
+def test_a_loop_over_the_gates_lines_gets_each_one_whole(run, origin):
+    loop = 'while IFS= read -r line; do echo "[$line]"; done < "$ROUTINE_GATE_FILE" > reports/x/news'
+    run(MAKE + loop, 0, gate="echo ' M a'; echo ' M b'")
+    assert origin.read("reports/x/news") == "[ M a]\n[ M b]\n"
 
 
 def test_a_run_by_hand_can_pass_an_idle_gate(repo, origin):
