@@ -41,6 +41,13 @@ def check_settings(routine: Routine, config: Config, report: FileReport) -> None
     check_env(routine.env, routine.all_secrets, report)
     if routine.trigger:
         check_trigger(routine.trigger, config.connectors, report)
+        is_unsandboxed = routine.has_shell and not routine.sandboxed
+        if routine.trigger.forks and (routine.all_secrets or routine.repositories or is_unsandboxed):
+            # A fork's diff can steer an agent as well as its code can.
+            message = (
+                "a routine that any fork can start must be sandboxed, with no `secrets` or `repositories`"
+            )
+            report.error(("trigger", "forks"), f"{message}; remove those, or remove trigger.forks")
     _check_done_when(routine, config, report)
     if routine.setup:
         check_setup(routine.setup, report)

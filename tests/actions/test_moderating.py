@@ -108,3 +108,11 @@ def test_a_tick_undoes_the_lock_of_a_runner_that_was_lost(repo, api, locked_agai
 def test_a_key_that_could_do_nothing_is_an_error(repo, trigger):
     repo.add_routine("x", trigger=trigger)
     assert f"trigger.{list(trigger)[1]} " in repo.routine("validate", expect=1).stdout
+
+
+@pytest.mark.parametrize(
+    "power", [{"secrets": ["PANTRY"]}, {"sandbox": "none"}, {"repositories": ["acme/api"]}]
+)
+def test_a_routine_that_forks_can_start_has_no_more_than_a_run_on_a_fork(repo, power):
+    repo.add_routine("x", trigger={"github": "pull_request", "forks": True}, tools=["Bash"], **power)
+    assert "any fork can start" in repo.routine("validate", expect=1).stdout
