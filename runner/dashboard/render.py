@@ -28,6 +28,7 @@ def environment(redactor: Redactor, now: datetime) -> Environment:
     """Return the Jinja environment, with the filters and tests that the templates use."""
     # The results are cached, because most values appear on many pages.
     clean = lru_cache(maxsize=4096)(redactor.shown)
+    prose = lru_cache(maxsize=4096)(_prose)
     env = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -38,7 +39,7 @@ def environment(redactor: Redactor, now: datetime) -> Environment:
         finalize=lambda value: _clean_and_cut(value, clean),
     )
     env.filters |= {
-        "prose": lambda text: _prose(_clean_and_cut(text, clean)),
+        "prose": lambda text: prose(_clean_and_cut(text, clean)) if type(text) is str else text,
         "long_text": partial(_long_text, redactor.shown),
         "local_time": _local_time,
         "relative": partial(formatting.relative, now=now),
@@ -92,11 +93,9 @@ def _long_text(clean: Callable[[str], str], source: str, max_length: int = MAX_L
     return Markup.escape(text)
 
 
-def _prose(value: Any) -> Any:
+def _prose(sentence: str) -> Markup:
     """Mark up a cleaned sentence: backticks make code, and its times are shown in the reader's zone."""
-    if type(value) is not str:
-        return value
-    text = with_readable_instants(value)
+    text = with_readable_instants(sentence)
     parts: list[str] = []
     position = 0
     for match in _CODE_OR_MOMENT.finditer(text):

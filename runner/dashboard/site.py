@@ -44,7 +44,8 @@ class Site(Mapping[str, bytes]):
         self._view = view
         self._with_files = with_files
         self._slug = repository_slug(view.env, view.remote.url)
-        self._whole_page_sizes: dict[str | None, int] = {}
+        self._whole_runs: set[str | None] = set()
+        self._whole_pages_bytes = 0
         self._templates = environment(view.redactor, view.now)
         self._templates.globals |= {
             "fleet_name": self._slug or view.remote.repository.root.name,
@@ -172,12 +173,14 @@ class Site(Mapping[str, bytes]):
         return strip.strip(entries, self._unfinished.get(name, ())[:_MAX_UNFINISHED], self._watches.get(name))
 
     def _landed_run(self, entry: Entry) -> bytes:
-        sizes = self._whole_page_sizes
         run = whole_run(self._view, entry)
-        if entry.run_id not in sizes and sum(sizes.values()) >= MAX_WHOLE_PAGES_BYTES:
+        if entry.run_id in self._whole_runs:
+            return self._run(run)
+        if self._whole_pages_bytes >= MAX_WHOLE_PAGES_BYTES:
             return self._run(run, is_brief=True)
         page = self._run(run)
-        sizes[entry.run_id] = len(page)
+        self._whole_runs.add(entry.run_id)
+        self._whole_pages_bytes += len(page)
         return page
 
     def _run(self, run: Run | Unfinished, *, is_brief: bool = False) -> bytes:

@@ -54,12 +54,15 @@ def _names_meant(view: FleetView, name: str) -> list[str]:
 
 
 def _members_with_runs(view: FleetView, name: str) -> list[str]:
+    with_runs = dict.fromkeys([*view.reported, *(entry.routine for entry in view.parked)])
+    members = [other for other in with_runs if base_name(other) == name != other]
+    if not members:  # This is the usual case, and needs no routine's file to be read.
+        return []
     fleet = view.definitions.fleet
     # An agent that runs elsewhere may have any name, so a dot alone does not make it a member of `name`.
     if name in fleet.routines or (not fleet.knows(name) and name in view.reported):
         return []
-    with_runs = dict.fromkeys([*view.reported, *(entry.routine for entry in view.parked)])
-    return [other for other in with_runs if base_name(other) == name != other]
+    return members
 
 
 def _newest_landed(
