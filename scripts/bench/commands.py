@@ -25,6 +25,7 @@ from scripts.bench.stopwatch import Stopwatch, print_table
 from scripts.bench.workloads import WORKLOADS
 from tests.support.github_api import GitHubApi
 from tests.support.ledgers import emit_command
+from tests.support.messages_api import MessagesApi, say
 from tests.support.repos import GREEN_COMMAND, Clone
 from tests.support.server import FIREABLE, Server, connector
 
@@ -66,6 +67,7 @@ def prepare(repo: Clone, routines: int, days: int) -> None:
     repo.configure(connectors={"hub": connector()}, install=".")
     trigger = {"connector": "hub", "filter": "number != -1"}
     repo.add_routine("job", command=GREEN_COMMAND, trigger=trigger, **FIREABLE)
+    repo.routine("sync", expect=0)
     repo.push()
     repo.write("../spec.json", '{"scope": {"intent": "Look"}}')
     repo.env["BRIDGE_HMAC_SECRET"] = "a-dummy-signing-secret"
@@ -88,7 +90,8 @@ def new_commands(watch: Stopwatch, repo: Clone, github: GitHubApi) -> None:
     [latest] = json.loads(repo.routine("runs", "job", "-n", "1", "--json", expect=0).stdout)["runs"]
     watch.command("`rerun`", repo, "routine", "rerun", latest["run_id"])
     watch.command("`ledger`", repo, "routine", "ledger")
-    watch.command("`doctor`", repo, "routine", "doctor", exits=(0, 1))  # This machine has no model.
+    with MessagesApi([say("Hello")]) as model:
+        watch.command("`doctor`", Clone(repo.path, repo.env | model.env), "routine", "doctor")
     on_github = Clone(repo.path, repo.env | github.env)
     watch.command("`cost --by outcome`", on_github, "routine", "cost", "--by", "outcome")
 
