@@ -21,7 +21,10 @@ READ_SCOPES = {
     "discussions": ("discussions",),
     "releases": ("contents",),
     "security": ("security-events",),
+    "dependabot": ("vulnerability-alerts",),
 }
+# `read: true` grants these. Dependabot's permission is new, and actionlint refuses a workflow that has it.
+_USUAL_AREAS = READ_SCOPES.keys() - {"dependabot"}
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,7 @@ def _scopes_of_items(events: Collection[str]) -> tuple[str, ...]:
 def read_github_grants(github: Mapping[str, Any] | None) -> GitHubGrants:
     """Return the grants of a validated `github` field."""
     github = github or {}
-    areas = READ_SCOPES if github.get("read") is True else github.get("read") or ()
+    areas = _USUAL_AREAS if github.get("read") is True else github.get("read") or ()
     written = github.get("write") or {}
     return GitHubGrants(
         read=tuple(area for area in READ_SCOPES if area in areas),

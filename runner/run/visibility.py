@@ -25,7 +25,7 @@ def private_sources(routine: Routine) -> list[str]:
     sources += [f"the secret {name}" for name in routine.all_secrets]
     if routine.github.read:
         sources += [f"the repository {name}" for name in routine.github.repos]
-    if "security" in routine.github.read:
+    if {"security", "dependabot"}.intersection(routine.github.read):
         sources.append("GitHub's security alerts")
     # A trigger that names GitHub's events gets only this repository's, which hold nothing more private.
     if routine.trigger and not routine.trigger.github:

@@ -188,6 +188,20 @@ OUTSIDE = [
 QUERIES = ["repo:acme/hidden", "a org:acme", "(USER:acme)", "a OR (repo:acme/hidden)", "is:pr", "is:merged"]
 
 
+@pytest.mark.parametrize(
+    ("area", "path"), [("security", "code-scanning/alerts"), ("dependabot", "dependabot/alerts")]
+)
+def test_alerts_can_be_read_with_just_the_permissions_of_their_area(api, area, path):
+    api.add_token(api.env["GITHUB_TOKEN"], read_github_grants({"read": [area]}).permissions())
+    assert "The list is empty" in reads(api, [area])("api", path=path)
+
+
+def test_dependabots_alerts_are_granted_only_by_name(api):
+    assert "vulnerability-alerts" not in read_github_grants({"read": True}).permissions()
+    with pytest.raises(ToolDenied, match="dependabot"):
+        reads(api)("api", path="dependabot/alerts")
+
+
 def test_what_is_not_granted_is_denied_without_a_request(api):
     read = reads(api, ["issues", "code", "actions", "security"])
     address = f"{api.url}/repos/acme/hidden/issues"

@@ -203,6 +203,23 @@ def test_paths_are_kept_or_the_event_fires_nothing(tmp_path, settings, paths):
     assert bool(routine.left) is not bool(paths)
 
 
+@pytest.mark.parametrize(
+    ("toolset", "permissions", "is_granted"),
+    [
+        ("dependabot", "read-all", True),
+        ("all", {"vulnerability-alerts": "read"}, True),
+        ("all", "read-all", False),
+        ("dependabot", {"security-events": "read"}, False),
+    ],
+)
+def test_dependabots_alerts_are_read_only_where_named_and_permitted(
+    tmp_path, toolset, permissions, is_granted
+):
+    header = {"on": "daily", "permissions": permissions, "tools": {"github": {"toolsets": [toolset]}}}
+    areas = convert(tmp_path, header).fields.get("github", {}).get("read", [])
+    assert ("dependabot" in areas) == is_granted
+
+
 def test_a_moderator_keeps_its_roles_forks_and_locking(tmp_path):
     on = {
         "issues": {"lock-for-agent": True},

@@ -44,6 +44,7 @@ def test_a_bad_grant_is_reported_at_its_line(folder, fields, line, words):
             "github: {read: 'code, actions, issues', write: {create_issue: true}}",
             {"actions": "read", "issues": "write"},
         ),
+        ("github: {read: [dependabot]}", {"vulnerability-alerts": "read"}),
         ("github: {read: true, tokenEnv: APP_TOKEN}", {}),
     ],
 )

@@ -25,7 +25,8 @@ _PATHS = {
     "code": r"(contents|readme|git|stats)(/.+)?|(commits|branches)(/[^/]+)?|commits/[^/]+/comments"
     r"|compare/[^:]+|tags|languages|license|contributors|topics",
     "releases": r"releases(/.+)?|tags",
-    "security": r"(code-scanning/(alerts|analyses)|dependabot/alerts|security-advisories)(/.+)?",
+    "security": r"(code-scanning/(alerts|analyses)|security-advisories)(/.+)?",
+    "dependabot": r"dependabot/alerts(/.+)?",
 }
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f\\;]|%[0-9A-Fa-f]{2}|(^|/)\.{0,2}(/|$)")
 

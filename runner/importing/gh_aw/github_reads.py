@@ -13,6 +13,7 @@ _PERMISSIONS = {
     "actions": "actions",
     "discussions": "discussions",
     "security": "security-events",
+    "dependabot": "vulnerability-alerts",
 }
 _DEFAULT_AREAS = ("issues", "pulls", "code", "releases")
 _TOOLSETS = {
@@ -25,10 +26,11 @@ _TOOLSETS = {
     "actions": ("actions",),
     "discussions": ("discussions",),
     "code_security": ("security",),
+    "dependabot": ("dependabot",),
     "context": (),  # This tells the agent where it runs, as a run's prompt does.
 }
 # An area has each of these toolsets and more, so one is carried over only beside that area.
-_PARTS_OF_AREAS = {"labels": "issues", "dependabot": "security", "security_advisories": "security"}
+_PARTS_OF_AREAS = {"labels": "issues", "security_advisories": "security"}
 
 
 def carry_github_reads(root: SourceKey, draft: ImportDraft) -> None:
@@ -40,7 +42,11 @@ def carry_github_reads(root: SourceKey, draft: ImportDraft) -> None:
     with draft.attempt(key, _READ):
         if not key.is_on(default=True):
             return
-        offered = _offered_areas(key.get("toolsets", "toolset"), draft)
+        toolsets = key.get("toolsets", "toolset")
+        offered = _offered_areas(toolsets, draft)
+        names_permission = permissions.is_mapping and permissions.peek(_PERMISSIONS["dependabot"])
+        if not (names_permission or "dependabot" in toolsets.texts()):
+            offered.discard("dependabot")  # As with `read: true`, this area must be asked for by name.
         areas = [area for area in _PERMISSIONS if area in offered and area in permitted]
         if areas:
             draft.section("github")["read"] = areas

@@ -104,6 +104,16 @@ def upload_sarif(call):
     return 202, {"id": "47177e22-5596-11eb-80a1-c1e54ef945c6"}
 
 
+@route("GET", "/code-scanning/alerts", "security-events")
+def list_code_scanning_alerts(call):
+    return 200, []
+
+
+@route("GET", "/dependabot/alerts", "vulnerability-alerts")
+def list_dependabot_alerts(call):
+    return 200, []
+
+
 @route("GET", "/releases", "contents")
 def list_releases(call):
     return 200, call.repo.releases[::-1]

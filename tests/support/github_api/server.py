@@ -22,6 +22,7 @@ PERMISSIONS = (
     "pull-requests",
     "security-events",
     "statuses",
+    "vulnerability-alerts",
 )
 MAX_PAGE_SIZE = 100
 
