@@ -67,7 +67,7 @@ def _cells(
     return [
         Cell(standing.label + queued, standing.tone),
         row.name,
-        "".join(_MARKS[entry.status] for entry in reversed(row.recent)) or "-",
+        "".join(_MARKS[status] for status in reversed(row.recent.statuses)) or "-",
         relative(row.last.ts, now) if row.last else "never",
         relative(row.next_fire, now) if row.next_fire else "-",
         money(month_usd) if month_usd else "-",

@@ -1,14 +1,13 @@
 """Decides one routine's drift state, as a pure function of what is known of it and the time."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
 from runner.clock import iso
 from runner.drift.held_back import Hindrance
+from runner.drift.recent_runs import Expectations, RecentRuns
 from runner.drift.report import Finding, RoutineDrift, State
-from runner.drift.warnings import findings, is_report
-from runner.ledger.entry import Entry
+from runner.drift.warnings import is_report
 
 if TYPE_CHECKING:
     from runner.occurrences.model import RoutineState
@@ -29,8 +28,8 @@ class Subject(NamedTuple):
     # This says what is wrong with the routine's file, or with its entry in the config.
     problem: str | None = None
     state: "RoutineState | None" = None
-    # These come newest first, and reach back to the newest one that counts, or else to `owed_since`.
-    entries: Sequence[Entry] = ()
+    # These reach back to the newest entry that ends a silence, or else to `owed_since`.
+    recent: RecentRuns = RecentRuns()
     # This is set if the routine's ledger ends in a line that cannot be trusted.
     damage: str | None = None
     # This is when the routine was last enabled. It is looked up only if the routine seems silent.
@@ -49,9 +48,11 @@ class Subject(NamedTuple):
             return now - timedelta(hours=min(self.max_age_hours, longest / timedelta(hours=1)))
         return self.timer.latest_at(now - min(grace, longest)) if self.timer else None
 
-    def counts_as_report(self, entry: Entry) -> bool:
-        """Return whether the entry ends a silence. A manual or event run does not prove a schedule works."""
-        return is_report(entry) and (not self.timer or entry.trigger in (None, "schedule"))
+    @property
+    def expectations(self) -> Expectations:
+        routine = self.routine
+        has_tools = routine is None or bool(not routine.command and (routine.tools or routine.mcp_servers))
+        return Expectations(has_timer=bool(self.timer), has_tools=has_tools)
 
 
 def decide(subject: Subject, now: datetime, grace: timedelta) -> RoutineDrift:
@@ -61,11 +62,9 @@ def decide(subject: Subject, now: datetime, grace: timedelta) -> RoutineDrift:
         or _left_queued(subject, now, grace)
         or _ok_or_silent(subject, now, grace)
     )
-    routine = subject.routine
-    last = next(filter(is_report, subject.entries), None)
-    has_tools = routine is None or bool(not routine.command and (routine.tools or routine.mcp_servers))
+    last = subject.recent.report
     is_inactive = state in ("disabled", "paused", "pending")
-    warnings = () if is_inactive else tuple(findings(subject.entries, now, has_tools=has_tools))
+    warnings = () if is_inactive else subject.recent.findings
     if state == "ok":
         warnings += _never_fired(subject, now, grace)
     hindrance = None if is_inactive else subject.hindrance
@@ -122,10 +121,10 @@ def _left_queued(subject: Subject, now: datetime, grace: timedelta) -> tuple[Sta
 
 def _ok_or_silent(subject: Subject, now: datetime, grace: timedelta) -> tuple[State, str]:
     owed = subject.owed_since(now, grace)
-    report = next(filter(subject.counts_as_report, subject.entries), None)
+    report = subject.recent.silence_end
     if report:
         latest = f"last reported {_ago(report.ts, now)} ({report.status})"
-        newest = next(filter(is_report, subject.entries), report)
+        newest = subject.recent.report or report
         if newest.status != report.status:
             latest += f", and a later {newest.trigger} run was {newest.status}"
     else:
@@ -158,16 +157,16 @@ def _never_fired(subject: Subject, now: datetime, grace: timedelta) -> tuple[Fin
     at = subject.timer.at if subject.timer else None
     if not at or now - at < grace or not _starts_later(subject, at):
         return ()
-    if any(is_report(entry) and entry.ts >= at for entry in subject.entries):
+    if subject.recent.report and subject.recent.report.ts >= at:
         return ()
     why = f"its only fire, at {iso(at)}, came before it was enabled or resumed"
     return (Finding("missed", f"{why}; give it a later `at`, or run `routine run {subject.name}`"),)
 
 
 def _describe_no_report(subject: Subject, now: datetime) -> str:
-    if not subject.entries:
+    newest = subject.recent.newest
+    if not newest:
         return "it has never reported"
-    newest = subject.entries[0]
     kind = f"{newest.trigger} run" if is_report(newest) else f"{newest.outcome} fire"
     return f"its newest line, {_ago(newest.ts, now)}, is for a {kind}, which does not count"
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from runner.clock import Clock
 from runner.drift.decide import Subject, decide
 from runner.drift.held_back import hindrances
+from runner.drift.recent_runs import Expectations, RecentRuns
 from runner.drift.report import DriftReport
 from runner.drift.warnings import RUNS_COMPARED
 from runner.git.remote import Remote
@@ -15,6 +16,7 @@ from runner.ledger.reader import Reader
 from runner.routine.definitions import Definitions
 
 if TYPE_CHECKING:
+    from runner.ledger.summary_cache import SummaryCache
     from runner.occurrences.model import RoutineState
 
 _MAX_LINES_KEPT = 200
@@ -30,6 +32,7 @@ def survey(
     now: datetime,
     clock: Clock,
     wanted: Callable[[str], bool] = lambda name: True,
+    cache: "SummaryCache | None" = None,
 ) -> tuple[DriftReport, list[Subject]]:
     """Return the report on the wanted routines, and in the same order what each was judged by.
 
@@ -40,11 +43,10 @@ def survey(
     subjects = []
     for subject in _declared_subjects(definitions):
         if wanted(subject.name):
-            owed = subject.owed_since(now, grace) or now
-            entries = list(_needed_entries(reader.newest_first(subject.name), subject, owed))
+            recent = _recent_runs(reader, subject, now, grace, cache)
             state = states.get(subject.name)
             subjects.append(
-                subject._replace(state=state, entries=entries, hindrance=hindered.get(subject.name))
+                subject._replace(state=state, recent=recent, hindrance=hindered.get(subject.name))
             )
 
     # A damaged line at the end of a ledger may have been the newest run, so nothing can be said without it.
@@ -91,7 +93,26 @@ def _declared_subjects(definitions: Definitions) -> list[Subject]:
     return list(subjects.values())
 
 
-def _needed_entries(entries: Iterator[Entry], subject: Subject, owed: datetime) -> Iterator[Entry]:
+def _recent_runs(
+    reader: Reader, subject: Subject, now: datetime, grace: timedelta, cache: "SummaryCache | None"
+) -> RecentRuns:
+    expected = subject.expectations
+    key = cache.key(subject.name, expected) if cache else None
+    summary = cache.get(key) if cache else None
+    if summary:
+        return RecentRuns.from_summary(summary)
+    owed = subject.owed_since(now, grace) or now
+    entries = list(_needed_entries(reader.newest_first(subject.name), expected, owed))
+    recent = RecentRuns.of(entries, expected, now)
+    # Time changes how far back a report is looked for, unless it is among the entries that are always read.
+    # It also ends the showing of a missed fire.
+    has_near_report = any(map(expected.ends_silence, entries[: RUNS_COMPARED + 1]))
+    if cache and has_near_report and all(finding.kind != "missed" for finding in recent.findings):
+        cache.put(key, subject.name, recent.to_summary())
+    return recent
+
+
+def _needed_entries(entries: Iterator[Entry], expected: Expectations, owed: datetime) -> Iterator[Entry]:
     """Yield the entries that the decision needs, newest first.
 
     Reading stops once there are enough runs to compare the newest with, and either a report has been found or
@@ -100,7 +121,7 @@ def _needed_entries(entries: Iterator[Entry], subject: Subject, owed: datetime) 
     has_report = False
     worked = 0
     for count, entry in enumerate(entries, 1):
-        is_report = subject.counts_as_report(entry)
+        is_report = expected.ends_silence(entry)
         if count <= _MAX_LINES_KEPT or is_report:
             yield entry
         has_report |= is_report

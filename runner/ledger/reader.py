@@ -1,5 +1,6 @@
 """Reads the ledger. It opens only the months that are asked for, and merges each run's lines into one."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -70,6 +71,7 @@ class Reader:
         self._deferred = deferred
         self._latest = now + CLOCK_SKEW
         self._problems: dict[tuple[str, str, int], str] = {}
+        self._with_problems: set[str] = set()
         self._last_valid: dict[str, tuple[_Position, bytes]] = {}
         self._newest: dict[str, list[Entry]] = {}
 
@@ -89,14 +91,35 @@ class Reader:
     def since(self, instant: datetime) -> Iterator[Entry]:
         """Yield every run from that instant on, routine by routine, and each routine's newest first."""
         names = self.routines()
-        first_month = month_of(instant)
-        if not self.layout.single_file:
-            self._files.read_ahead(self._month_files(names, first_month))
+        self.read_ahead(names, instant)
         for name in names:
-            runs = takewhile(lambda entry: entry.ts >= instant, self._runs(name, first_month))
-            self._newest[name] = list(islice(runs, _MAX_NEWEST_KEPT))
-            yield from self._newest[name]
-            yield from runs
+            yield from self.of_routine_since(name, instant)
+
+    def of_routine_since(self, name: str, instant: datetime) -> Iterator[Entry]:
+        """Yield the routine's runs from that instant on, newest first."""
+        runs = takewhile(lambda entry: entry.ts >= instant, self._runs(name, month_of(instant)))
+        self._newest[name] = list(islice(runs, _MAX_NEWEST_KEPT))
+        yield from self._newest[name]
+        yield from runs
+
+    def read_ahead(self, names: Iterable[str], instant: datetime) -> None:
+        """Prepare for `of_routine_since` to be asked of these routines, in this order."""
+        if not self.layout.single_file:
+            self._files.read_ahead(self._month_files(names, month_of(instant)))
+
+    def lines_id(self, name: str) -> str | None:
+        """Return text that changes whenever the routine's runs do, or None if only reading them can tell."""
+        lines_id = self._storage.lines_id(name)
+        # A line may name any routine, so any move can change how it is read.
+        return None if lines_id is None else f"{lines_id} {self._moves_id}"
+
+    @cached_property
+    def _moves_id(self) -> str:
+        return hashlib.sha256(ascii(self.names.former).encode()).hexdigest()
+
+    def has_met_damage(self, name: str) -> bool:
+        """Return whether any of the routine's lines that were read so far is invalid."""
+        return name in self._with_problems
 
     def _month_files(self, names: Iterable[str], first_month: str) -> Iterator[str]:
         for name in names:
@@ -299,9 +322,11 @@ class Reader:
     def _month(self, name: str, month: str) -> Month:
         month_lines = self._storage.month_lines(name, month)
         problems = self._problems
+        with_problems = self._with_problems
 
         def report(index: int, reason: str) -> None:
             problems[name, *month_lines.location(index)] = reason
+            with_problems.add(name)
 
         parsed = Month(month_lines.lines, self._latest, report)
         index = parsed.last_valid_index()

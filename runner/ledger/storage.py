@@ -60,6 +60,9 @@ class LedgerStorage(Protocol):
     def month_lines(self, routine: str, month: str) -> MonthLines:
         """Return the routine's lines of that month. There may be none."""
 
+    def lines_id(self, routine: str) -> str | None:
+        """Return text that changes whenever the routine's lines do, or None if only reading them can tell."""
+
 
 class MonthlyFiles:
     """Storage with a file for each routine and month."""
@@ -95,6 +98,11 @@ class MonthlyFiles:
         lines = (self._files.read(path) or b"").split(b"\n")
         return MonthLines(path, lines, range(1, len(lines) + 1))
 
+    def lines_id(self, routine: str) -> str | None:
+        return (
+            None if name_problem(routine) else self._files.content_id(f"{self._root}/{folder_name(routine)}")
+        )
+
 
 class SingleFile:
     """Storage in one file of any size. One pass notes where each line is, in twelve bytes a line."""
@@ -123,6 +131,9 @@ class SingleFile:
             os.pread(descriptor, ends[number] - ends[number - 1], ends[number - 1]) for number in numbers
         ]
         return MonthLines(self._path, lines, numbers)
+
+    def lines_id(self, routine: str) -> str | None:
+        return None
 
     def _index(self, latest: datetime) -> None:
         numbers_by_key: dict[tuple[bytes, ...], array[int]] = defaultdict(lambda: array("I"))
@@ -180,6 +191,10 @@ class DeferringStorage:
             numbers=[*landed.numbers, *range(first_number, first_number + len(waiting))],
         )
 
+    def lines_id(self, routine: str) -> str | None:
+        landed = self._storage.lines_id(routine)
+        return None if landed is None else f"{landed} {self._deferred.lines_id(routine)}"
+
     def _by_month(self, routine: str) -> dict[str, list[Submission]]:
         if routine not in self._by_routine:
             months: dict[str, list[Submission]] = {}
@@ -216,6 +231,10 @@ class RenamingStorage:
             numbers=[number for part in parts for number in part.numbers],
             paths=[part.path for part in parts for _ in part.lines],
         )
+
+    def lines_id(self, routine: str) -> str | None:
+        ids = {name: self._storage.lines_id(name) for name in self._names.every(routine)}
+        return None if None in ids.values() else ascii(ids)
 
 
 def _routine_in(line: bytes) -> str | None:

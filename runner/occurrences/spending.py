@@ -13,6 +13,7 @@ from runner.ledger.ledger import Ledger
 from runner.ledger.reader import CLOCK_SKEW, END_OF_TIME, Reader
 from runner.occurrences.caps import Cap, CapShortfall, Spend, Totals, add, caps_on
 from runner.occurrences.model import read_states
+from runner.renames import Renames
 from runner.routine.config import Config
 from runner.routine.definitions import Definitions
 from runner.routine.model import Routine
@@ -164,12 +165,8 @@ def stored_spend(view: Transaction) -> Spend:
 def charged_runs(
     reader: Reader, parked: Iterable[Entry], tallies: Mapping[str, Tally], since: datetime
 ) -> Iterator[Entry]:
-    """Yield once each run whose cost counts from the midnight `since`, whether it is landed or parked.
-
-    If a routine's tally for a day is higher than its lines, the ledger has lost some. One more entry then
-    makes up the difference, so that spend never goes down.
-    """
-    parked_by_id = {entry.run_id: entry for entry in parked if entry.run_id and entry.cost_usd}
+    """Yield once each run whose cost counts from the midnight `since`, whether landed, parked or lost."""
+    parked_by_id = charged_parked_runs(parked)
     landed = (entry for entry in reader.since(since) if entry.run_id not in parked_by_id)
     not_landed = (entry for entry in parked_by_id.values() if entry.ts >= since)
     usd_in_lines: dict[tuple[str, str], float] = defaultdict(float)
@@ -177,12 +174,31 @@ def charged_runs(
         if entry.cost_usd:
             usd_in_lines[entry.ran_as or entry.routine, entry.ts.date().isoformat()] += entry.cost_usd
         yield entry
+    yield from lost_runs(tallies, usd_in_lines, reader.names, since)
+
+
+def charged_parked_runs(parked: Iterable[Entry]) -> dict[str, Entry]:
+    """Return the parked runs that cost something, by id. Each counts in place of any line that has landed."""
+    return {entry.run_id: entry for entry in parked if entry.run_id and entry.cost_usd}
+
+
+def lost_runs(
+    tallies: Mapping[str, Tally],
+    usd_in_lines: Mapping[tuple[str, str], float],
+    names: Renames,
+    since: datetime,
+) -> Iterator[Entry]:
+    """Yield an entry for each day on which a routine's tally is higher than its lines.
+
+    The ledger has then lost some lines. The entry makes up the difference, so that spend never goes down.
+    `usd_in_lines` is by the name that the routine ran under, and by day.
+    """
     for name, tally in tallies.items():
         for day, usd in tally.spent.items():
             midnight = parse_instant(day)
-            lost_usd = round(usd - usd_in_lines[name, day], 8)
+            lost_usd = round(usd - usd_in_lines.get((name, day), 0.0), 8)
             if lost_usd > 0 and midnight >= since:
-                current = reader.names.current(name)
+                current = names.current(name)
                 yield Entry(midnight, current, "red", (), outcome="lost", cost_usd=lost_usd, ran_as=name)
 
 

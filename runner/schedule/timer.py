@@ -10,9 +10,9 @@ from itertools import pairwise, takewhile
 
 from runner.clock import iso
 from runner.schedule.cron import Cron, parse_cron
-from runner.schedule.days import ONE_DAY
+from runner.schedule.days import ONE_DAY, Days
 from runner.schedule.errors import ScheduleError
-from runner.schedule.zones import canonical_zone, fixed_instant, timestamps, zone_of
+from runner.schedule.zones import canonical_zone, fixed_instant, steady_midnight, timestamps, zone_of
 
 __all__ = ["ScheduleError", "Timer", "canonical_zone", "parse_at", "parse_schedule"]
 
@@ -69,6 +69,10 @@ class Timer:
     def between(self, after: datetime, until: datetime) -> Iterator[datetime]:
         """Yield the fires later than `after`, up to and including `until`."""
         return takewhile(lambda fire: fire <= until, self.after(after))
+
+    def count_between(self, after: datetime, before: datetime) -> int:
+        """Return how many fires are later than `after` and earlier than `before`."""
+        return _count_between(self, after, before)
 
     def after(self, instant: datetime) -> Iterator[datetime]:
         """Yield every fire later than the instant, in order."""
@@ -161,6 +165,35 @@ def parse_at(text: str, timezone: str = "UTC") -> Timer:
     else:
         instant = fixed_instant(written.replace(tzinfo=zone_of(zone)))
     return Timer(zone, at=instant.replace(microsecond=0))
+
+
+@lru_cache(maxsize=16384)
+def _count_between(timer: Timer, after: datetime, before: datetime) -> int:
+    rule = timer.rule
+    days = _fire_days(rule.days, timer.timezone, after, before) if rule else None
+    if rule is None or days is None:
+        return sum(fire < before for fire in timer.between(after, before))
+    seconds = rule.seconds()
+    start = after.timestamp()
+    end = before.timestamp()
+    ends = {*days[:1], *days[-1:]}  # Only the first and the last day can be cut short.
+    on_ends = sum(start < midnight + second < end for midnight in ends for second in seconds)
+    return on_ends + (len(days) - len(ends)) * len(seconds)
+
+
+@lru_cache(maxsize=1024)
+def _fire_days(days: Days, timezone: str, after: datetime, before: datetime) -> list[int] | None:
+    """Return the Unix time at which each matching day starts, or None if the clocks change on any of them."""
+    zone = zone_of(timezone)
+    midnights = []
+    day = days.on_or_after(after.astimezone(zone).date())
+    while day and day <= before.astimezone(zone).date():
+        midnight = steady_midnight(day, zone)
+        if midnight is None:
+            return None
+        midnights.append(midnight)
+        day = days.on_or_after(day + ONE_DAY)
+    return midnights
 
 
 def _gaps(rule: Cron) -> tuple[timedelta, timedelta]:

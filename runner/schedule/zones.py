@@ -69,12 +69,10 @@ def timestamps(day: date, seconds: list[int], zone: tzinfo, *, follow_clock: boo
 
     `follow_clock` says what happens on a day when the clocks change: see `Cron.follows_clock`.
     """
-    midnight = datetime.combine(day, time(), zone)
-    offset = midnight.utcoffset() or timedelta()
-    if offset == datetime.combine(day, time(23, 59, 59, fold=1), zone).utcoffset():
-        # The clocks do not change on this day.
-        start = int((day - _EPOCH - offset).total_seconds())
+    start = steady_midnight(day, zone)
+    if start is not None:
         return [start + second for second in seconds]
+    midnight = datetime.combine(day, time(), zone)
     wall_times = [midnight + timedelta(seconds=second) for second in seconds]
     if follow_clock:
         existing = filter(_exists, wall_times)
@@ -82,6 +80,15 @@ def timestamps(day: date, seconds: list[int], zone: tzinfo, *, follow_clock: boo
     else:
         instants = [fixed_instant(wall_time) for wall_time in wall_times]
     return sorted({int(instant.timestamp()) for instant in instants})
+
+
+@lru_cache(maxsize=4096)
+def steady_midnight(day: date, zone: tzinfo) -> int | None:
+    """Return the Unix time at which a day starts, or None if the clocks change on that day."""
+    offset = datetime.combine(day, time(), zone).utcoffset() or timedelta()
+    if offset != datetime.combine(day, time(23, 59, 59, fold=1), zone).utcoffset():
+        return None
+    return int((day - _EPOCH - offset).total_seconds())
 
 
 def fixed_instant(wall_time: datetime) -> datetime:

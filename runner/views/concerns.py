@@ -124,7 +124,7 @@ def _merge_outage(concerns: list[Concern], rows: Sequence[RoutineStatus]) -> lis
 
 
 def _has_missed_but_lost_none(row: RoutineStatus) -> bool:
-    outcomes = {entry.outcome for entry in row.recent}
+    outcomes = set(row.recent.outcomes)
     return "missed" in outcomes and "lost" not in outcomes
 
 

@@ -4,21 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from runner.drift.warnings import is_report
 from runner.errors import RunnerError
 from runner.ledger.entry import Entry
-from runner.ledger.rungs import read_tried_rungs
+from runner.ledger.summary_cache import SummaryCache
 from runner.occurrences.caps import FLEET, Cap, Totals, add, caps_on
-from runner.occurrences.spending import charged_runs
 from runner.renames import workspace_of
 from runner.routine.model import Routine
-from runner.schedule.timer import Timer
 from runner.views.fleet_view import FleetView
 from runner.views.formatting import money
 from runner.views.refusals import RefusedFire, Spender, first_refusal
+from runner.views.run_sums import Period, RunSums, sum_runs
 
 RECENT = timedelta(days=30)
 # A rate of spending is averaged over at least this long, so that one busy day is not taken as usual.
@@ -92,7 +89,8 @@ class Costs(NamedTuple):
     days: Mapping[date, float]  # For the current month, this covers at least the last 30 days.
     models: Mapping[str, float]
     caps: list[CapUse]
-    paid_runs: Mapping[str, list[Entry]]  # These called a model on one of `days`, by routine.
+    # These called a model on one of `days`, by routine. There are none if the costs came through a cache.
+    paid_runs: Mapping[str, list[Entry]]
 
     @property
     def today_usd(self) -> float:
@@ -139,14 +137,6 @@ class _RecentCosts:
     runs_usd: float = 0.0
     unscheduled_usd: float = 0.0
 
-    def add(self, entry: Entry) -> None:
-        usd = entry.cost_usd or 0.0
-        self.first = min(self.first, entry.ts)
-        self.runs += 1
-        self.runs_usd += usd
-        if entry.trigger not in (None, "schedule", "manual"):
-            self.unscheduled_usd += usd
-
 
 class _MonthSums:
     """Adds up the cost of runs, for the month that begins at `start`."""
@@ -159,50 +149,48 @@ class _MonthSums:
         until = min(self.end, _midnight(self._today) + _DAY)
         # Early in the current month, the forecast and the daily figures need the previous month's runs too.
         self.since = min(start, until - RECENT) if self.is_current else start
-        self.days = {(self.since + n * _DAY).date(): 0.0 for n in range((until - self.since).days)}
+        self.usd_by_day = [0.0] * (until - self.since).days
+        self._month_days = range((start - self.since).days, (end - self.since).days)
+        self._today_number = (_midnight(self._today) - self.since).days
         self.rows: dict[str, RoutineCost] = {}
         self.recent: dict[str, _RecentCosts] = {}
         self.models: dict[str, float] = defaultdict(float)
-        self.paid_runs: dict[str, list[Entry]] = defaultdict(list)
         self.daily: Totals = {}
         self.monthly: Totals = {}
 
-    def charge(self, entry: Entry) -> None:
-        """Count a run toward the caps. A moved routine's run counts for the workspace that it ran in."""
-        if entry.cost_usd and self.start <= entry.ts < self.end:
-            add(self.monthly, entry.ran_as or entry.routine, entry.cost_usd)
-            if entry.ts.date() >= self._today:
-                add(self.daily, entry.ran_as or entry.routine, entry.cost_usd)
-
-    def add(self, entry: Entry) -> None:
-        """Count a run toward its routine, its day and its model."""
-        usd = entry.cost_usd or 0.0
-        day = entry.ts.date()
-        if is_report(entry):
-            self.recent.setdefault(entry.routine, _RecentCosts(entry.ts)).add(entry)
-        if day in self.days:
-            self.days[day] += usd
-            if usd and entry.model:
-                self.paid_runs[entry.routine].append(entry)
-        if self.start <= entry.ts < self.end:
-            row = self.row(entry.routine)
-            if is_report(entry) or usd > 0:
-                row.runs += 1
-            row.tokens += sum((entry.tokens or {}).values())
-            if day >= self._today:
-                row.today_usd += usd
-            row.month_usd += usd
-            row.forecast_usd += usd
-            gave_way = [rung for rung in read_tried_rungs(entry.rungs) if rung.reason]
-            for rung in gave_way:
-                self.models[rung.model] += rung.cost_usd
-            self.models[entry.model or "unknown"] += max(0.0, usd - sum(rung.cost_usd for rung in gave_way))
+    def add(self, sums: RunSums, *, is_visible: bool) -> None:
+        """Count runs toward the caps and, if they are visible, toward their routine, days and models."""
+        in_month = {day: usd for day, usd in sums.usd_by_day.items() if day in self._month_days}
+        month_usd = sum(in_month.values())
+        today_usd = sum(usd for day, usd in in_month.items() if day >= self._today_number)
+        # A moved routine's run counts for the workspace that it ran in.
+        add(self.monthly, sums.ran_as, month_usd)
+        add(self.daily, sums.ran_as, today_usd)
+        if not is_visible:
+            return
+        row = self.row(sums.routine)
+        row.runs += sums.runs
+        row.tokens += sums.tokens
+        row.today_usd += today_usd
+        row.month_usd += month_usd
+        row.forecast_usd += month_usd
+        for day, usd in sums.usd_by_day.items():
+            if day < len(self.usd_by_day):
+                self.usd_by_day[day] += usd
+        for model, usd in sums.usd_by_model.items():
+            self.models[model] += usd
+        if sums.first_report:
+            recent = self.recent.setdefault(sums.routine, _RecentCosts(sums.first_report))
+            recent.first = min(recent.first, sums.first_report)
+            recent.runs += sums.reports
+            recent.runs_usd += sums.reports_usd
+            recent.unscheduled_usd += sums.unscheduled_usd
 
     def row(self, name: str) -> RoutineCost:
         return self.rows.setdefault(name, RoutineCost(name))
 
 
-def costs(view: FleetView, month: date | None = None) -> Costs:
+def costs(view: FleetView, month: date | None = None, cache: SummaryCache | None = None) -> Costs:
     """Return the spend in this month so far, or in the past month that holds the date `month`.
 
     Raises RunnerError for a month in the future.
@@ -210,10 +198,15 @@ def costs(view: FleetView, month: date | None = None) -> Costs:
     now = view.now
     start, end = month_bounds(month or now.astimezone(UTC).date(), now)
     sums = _MonthSums(start, end, now)
-    for entry in charged_runs(view.reader, view.parked, view.tallies, sums.since):
-        sums.charge(entry)
-        if view.sees(entry.routine):
-            sums.add(entry)
+    runs: list[Entry] = []
+    period = Period(sums.since, start, end)
+    for run_sums in sum_runs(view, period, cache or SummaryCache(view.reader, now), None if cache else runs):
+        sums.add(run_sums, is_visible=view.sees(run_sums.routine))
+    days = {(sums.since + number * _DAY).date(): usd for number, usd in enumerate(sums.usd_by_day)}
+    paid_runs = defaultdict(list)
+    for run in runs:
+        if run.cost_usd and run.model and run.ts.date() in days and view.sees(run.routine):
+            paid_runs[run.routine].append(run)
     active = _active_routines(view) if sums.is_current else ()
     spenders = [_spender(routine, sums.recent.get(routine.name)) for routine in active]
     for spender in spenders:
@@ -224,7 +217,7 @@ def costs(view: FleetView, month: date | None = None) -> Costs:
     by_spend = sorted(sums.models, key=lambda model: -sums.models[model])
     models = {model: sums.models[model] for model in by_spend if sums.models[model]}
     caps = list(_cap_uses(view, sums, rows, spenders)) if sums.is_current else []
-    return Costs(start.date(), sums.is_current, rows, sums.days, models, caps, sums.paid_runs)
+    return Costs(start.date(), sums.is_current, rows, days, models, caps, paid_runs)
 
 
 def month_bounds(day: date, now: datetime) -> tuple[datetime, datetime]:
@@ -253,17 +246,12 @@ def _add_forecast(
 ) -> None:
     """Assume that each remaining fire costs what recent runs did, and that events keep their recent rate."""
     timer = spender.routine.timer
-    row.fires_left = _count_fires(timer, now, end) if timer else 0
+    row.fires_left = timer.count_between(now, end) if timer else 0
     row.estimated = bool(not recent and spender.budget_usd and row.fires_left)
     row.forecast_usd += row.fires_left * spender.usual_usd
     if recent:
         observed = max(now - recent.first, _MIN_TREND)
         row.forecast_usd += recent.unscheduled_usd * ((end - now) / observed)
-
-
-@lru_cache(maxsize=1024)
-def _count_fires(timer: Timer, after: datetime, before: datetime) -> int:
-    return sum(fire < before for fire in timer.between(after, before))
 
 
 def _cap_uses(

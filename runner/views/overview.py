@@ -65,10 +65,12 @@ class Overview(NamedTuple):
 
 def overview(view: FleetView) -> Overview:
     """Return the overview of the routines that the view can see."""
-    spend = costs(view)
+    cache = view.open_summary_cache()
+    spend = costs(view, cache=cache)
     # If no routine is declared, the fleet is whatever reports with `routine-digest`.
     undeclared = [] if view.declared else [name for name in view.reported if name != UNATTACHED]
-    report, subjects = view.survey_drift()
+    report, subjects = view.survey_drift(cache)
+    cache.save()
     rows = [
         status_of(subject, drift, view.now) for subject, drift in zip(subjects, report.results, strict=True)
     ]

@@ -43,6 +43,10 @@ def first_refusal(
         routine = spender.routine
         if (routine.trigger or routine.after) and spender.budget_usd > left_now:
             return RefusedFire(routine.name, spender.budget_usd, at=None, is_certain=True)
+    # Walking through a month of fires is slow, and is needless if even the last of them leaves ample room.
+    usual_usd = sum(spender.usual_usd * _count_fires(spender, now, end) for spender in paying)
+    if usual_usd + max((spender.budget_usd for spender in paying), default=0.0) < left_usd:
+        return None
     left = left_now
     for fire, due in _fires(paying, now, end):
         for spender in due:
@@ -51,6 +55,11 @@ def first_refusal(
                 return RefusedFire(spender.routine.name, budget, at=fire, is_certain=budget > left_now)
             left -= spender.usual_usd
     return None
+
+
+def _count_fires(spender: Spender, now: datetime, end: datetime) -> int:
+    timer = spender.routine.timer
+    return timer.count_between(now, end) if timer else 0
 
 
 def _fires(

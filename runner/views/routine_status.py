@@ -1,13 +1,12 @@
 """Works out how each routine is doing: its health, its recent runs and its next fire."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from runner.clock import iso
 from runner.drift.decide import Subject
+from runner.drift.recent_runs import RECENT_RUNS, Expectations, RecentRuns
 from runner.drift.report import RoutineDrift
-from runner.drift.warnings import is_report
 from runner.ledger.entry import STATUSES, Entry
 from runner.ledger.reader import Reader
 from runner.renames import workspace_of
@@ -18,8 +17,6 @@ HEALTH = (
     *("blind", "misconfigured", "stuck", "silent", "tripped", "red"),
     *("held", "amber", "running", "green", "new", "pending", "paused", "disabled"),
 )
-RECENT_RUNS = 10
-_NOT_A_RESULT = ("skipped", "coalesced", "replaced", "missed", "dispatched")
 
 
 class RoutineStatus(NamedTuple):
@@ -28,11 +25,15 @@ class RoutineStatus(NamedTuple):
     name: str
     routine: Routine | None  # This is None if the routine runs elsewhere or its file is broken.
     drift: RoutineDrift
-    last: Entry | None  # This is the newest result. A skipped fire is not a result.
-    recent: Sequence[Entry]  # The newest comes first.
+    recent: RecentRuns
     next_fire: datetime | None
     running: int
     queued: int
+
+    @property
+    def last(self) -> Entry | None:
+        """The newest result. A skipped fire is not a result."""
+        return self.recent.result
 
     @property
     def health(self) -> str:
@@ -70,7 +71,7 @@ class RoutineStatus(NamedTuple):
             "running": self.running,
             "queued": self.queued,
             "last": self.last.to_json() if self.last else None,
-            "recent": [entry.status for entry in self.recent],
+            "recent": list(self.recent.statuses),
         }
 
 
@@ -78,13 +79,11 @@ def status_of(subject: Subject, drift: RoutineDrift, now: datetime) -> RoutineSt
     """Return a routine's status, from the drift check's input and its result."""
     state = subject.state
     is_stopped = drift.state in ("disabled", "paused", "tripped", "misconfigured")
-    results = (entry for entry in subject.entries if entry.outcome not in _NOT_A_RESULT)
     return RoutineStatus(
         name=subject.name,
         routine=subject.routine,
         drift=drift,
-        last=next(results, None),
-        recent=subject.entries[:RECENT_RUNS],
+        recent=subject.recent,
         next_fire=subject.timer.next_after(now) if subject.timer and not is_stopped else None,
         running=len(state.live_leases(now)) if state else 0,
         queued=len(state.queue) if state else 0,
@@ -93,12 +92,11 @@ def status_of(subject: Subject, drift: RoutineDrift, now: datetime) -> RoutineSt
 
 def status_of_undeclared(reader: Reader, name: str, now: datetime) -> RoutineStatus:
     """Return the status of a routine that is in the ledger, but has no file and is not in the config."""
-    entries = reader.recent([name], RECENT_RUNS)[name]
-    last = next(filter(is_report, entries), None)
+    recent = RecentRuns.of(reader.recent([name], RECENT_RUNS)[name], Expectations(), now)
     drift = RoutineDrift(
         name,
         state="ok",
         detail="drift does not watch it; list it under routines",
-        last_status=last.status if last else None,
+        last_status=recent.report.status if recent.report else None,
     )
-    return status_of(Subject(name, entries=entries), drift, now)
+    return status_of(Subject(name, recent=recent), drift, now)

@@ -27,13 +27,19 @@ def line_of(back: int, fire: datetime) -> str:
     return json.dumps(entry.to_json(), separators=(",", ":")) + "\n"
 
 
-def fill(repo: Clone, days: int, routines: int = ROUTINES) -> None:
+def fill(
+    repo: Clone,
+    days: int,
+    routines: int = ROUTINES,
+    schedule_of: Callable[[int], str] = lambda number: "45 23 * * *",
+    last_fire: datetime = TODAY,
+) -> None:
     """The ledger goes through fast-import, which spares the disk 33,000 loose files."""
     for number in range(routines):
-        repo.add_routine(f"routine-{number:010}", schedule="45 23 * * *")
+        repo.add_routine(f"routine-{number:010}", schedule=schedule_of(number))
     repo.configure(budget={"monthlyUsd": 1000})
-    push_at(repo, TODAY - timedelta(days=days))
-    fires = [(back, TODAY - timedelta(days=back)) for back in reversed(range(days))]
+    push_at(repo, last_fire - timedelta(days=days))
+    fires = [(back, last_fire - timedelta(days=back)) for back in reversed(range(days))]
     with repo.start("git", "fast-import", "--quiet", "--depth=0") as git:
         git.stdin.write("commit refs/heads/main\ncommitter T <t@example.com> 0 +0000\ndata 0\n")
         git.stdin.write("from refs/heads/main^0\n")

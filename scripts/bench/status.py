@@ -1,24 +1,61 @@
-"""`routine status` on 1,000 daily routines with a month of lines, beside the last release."""
+"""`routine status` on 1,000 daily routines with a month of lines, beside the last release.
 
+It is measured with no cache, and with one that was made before a twentieth of the routines ran again.
+"""
+
+from datetime import timedelta
 from functools import partial
+from itertools import count
 
-from scripts.bench.measure import measure, medians, report, scratch_origin
-from scripts.bench.operate import MONTH_DAYS, fill
+from runner import clock
+from runner.ledger.entry import month_of
+from runner.ledger.summary_cache import FILE_NAME
+from scripts.bench.measure import Cost, measure, medians, report, scratch_origin
+from scripts.bench.operate import MONTH_DAYS, ROUTINES, fill, line_of
 from scripts.bench.released import released_routine
+from tests.support.repos import Clone
+
+RUN_ONE_IN = 20
+
+
+def schedule_of(number: int) -> str:
+    """No two are alike."""
+    minute_of_day = number * 7 % (24 * 60)
+    return f"{minute_of_day % 60} {minute_of_day // 60} * * *"
+
+
+def add_runs(repo: Clone, numbers: range) -> None:
+    now = clock.now()
+    for number in numbers:
+        path = repo.path / f"ledger/runs/routine-{number:010}/{month_of(now)}.jsonl"
+        with path.open("a") as file:
+            file.write(line_of(0, now).replace("NUMBER", f"{number:010}"))
+    repo.push()
 
 
 def main() -> None:
     with scratch_origin() as origin:
         repo = origin.first_clone
-        fill(repo, MONTH_DAYS)
-        programs = {"ours": "routine", "released": released_routine()}
-        turns = {
-            name: partial(measure, [program, "status"], repo.path, repo.env, expect=1)
-            for name, program in programs.items()
-        }
-        ours, released = medians(turns).values()
-    report("status, wall", ours.seconds, released.seconds, "s", at_most=0.5)
-    report("status, CPU", ours.cpu_seconds, released.cpu_seconds, "s", at_most=0.5)
+        fill(repo, MONTH_DAYS, schedule_of=schedule_of, last_fire=clock.now() - timedelta(minutes=1))
+        repo.git("reset", "--quiet", "--hard")
+        rounds = count()
+
+        def status(program: str) -> Cost:
+            return measure([program, "status"], repo.path, repo.env, expect=1)
+
+        def cold() -> Cost:
+            (repo.path / ".git/routine-runner" / FILE_NAME).unlink(missing_ok=True)
+            return status("routine")
+
+        def warm() -> Cost:
+            add_runs(repo, range(next(rounds), ROUTINES, RUN_ONE_IN))
+            return status("routine")
+
+        costs = medians({"cold": cold, "warm": warm, "released": partial(status, released_routine())})
+    released = costs.pop("released")
+    for name, ours in costs.items():
+        report(f"status, {name}, wall", ours.seconds, released.seconds, "s", at_most=0.5)
+        report(f"status, {name}, CPU", ours.cpu_seconds, released.cpu_seconds, "s", at_most=0.5)
 
 
 if __name__ == "__main__":

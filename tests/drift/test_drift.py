@@ -6,6 +6,7 @@ import pytest
 
 from runner.clock import iso, parse_instant
 from runner.drift.decide import Subject, decide
+from runner.drift.recent_runs import RecentRuns
 from runner.drift.report import DriftReport
 from runner.git.tree import WorkTree
 from runner.ledger.entry import Entry
@@ -23,13 +24,17 @@ HOUR = timedelta(hours=1)
 
 @pytest.fixture
 def subject(tmp_path):
-    def build(fields=None, **known):
+    def build(fields=None, entries=(), now=MONDAY, **known):
         text = routine_text(**{"schedule": "0 9 * * 1-5", **(fields or {})})
         parsed = parse_routine("routines/plan.md", text.encode(), load_config(WorkTree(tmp_path)))
         assert not parsed.report.errors
-        return Subject("plan", parsed.routine, **known)
+        return with_entries(Subject("plan", parsed.routine, **known), entries, now)
 
     return build
+
+
+def with_entries(subject, entries, now=MONDAY):
+    return subject._replace(recent=RecentRuns.of(entries, subject.expectations, now))
 
 
 def line(ts, status="green", **fields):
@@ -100,7 +105,7 @@ def test_an_instant_that_had_passed_when_it_was_added_is_a_warning_until_someone
     result = decide(late, MONDAY, GRACE)
     assert (result.state, result.exit_code(strict=True)) == ("ok", 1)
     assert "2027-03-08T09:00:00Z, came before it was enabled" in result.findings[0].detail
-    assert decide(late._replace(entries=[line(MONDAY, trigger="manual")]), MONDAY, GRACE).findings == ()
+    assert decide(with_entries(late, [line(MONDAY, trigger="manual")]), MONDAY, GRACE).findings == ()
 
 
 def test_a_fire_that_a_trip_skipped_is_not_owed_once_the_file_is_edited(subject):
@@ -202,10 +207,10 @@ def test_a_red_streak_is_shown_but_is_not_drift(subject):
 def test_missed_fires_are_shown_until_the_routine_is_back_in_step(subject):
     caught_up = [line(MONDAY), line(MONDAY - HOUR, "amber", outcome="missed"), line(MONDAY - 99 * HOUR)]
     later = MONDAY + 48 * HOUR
-    assert [finding.kind for finding in decide(subject(entries=caught_up), later, GRACE).findings] == [
-        "missed"
-    ]
-    assert decide(subject(entries=[line(later), *caught_up]), later, GRACE).findings == ()
+    assert [
+        finding.kind for finding in decide(subject(entries=caught_up, now=later), later, GRACE).findings
+    ] == ["missed"]
+    assert decide(subject(entries=[line(later), *caught_up], now=later), later, GRACE).findings == ()
 
 
 def test_missed_fires_are_told_with_their_number(subject):

@@ -315,3 +315,20 @@ def test_a_weekly_pattern_does_not_import_croniter():
         "parse_schedule('0 9 * * 1-5').next_after(clock.now()); sys.exit('croniter' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@settings(max_examples=150)
+@given(
+    cron=st.sampled_from(["30 2 * * *", "0 0 * * *", "15 */5 * * 1-5", "59 23 L * *", "0 1,2 1,14 * 0"]),
+    zone=st.sampled_from(["UTC", NEW_YORK, "America/Santiago", "Australia/Lord_Howe", "Asia/Kathmandu"]),
+    start=st.integers(0, 365 * 96),
+    length=st.integers(0, 31 * 96),
+)
+def test_counting_fires_agrees_with_listing_them(cron, zone, start, length):
+    timer = parse_schedule(cron, zone)
+    after = datetime(2027, 1, 1, tzinfo=UTC) + timedelta(minutes=15 * start)
+    before = after + timedelta(minutes=15 * length)
+
+    listed = [fire for fire in timer.between(after, before) if fire < before]
+
+    assert timer.count_between(after, before) == len(listed)

@@ -1,0 +1,139 @@
+"""Adds up the runs of each routine. The sums for lines that have not changed come from the cache."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Any, NamedTuple
+
+from runner.drift.warnings import is_report
+from runner.ledger.entry import Entry
+from runner.ledger.rungs import read_tried_rungs
+from runner.ledger.summary_cache import SummaryCache
+from runner.occurrences.spending import charged_parked_runs, lost_runs
+from runner.views.fleet_view import FleetView
+
+
+class Period(NamedTuple):
+    """The month that is added up, and the earlier midnight from which runs are read."""
+
+    since: datetime
+    start: datetime
+    end: datetime
+
+
+@dataclass
+class RunSums:
+    """The sums of some runs of one routine, which it made under one name."""
+
+    routine: str
+    ran_as: str
+    usd_by_day: dict[int, float] = field(default_factory=dict)  # A key counts the days from `Period.since`.
+
+    # These are of the month alone.
+    runs: int = 0
+    tokens: int = 0
+    usd_by_model: dict[str, float] = field(default_factory=dict)
+
+    # These are of the runs that reported, in all of the period.
+    reports: int = 0
+    first_report: datetime | None = None
+    reports_usd: float = 0.0
+    unscheduled_usd: float = 0.0
+
+    def add(self, entry: Entry, period: Period) -> None:
+        usd = entry.cost_usd or 0.0
+        has_reported = is_report(entry)
+        if usd:
+            day = (entry.ts - period.since).days
+            self.usd_by_day[day] = self.usd_by_day.get(day, 0.0) + usd
+        if has_reported:
+            self.reports += 1
+            self.first_report = min(self.first_report or entry.ts, entry.ts)
+            self.reports_usd += usd
+            if entry.trigger not in (None, "schedule", "manual"):
+                self.unscheduled_usd += usd
+        if period.start <= entry.ts < period.end:
+            if has_reported or usd:
+                self.runs += 1
+            self.tokens += sum((entry.tokens or {}).values())
+            gave_way = [rung for rung in read_tried_rungs(entry.rungs) if rung.reason]
+            for rung in gave_way:
+                self._charge_model(rung.model, rung.cost_usd)
+            last_rung_usd = max(0.0, usd - sum(rung.cost_usd for rung in gave_way))
+            self._charge_model(entry.model or "unknown", last_rung_usd)
+
+    def _charge_model(self, model: str, usd: float) -> None:
+        self.usd_by_model[model] = self.usd_by_model.get(model, 0.0) + usd
+
+    def to_summary(self) -> dict[str, Any]:
+        # A key in JSON is text, so the days are kept as a list beside their figures.
+        return vars(self) | {"usd_by_day": [list(self.usd_by_day), list(self.usd_by_day.values())]}
+
+    @classmethod
+    def from_summary(cls, summary: dict[str, Any]) -> "RunSums":
+        days, figures = summary["usd_by_day"]
+        first_report = summary["first_report"]
+        decoded: dict[str, Any] = {
+            "usd_by_day": dict(zip(days, figures, strict=True)),
+            "first_report": first_report and datetime.fromisoformat(first_report),
+        }
+        return cls(**summary | decoded)
+
+
+def sum_runs(view: FleetView, period: Period, cache: SummaryCache, read: list[Entry] | None) -> list[RunSums]:
+    """Return the sums of the runs that the caps count: landed, parked and lost ones, visible or not.
+
+    Each run that the cache does not cover is also appended to `read`, if that is given.
+    """
+    parked = charged_parked_runs(view.parked)
+    parked_ids: dict[str, list[str]] = defaultdict(list)
+    for run_id, entry in parked.items():
+        parked_ids[entry.routine].append(run_id)
+
+    def add_up(entries: Iterable[Entry]) -> list[RunSums]:
+        runs = list(entries)
+        if read is not None:
+            read.extend(runs)
+        return _add_up(runs, period)
+
+    reader = view.reader
+    period_key = ascii(period)
+    keys = {name: cache.key(name, (period_key, parked_ids[name])) for name in reader.routines()}
+    summaries = {name: cache.get(key) for name, key in keys.items()}
+    reader.read_ahead([name for name, summary in summaries.items() if summary is None], period.since)
+    all_sums: list[RunSums] = []
+    for name, summary in summaries.items():
+        if summary is None:
+            runs = reader.of_routine_since(name, period.since)
+            sums = add_up(run for run in runs if run.run_id not in parked_ids[name])
+            cache.put(keys[name], name, [one.to_summary() for one in sums])
+            all_sums += sums
+        else:
+            all_sums += map(RunSums.from_summary, summary)
+    all_sums += add_up(entry for entry in parked.values() if entry.ts >= period.since)
+    if view.tallies:
+        usd_in_lines = _usd_by_name_and_day(all_sums, period)
+        all_sums += add_up(lost_runs(view.tallies, usd_in_lines, reader.names, period.since))
+    return all_sums
+
+
+def _add_up(entries: Iterable[Entry], period: Period) -> list[RunSums]:
+    by_names: dict[tuple[str, str], RunSums] = {}
+    for entry in entries:
+        names = (entry.routine, entry.ran_as or entry.routine)
+        if names not in by_names:
+            by_names[names] = RunSums(*names)
+        by_names[names].add(entry, period)
+    return list(by_names.values())
+
+
+def _usd_by_name_and_day(all_sums: Sequence[RunSums], period: Period) -> dict[tuple[str, str], float]:
+    first_day = period.since.toordinal()
+    numbers = {number for sums in all_sums for number in sums.usd_by_day}
+    days = {number: date.fromordinal(first_day + number).isoformat() for number in numbers}
+    totals: dict[tuple[str, str], float] = defaultdict(float)
+    for sums in all_sums:
+        for number, usd in sums.usd_by_day.items():
+            totals[sums.ran_as, days[number]] += usd
+    return totals
