@@ -62,6 +62,7 @@ def refusal(repo, api, *writes):
             "Choose from: Bug",
         ),
         ({"hide_comment": ANY}, write("hide_comment", comment_id=5, reason="spam"), "no comment with"),
+        ({"assign": ANY | {"max": 20}}, write("assign", assignees=list("abcdefghijk")), "from 1 to 10"),
     ],
 )
 def test_a_write_outside_its_grant_is_refused(api, grants, asked, said):

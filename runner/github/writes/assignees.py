@@ -11,13 +11,15 @@ from runner.network.failure import ServiceError
 
 # GitHub is asked for its coding agent by this name, and then lists it as Copilot.
 _COPILOT_ACCOUNT = "copilot-swe-agent[bot]"
+_MAX_ASSIGNEES = 10  # GitHub adds no more than this.
 _LOGIN = re.compile(r"[\w-]{1,100}", re.ASCII)
 
 
 def _check(request: WriteRequest) -> dict[str, Any]:
     logins = list(dict.fromkeys(name.removeprefix("@").lower() for name in request.arguments["assignees"]))
-    if not 0 < len(logins) <= request.grant.max:
-        raise NotGranted(f"`assignees` must have from 1 to {request.grant.max} logins.")
+    most = min(request.grant.max, _MAX_ASSIGNEES)
+    if not 0 < len(logins) <= most:
+        raise NotGranted(f"`assignees` must have from 1 to {most} logins.")
     for login in logins:
         if not request.grant.allows(login):
             raise NotGranted(f"Only these may be assigned: {', '.join(request.grant.allowed or ())}.")

@@ -179,7 +179,7 @@ def remove_label(call, issue_number, name):
 def add_assignees(call, issue_number):
     """GitHub silently ignores a person who cannot be assigned."""
     item = call.item(issue_number)
-    for login in call.sent["assignees"]:
+    for login in call.sent["assignees"][:10]:
         # Only a person's token can assign the coding agent, which is then listed under another name.
         is_copilot = login == "copilot-swe-agent[bot]" and not call.token.login.endswith("[bot]")
         login = "Copilot" if is_copilot else login
