@@ -20,14 +20,17 @@ from runner.ledger.submission import FileChange
 from runner.routine import repositories
 from runner.routine.repositories import is_in_repositories
 from runner.run import overlay
-from runner.run.checkout_cache import MIN_FILES, CheckoutCache, KeptFiles, discard
+from runner.run.checkout_cache import MIN_FILES, CheckoutCache, KeptFiles, discard, stamped_index
 from runner.run.checkout_update import update_checkout
+from runner.run.folder_stamps import FolderStamps
+from runner.run.folder_watch import FolderWatch, topmost
 from runner.run.git_dir import PrivateGitDir
 from runner.run.nested import write_nested
 from runner.run.source import Source
-from runner.run.stored_files import StoredFiles
+from runner.run.stored_files import LazyStoredFiles, StoredFiles
 
 _NEARLY_FULL_BYTES = 1 << 20
+_MAX_PATHS_TO_LIST = 50  # Git compares each file with each path, so with more a full look is quicker.
 
 
 class Checkout:
@@ -46,6 +49,8 @@ class Checkout:
         )
         self.stored = StoredFiles(b"")  # This is what was checked out, as Git stores it.
         self._kept: KeptFiles | None = None
+        self._watch: FolderWatch | None = None
+        self._proposes = False
         self.committed_outputs: list[str] = []
         self._outputs: Sequence[str] = ()
         self._index_for_run = b""  # This is kept from before any script could change it.
@@ -65,7 +70,9 @@ class Checkout:
         Git does not look for new files in the folders that `skipping` names.
         """
         excluded = [f"--exclude=/{_as_ignore_pattern(folder)}/" for folder in skipping]
-        listed = self._list("--modified", "--others", "--exclude-standard", *excluded)
+        listed = self._list(
+            "--modified", "--others", "--exclude-standard", *excluded, "--", *self._may_differ()
+        )
         return [
             path for path in listed if not (path in self.stored.submodules and (self.root / path).is_dir())
         ]
@@ -77,7 +84,13 @@ class Checkout:
         return list(filter(self._is_output, listed))
 
     def has_ignored_files(self) -> bool:
-        return bool(self._list("--others", "--ignored", "--exclude-standard", "--directory"))
+        options = ("--others", "--ignored", "--exclude-standard", "--directory")
+        return bool(self._list(*options, "--", *self._may_differ()))
+
+    def stop_watching(self) -> None:
+        """Look at every file from now on, as code is about to run that could hide a change from a watch."""
+        if self._watch:
+            self._watch.close()
 
     def in_submodules(self) -> list[str]:
         """Return the files that were written in submodules' folders, into which git does not look.
@@ -162,6 +175,18 @@ class Checkout:
     def _is_output(self, path: str) -> bool:
         return globs.matches(self._outputs, path)
 
+    def _may_differ(self) -> list[str]:
+        """Return the paths at or below which git must look for changes. No paths means everywhere.
+
+        A watch can miss a write, so git always looks at every file that the run could publish.
+        """
+        touched = self._watch.touched(self.root) if self._watch and not self._proposes else None
+        if touched is None:
+            return []
+        # This always has ".git", which was made after the watch began, and in which git lists nothing.
+        paths = topmost({*touched, *map(globs.fixed_root, self._outputs)})
+        return [] if "" in paths or len(paths) > _MAX_PATHS_TO_LIST else sorted(paths)
+
     def _list(self, *options: str) -> list[str]:
         listed = self._git_dir.list_files(*options)
         # A .gitignore can undo what info/exclude says of that folder.
@@ -178,6 +203,7 @@ class Checkout:
     def fill(self, source: Source, outputs: Sequence[str], proposes: bool) -> None:
         """Write the files of a new checkout. `check_out` explains the arguments."""
         self._outputs = outputs
+        self._proposes = proposes
         self.home.mkdir()
         self._write_git_dir(source)
         source.fetch_missing_blobs()
@@ -203,7 +229,8 @@ class Checkout:
     def close(self) -> None:
         """Leave the files to a later run, if they are to be kept. The checkout cannot be used afterwards."""
         if self.cache and self._kept:
-            self.cache.give_back(self.folder, self._kept)
+            self.cache.give_back(self.folder, self._kept, self._watch)
+        self.stop_watching()
 
     def _write_files(self, source: Source) -> None:
         """Write the files as Git stores them, which is the only form in which they are ever kept."""
@@ -211,23 +238,42 @@ class Checkout:
         kept = self.cache.take(self.folder, index) if self.cache else None
         self.root.mkdir(exist_ok=True)
         tree = overlay.tree_for_run(self._git_dir, source, self._outputs)
-        if not (kept and self._update(kept, tree, source.left_out)):
-            kept = None
+        is_little_changed = False
+        if kept:
+            try:
+                is_little_changed = update_checkout(
+                    self._git_dir, kept.tree, tree, kept.missing, source.left_out
+                )
+            except (RunnerError, OSError):
+                kept = None
+                discard(self.root)
+                self.root.mkdir()
+                index.unlink()
+        if not kept:
             self._git("read-tree", "--reset", "-u", tree)
-        self.stored = StoredFiles(self._git("ls-files", "--stage", "-z"))
-        if self.cache and len(self.stored) >= MIN_FILES:
-            self._kept = self.cache.stamp(self.folder, index, tree, kept)
 
-    def _update(self, kept: KeptFiles, tree: str, left_out: Sequence[str]) -> bool:
-        """Bring a kept checkout up to date. If git cannot, empty the checkout and return False."""
-        with suppress(RunnerError, OSError):
-            if kept.tree != tree or kept.missing:
-                update_checkout(self._git_dir, tree, kept.missing, left_out)
-            return True
-        discard(self.root)
-        self.root.mkdir()
-        (self._git_dir.path / "index").unlink()
-        return False
+        stamps = self.cache.stamp(self.folder, index, kept) if self.cache and kept else None
+        if kept and stamps and is_little_changed:
+            self.stored = self._list_lazily(tree, [*self._outputs, *source.upstream_globs], kept.submodules)
+        else:
+            self.stored = StoredFiles(self._git("ls-files", "--stage", "-z"))
+        if self.cache and not kept and len(self.stored) >= MIN_FILES:
+            stamps = self.cache.stamp(self.folder, index, None)
+        if stamps:
+            self._keep(stamps, tree)
+
+    def _list_lazily(self, tree: str, patterns: Sequence[str], submodules: Sequence[str]) -> StoredFiles:
+        """List the files that the patterns could match, and leave the others until they are asked for."""
+        roots = {globs.fixed_root(pattern) for pattern in patterns} - {""}
+        listing = self._git("ls-tree", "-r", "-z", tree, "--", *roots) if roots else b""
+        env = {"GIT_INDEX_FILE": str(stamped_index(self.folder))}
+        list_all = functools.partial(self._git, "ls-files", "--stage", "-z", env=env)
+        return LazyStoredFiles(list_all, roots, listing, submodules)
+
+    def _keep(self, stamps: FolderStamps, tree: str) -> None:
+        self._kept = KeptFiles(stamps, tree, self.stored.submodules)
+        with suppress(OSError):  # Without a watch, every file is looked at.
+            self._watch = FolderWatch(self.root, stamps.folders)
 
     def _matching(self, patterns: Sequence[str]) -> list[str]:
         candidates = self.stored.files(map(globs.fixed_root, patterns))
@@ -316,6 +362,7 @@ def check_out(
     try:
         checkout.fill(source, outputs, proposes)
     except (RunnerError, OSError) as error:
+        checkout.stop_watching()
         if shutil.disk_usage(folder).free >= _NEARLY_FULL_BYTES:
             raise
         remedy = "free some space, or set TMPDIR to another folder"

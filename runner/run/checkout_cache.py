@@ -6,7 +6,8 @@
 
 A run takes a kept checkout by moving it into its own folder, so no two runs can have the same one, and a run
 that is killed never gives it back. Only what git wrote is ever stamped, and all that lacks its stamp is
-removed both when a checkout is given back and when it is taken.
+removed when a checkout is taken. That look at every file is what keeps runs apart. The same is removed when
+a checkout is given back, so that no private data waits in the cache, and there a watch can say where to look.
 """
 
 import errno
@@ -26,12 +27,13 @@ from runner.baseline import cache, listing
 from runner.baseline.listing import CHECKOUT
 from runner.run import folder_users
 from runner.run.folder_stamps import FolderStamps
+from runner.run.folder_watch import FolderWatch
 from runner.temporary import temporary_folder
 
 MIN_FILES = 1000  # A smaller checkout is written about as quickly as it is kept.
 MAX_IDLE_SECONDS = 14 * 24 * 3600
 
-_FORMAT = 2
+_FORMAT = 3
 _INDEX = "index"
 _STAMPS = "stamps"
 _TAKEN = "kept"  # In a run's folder, this holds the index as it was when the files were stamped.
@@ -46,6 +48,7 @@ class KeptFiles:
 
     stamps: FolderStamps
     tree: str  # The files and the index are those of this commit or tree.
+    submodules: Sequence[str]  # Finding these again would take a list of the whole index.
     missing: Sequence[str] = ()  # These were touched, and have been removed.
 
 
@@ -89,7 +92,7 @@ class CheckoutCache:
             return kept
         return None
 
-    def stamp(self, run_folder: Path, index: Path, tree: str, kept: KeptFiles | None) -> KeptFiles | None:
+    def stamp(self, run_folder: Path, index: Path, kept: KeptFiles | None) -> FolderStamps | None:
         """Record what git has just written, or return None if it cannot be kept."""
         if not _BOOT_ID.exists():
             return None
@@ -99,30 +102,32 @@ class CheckoutCache:
             self._older_processes = self._older_processes or folder_users.process_ids()
             (run_folder / _TAKEN).mkdir(exist_ok=True)
             # Git never writes into an index but replaces it, so a link serves as a copy.
-            os.link(index, run_folder / _TAKEN / _INDEX)
+            os.link(index, stamped_index(run_folder))
             listing.await_next_timestamp(run_folder)
-            return KeptFiles(stamps, tree)
+            return stamps
         return None
 
-    def give_back(self, run_folder: Path, kept: KeptFiles) -> None:
+    def give_back(self, run_folder: Path, kept: KeptFiles, watch: FolderWatch | None) -> None:
         """Remove all that the run left in its checkout, and keep the rest if that is safe and fits."""
         with suppress(OSError):
             self._cache.mkdir(parents=True, exist_ok=True, mode=0o700)
             self._folder.mkdir(exist_ok=True, mode=0o700)
-            size = kept.stamps.size + (run_folder / _TAKEN / _INDEX).stat().st_size
+            size = kept.stamps.size + stamped_index(run_folder).stat().st_size
             with temporary_folder("checkout", self._folder) as leaving:
                 if self._make_room(size) and listing.stamps_show_every_write(leaving):
                     (self._folder / self._key).write_text(str(size))
-                    self._store(run_folder, kept, leaving / _TAKEN, size)
+                    self._store(run_folder, kept, watch, leaving / _TAKEN, size)
 
-    def _store(self, run_folder: Path, kept: KeptFiles, entry: Path, size: int) -> None:
+    def _store(
+        self, run_folder: Path, kept: KeptFiles, watch: FolderWatch | None, entry: Path, size: int
+    ) -> None:
         # From here on, a path that the run knew no longer leads to the files.
         (run_folder / _TAKEN).rename(entry)
         (run_folder / CHECKOUT).rename(entry / CHECKOUT)
         if folder_users.is_in_use(f"{entry.parent.name}/{entry.name}", self._older_processes or ()):
             return
         kept.stamps.root = entry / CHECKOUT
-        kept.stamps.remove_touched()
+        kept.stamps.remove_touched(watch.touched(kept.stamps.root) if watch else None)
         _save(entry, kept)
         entry.rename(self._folder / f"{self._key}-{size}-{os.urandom(8).hex()}")
 
@@ -149,6 +154,11 @@ class CheckoutCache:
         with suppress(OSError):
             return sorted(self._folder.glob(pattern), key=_last_used, reverse=True)
         return []
+
+
+def stamped_index(run_folder: Path) -> Path:
+    """Return the index as it was when the files were stamped, before any was converted."""
+    return run_folder / _TAKEN / _INDEX
 
 
 def discard(path: Path) -> None:
@@ -182,7 +192,7 @@ def _checksum(entry: Path, saved: bytes) -> bytes:
 
 
 def _save(entry: Path, kept: KeptFiles) -> None:
-    saved = marshal.dumps((kept.stamps.to_saved(), kept.tree))
+    saved = marshal.dumps((kept.stamps.to_saved(), kept.tree, kept.submodules))
     (entry / _STAMPS).write_bytes(_checksum(entry, saved) + saved)
 
 
@@ -192,5 +202,5 @@ def _load(entry: Path, root: Path) -> KeptFiles:
     saved = content[_CHECKSUM_BYTES:]
     if content[:_CHECKSUM_BYTES] != _checksum(entry, saved):
         raise ValueError("the stamps are damaged, or are from before a restart")
-    stamps, tree = marshal.loads(saved)
-    return KeptFiles(FolderStamps(root, stamps), tree)
+    stamps, tree, submodules = marshal.loads(saved)
+    return KeptFiles(FolderStamps(root, stamps), tree, submodules)

@@ -1,11 +1,11 @@
 """Brings a kept checkout and its index to another tree.
 
 `git read-tree` can always do that, but it works on every entry, which takes a second for 350,000 files. Most
-often a few files have been added or edited, and those are put in one by one.
+often a few files have been added or edited. Those are put in one by one, and the index is read only once.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from runner.git.commits import is_safe_path
@@ -27,28 +27,37 @@ class _Change(NamedTuple):
 
 
 def update_checkout(
-    git_dir: PrivateGitDir, tree: str, missing: Sequence[str], left_out: Sequence[str]
-) -> None:
+    git_dir: PrivateGitDir, old_tree: str, tree: str, missing: Sequence[str], left_out: Sequence[str]
+) -> bool:
     """Make the checkout hold `tree`, apart from the folders in `left_out`. Raises GitError if git cannot.
 
-    The files must be just those of the index, but for the `missing` ones.
+    The index must hold `old_tree`, and so must the files, but for the `missing` ones. Returns whether the
+    changes were all simple, in which case the submodules are where they were.
     """
-    changes = _changes(git_dir, tree, left_out)
+    changes = _changes(git_dir, old_tree, tree, left_out) if old_tree != tree else []
     if changes is None:
         # Only --reset looks at the files that are the same in both trees.
         git_dir.git("read-tree", "--reset" if missing else "-m", "-u", tree)
-        return
+        return False
+    written = {change.path: change.node for change in changes if change.node and not change.is_left_out}
+    if written:
+        _write_files(git_dir, written)
     if changes:
-        _update_index(git_dir, changes)
-    to_write = {*missing, *(change.path for change in changes if not change.is_left_out)}
-    if to_write:
-        git_dir.git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=_listing(sorted(to_write)))
+        _update_index(git_dir, changes, written)
+    to_restore = sorted(set(missing).difference(written))
+    if to_restore:
+        git_dir.git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=_listing(to_restore))
+    return True
 
 
-def _changes(git_dir: PrivateGitDir, tree: str, left_out: Sequence[str]) -> list[_Change] | None:
+def _changes(
+    git_dir: PrivateGitDir, old_tree: str, tree: str, left_out: Sequence[str]
+) -> list[_Change] | None:
     """Return how the tree differs from the index, or None unless the differences are few and simple."""
-    options = ("--cached", "-R", "-z", "--ignore-submodules=none")
-    fields = os.fsdecode(git_dir.git("diff-index", *options, tree)).split("\0")[:-1]
+    # Comparing two trees is quicker, but a tree that was made for an earlier run has gone with that run.
+    is_gone = git_dir.git("cat-file", "--batch-check", stdin=f"{old_tree}\n".encode()).endswith(b"missing\n")
+    command = ("diff-index", "--cached", "-R") if is_gone else ("diff-tree", "-r", old_tree)
+    fields = os.fsdecode(git_dir.git(*command, "-z", "--ignore-submodules=none", tree)).split("\0")[:-1]
     if len(fields) > 2 * MAX_SINGLE_CHANGES:
         return None
     prefixes = tuple(f"{folder}/" for folder in left_out)
@@ -62,12 +71,24 @@ def _changes(git_dir: PrivateGitDir, tree: str, left_out: Sequence[str]) -> list
     return changes
 
 
-def _update_index(git_dir: PrivateGitDir, changes: Sequence[_Change]) -> None:
+def _write_files(git_dir: PrivateGitDir, files: Mapping[str, Node]) -> None:
+    """Write files through an index that holds only them."""
+    index = git_dir.path / "update-index"
+    env = {"GIT_INDEX_FILE": str(index)}
+    rows = [f"{node.mode} {node.id}\t{path}" for path, node in files.items()]
+    git_dir.git("update-index", "-z", "--index-info", stdin=_listing(rows), env=env)
+    git_dir.git("checkout-index", "--force", "--all", env=env)
+    index.unlink()
+
+
+def _update_index(git_dir: PrivateGitDir, changes: Sequence[_Change], written: Iterable[str]) -> None:
     # Git takes these in order, so one process does all, and the index is written once.
     words = ["--force-remove", *(f"./{change.path}" for change in changes if change.node is None), "--add"]
     for change in changes:
         if change.node:
             words += ["--cacheinfo", f"{change.node.mode},{change.node.id},{change.path}"]
+    # Naming a written file has git note its size and times, so that git need not read it again.
+    words += ["--no-force-remove", "--info-only", *(f"./{path}" for path in written)]
     unwritten = [change.path for change in changes if change.node and change.is_left_out]
     git_dir.git("update-index", *words, "--skip-worktree", "-z", "--stdin", stdin=_listing(unwritten))
 

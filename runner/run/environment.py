@@ -57,12 +57,22 @@ class Shells:
         secrets = self._routine.secrets if with_secrets else ()
         return self._open(checkout, isolated, secrets, self._routine.network)
 
+    def open_for_script(self, checkout: Checkout) -> Sandbox:
+        """Return a shell for `gate` or `command`, which are trusted not to hide what they change."""
+        return self._open(checkout, False, self._routine.secrets, self._routine.network, is_reviewed=True)
+
     def open_for_setup(self, checkout: Checkout, setup: Setup) -> Sandbox:
         """Return a shell with the network and secrets of `setup`, in place of the routine's."""
         return self._open(checkout, self._routine.sandboxed, setup.secrets, setup.network)
 
     def _open(
-        self, checkout: Checkout, isolated: bool, secrets: Sequence[str], network: bool | AllowList
+        self,
+        checkout: Checkout,
+        isolated: bool,
+        secrets: Sequence[str],
+        network: bool | AllowList,
+        *,
+        is_reviewed: bool = False,
     ) -> Sandbox:
         repository = self._remote.repository
         return Sandbox(
@@ -76,6 +86,7 @@ class Shells:
             home=checkout.home,
             git_secrets=self._remote.secrets() if secrets else (),
             on_refusal=partial(self._timeline.note, "network", ok=False),
+            before_command=(lambda: None) if is_reviewed else checkout.stop_watching,
             settings=self._routine.env,
             limits=ResourceLimits(self._routine.budget.max_memory_mb, self._routine.budget.max_disk_mb),
         )
@@ -123,7 +134,7 @@ class RunEnvironment:
                 stack.enter_context(
                     reviewed_files(reviewed, self.routine.outputs, checkout.folder, checkout.cache)
                 )
-            shell = stack.enter_context(self.shells.open(self.checkout, isolated=False))
+            shell = stack.enter_context(self.shells.open_for_script(self.checkout))
             return shell.run(script, self.deadline, output_limit=scripts.OUTPUT_LIMIT, extra_env=variables)
 
     def _run_isolated(self, script: str, variables: Mapping[str, str]) -> Finished:
@@ -168,6 +179,7 @@ class RunEnvironment:
                 cache=self.checkout.cache,
             )
             with closing(fresh), self.saved_baseline.lent_to(folder):
+                fresh.stop_watching()
                 fresh.add_proposed(self.source, proposal)
                 fresh.apply(fresh.smudged(changes))
                 with in_place_of(self.checkout.folder, folder):

@@ -7,10 +7,12 @@ an object for each file, which takes several times as long.
 
 import os
 from array import array
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from runner.run.folder_watch import parents_of
 from runner.temporary import remove_folder
 
 _BLOCK_BYTES = 4096
@@ -47,6 +49,10 @@ class FolderStamps:
         """About how many bytes the stamped files take on disk."""
         return sum(folder.size for folder in self._folders.values())
 
+    @property
+    def folders(self) -> Collection[str]:
+        return self._folders.keys()
+
     def to_saved(self) -> dict[str, Any]:
         return {path: tuple(folder) for path, folder in self._folders.items()}
 
@@ -67,15 +73,20 @@ class FolderStamps:
             pending += [f"{path}{name}/" for name in folder.subfolders]
         self._folders = folders
 
-    def remove_touched(self) -> list[str]:
+    def remove_touched(self, within: Collection[str] | None = None) -> list[str]:
         """Remove all that lacks its stamp, and return the stamped files and empty folders that are then gone.
 
+        With `within`, only the folders that lead to those paths or lie below them are looked at.
         Raises OSError if something cannot be removed, or if the root itself is not the one that was stamped.
         """
+        tops = {_ROOT} if within is None else set(within)
+        on_the_way = {_ROOT, *tops, *(parent for top in tops for parent in parents_of(top))}
         missing = []
         pending = [_ROOT]
         while pending:
             path = pending.pop()
+            if path.removesuffix("/") not in on_the_way and tops.isdisjoint(parents_of(path)):
+                continue
             folder = self._folders[path]
             # With a slash at its end, a path would lead through a link.
             location = f"{self.root}/{path}".removesuffix("/")

@@ -2,10 +2,11 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from runner.git.files import SUBMODULE, Node
+from runner.run.folder_watch import parents_of
 
 _PLAIN_FILE = b"100"  # This starts the mode of a file, whether or not it is executable.
 
@@ -14,7 +15,11 @@ class StoredFiles(Mapping[str, Node]):
     """Each file's mode and blob, by its path. `listing` is what `git ls-files --stage -z` printed."""
 
     def __init__(self, listing: bytes) -> None:
-        self._listing = listing
+        self._list_all = lambda: listing
+
+    @cached_property
+    def _listing(self) -> bytes:
+        return self._list_all()
 
     @cached_property
     def _rows(self) -> list[bytes]:
@@ -29,16 +34,21 @@ class StoredFiles(Mapping[str, Node]):
 
     def __getitem__(self, path: str) -> Node:
         name = os.fsencode(path)
-        position = bisect_left(self._rows, name, key=_path_of)
-        if position == len(self._rows) or _path_of(self._rows[position]) != name:
+        rows = self._rows_for(path)
+        position = bisect_left(rows, name, key=_path_of)
+        if position == len(rows) or _path_of(rows[position]) != name:
             raise KeyError(path)
-        return _node_of(self._rows[position])
+        return _node_of(rows[position])
 
     def files(self, roots: Iterable[str] = ("",)) -> list[str]:
         """Return the plain files at or below these paths, sorted. The empty path is the whole tree."""
         rows = []
         for root in set(roots):
-            rows += [*self._between(root, f"{root}\0"), *self._inside(root)] if root else self._rows
+            rows += (
+                [*_between(self._rows_for(root), root, f"{root}\0"), *self._inside(root)]
+                if root
+                else self._rows
+            )
         return sorted({os.fsdecode(_path_of(row)) for row in rows if row.startswith(_PLAIN_FILE)})
 
     def updated(self, changes: Mapping[str, Node | None]) -> "StoredFiles":
@@ -59,12 +69,44 @@ class StoredFiles(Mapping[str, Node]):
         return [os.fsdecode(_path_of(row)) for row in self._rows if row.startswith(start)]
 
     def _inside(self, folder: str) -> list[bytes]:
-        return self._between(f"{folder}/", f"{folder}0")  # "0" sorts right after "/".
+        return _between(self._rows_for(folder), f"{folder}/", f"{folder}0")  # "0" sorts right after "/".
 
-    def _between(self, first: str, past_last: str) -> list[bytes]:
-        start = bisect_left(self._rows, os.fsencode(first), key=_path_of)
-        end = bisect_left(self._rows, os.fsencode(past_last), lo=start, key=_path_of)
-        return self._rows[start:end]
+    def _rows_for(self, path: str) -> list[bytes]:
+        """Return sorted rows that include all those at or below the path."""
+        return self._rows
+
+
+class LazyStoredFiles(StoredFiles):
+    """Calls `list_all` only when it is asked about a path outside the `roots`, which most runs never do.
+
+    `tree_listing` is what `git ls-tree -r -z` printed for the roots.
+    """
+
+    def __init__(
+        self,
+        list_all: Callable[[], bytes],
+        roots: Collection[str],
+        tree_listing: bytes,
+        submodules: Sequence[str],
+    ) -> None:
+        self._list_all = list_all
+        self._roots = set(roots)
+        self._root_rows = sorted(map(_as_index_row, tree_listing.split(b"\0")[:-1]), key=_path_of)
+        self.submodules = list(submodules)
+
+    def _rows_for(self, path: str) -> list[bytes]:
+        return self._rows if self._roots.isdisjoint((path, *parents_of(path))) else self._root_rows
+
+
+def _as_index_row(tree_row: bytes) -> bytes:
+    mode, _, blob_and_path = tree_row.split(b" ", 2)
+    return b"%s %s" % (mode, blob_and_path.replace(b"\t", b" 0\t", 1))
+
+
+def _between(rows: list[bytes], first: str, past_last: str) -> list[bytes]:
+    start = bisect_left(rows, os.fsencode(first), key=_path_of)
+    end = bisect_left(rows, os.fsencode(past_last), lo=start, key=_path_of)
+    return rows[start:end]
 
 
 def _path_of(row: bytes) -> bytes:

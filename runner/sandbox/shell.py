@@ -53,6 +53,7 @@ class Sandbox:
     `secrets` names the variables of `env` that commands receive, beyond the basic ones.
     `git_secrets` are the remote's credentials: no variable that holds one is passed on.
     `settings` are further variables, for the command alone. `limits` bound its memory and disk.
+    `before_command` is called each time that one is about to start.
     Unless `isolated`, commands get only a clean environment, and the next three arguments do nothing.
     `network` lets commands use all of the network, or the hosts on a list. `on_refusal` is told of each host
     that the list kept from them. `read_only` names further folders that they may read.
@@ -72,6 +73,7 @@ class Sandbox:
         home: Path | None = None,
         git_secrets: Iterable[str] = (),
         on_refusal: Callable[[str], None] = lambda _: None,
+        before_command: Callable[[], None] = lambda: None,
         settings: Mapping[str, str] | None = None,
         limits: ResourceLimits | None = None,
     ) -> None:
@@ -79,6 +81,7 @@ class Sandbox:
         self.network = network if isolated else True
         self._runner_env = env
         self._on_refusal = on_refusal
+        self._before_command = before_command
         self.isolated = isolated
         self._read_only = read_only
         self._settings = settings or {}
@@ -118,6 +121,7 @@ class Sandbox:
         """Run a command until it ends or the deadline does, keeping `output_limit` bytes of its output."""
         if "\0" in command:
             raise RunnerError("a command cannot hold a NUL character")
+        self._before_command()
         shell = shutil.which("bash", path="/usr/bin:/bin") or "/bin/sh"
         argv = [shell, "-c", command]
         env = {**self._env, **(extra_env or {})}

@@ -96,6 +96,17 @@ def run_command(repo, script, **fields):
     return repo.routine("run", "x", expect=0)
 
 
+def log_git(repo, tmp_path):
+    """Return a file that gets the arguments of each git process from now on."""
+    log = tmp_path / "git.log"
+    wrapper = tmp_path / "bin/git"
+    wrapper.parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\necho "$@" >> {log}\nexec {shutil.which("git")} "$@"\n')
+    wrapper.chmod(0o755)
+    repo.env["PATH"] = f"{wrapper.parent}:{repo.env['PATH']}"
+    return log
+
+
 def test_a_kept_checkout_follows_each_kind_of_change(repo, large):
     large.look()
     repo.git("rm", "-rq", "one", "two", "src/7", "src/8")
@@ -123,13 +134,10 @@ def test_what_a_fleet_adds_is_put_in_without_reading_the_whole_tree(repo, large,
     repo.write("reports/x/-a, b é.md", "new\n")
     repo.write("src/9", "file 99999\n").chmod(0o755)
     repo.push()
-    log = tmp_path / "git.log"
-    wrapper = tmp_path / "bin/git"
-    wrapper.parent.mkdir()
-    wrapper.write_text(f'#!/bin/sh\necho "$@" >> {log}\nexec {shutil.which("git")} "$@"\n')
-    wrapper.chmod(0o755)
-    large.look(PATH=f"{wrapper.parent}:{repo.env['PATH']}")
-    assert "checkout-index" in log.read_text() and "read-tree" not in log.read_text()
+    log = log_git(repo, tmp_path)
+    large.look()
+    assert "checkout-index" in log.read_text()
+    assert "read-tree" not in log.read_text() and "ls-files --stage" not in log.read_text()
     large.assert_kept_and_like_new()
 
 
@@ -146,6 +154,52 @@ def test_nothing_that_a_run_did_is_stored_or_reaches_another(repo, large, cache,
     assert len(kept(cache)) == 1
     assert not holds_private_text(cache)
     large.assert_kept_and_like_new()
+
+
+def test_git_looks_only_at_the_outputs_and_at_what_a_command_touched(repo, origin, large, cache, tmp_path):
+    large.look()
+    log = log_git(repo, tmp_path)
+    script = "echo PRIVATE >> src/1; rm -r two; mkdir -p new/deep; echo PRIVATE > new/deep/file; echo x >> one/file"
+    done = run_command(repo, script, outputs=["one/*"])
+    assert "--exclude-standard -- .git new one src/1 two\n" in log.read_text()
+    assert all(path in done.stdout + done.stderr for path in ("src/1", "two/file", "new/deep/file"))
+    assert origin.read("one/file") == "one  \nx\n"
+    assert not holds_private_text(cache)
+    large.assert_kept_and_like_new()
+
+
+def test_a_write_that_no_watch_sees_is_published_if_wanted_and_reaches_no_other_run(repo, origin, large):
+    large.look()
+    script = "ln one/file ~/a; ln two/file ~/b; echo x >> ~/a; echo PRIVATE >> ~/b"
+    run_command(repo, script, outputs=["one/*"])
+    assert origin.read("one/file") == "one  \nx\n"
+    large.assert_kept_and_like_new()
+
+
+def test_a_write_that_no_watch_sees_is_proposed(repo, large):
+    large.look()
+    script = "ln two/file ~/b; echo hidden >> ~/b"
+    repo.add_routine("x", command=f"{script}; {GREEN_COMMAND}", propose={"paths": ["two/*"]})
+    assert "two/file" in repo.routine("run", "x", "--dry-run", expect=0).stdout
+
+
+@pytest.mark.needs("bwrap")
+def test_an_agent_cannot_hide_a_write_from_the_watch(repo, large, cache):
+    large.look()
+    repo.add_routine("x", tools=["Bash"])
+    done, _ = run_agent(repo, bash("ln two/file .git/other; echo PRIVATE >> .git/other; rm .git/other"))
+    assert "two/file" in done.stdout + done.stderr
+    assert kept(cache) and not holds_private_text(cache)
+
+
+def test_a_submodule_is_remembered_with_a_kept_checkout(repo, large):
+    large.look()
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},one/module")
+    (repo.path / "one/module").mkdir()
+    repo.push()
+    large.look()
+    done = run_command(repo, "touch one/module/stray")
+    assert "one/module/stray" in done.stdout + done.stderr
 
 
 def test_a_folder_that_became_a_link_is_not_followed(repo, large, tmp_path):
