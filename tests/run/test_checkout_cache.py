@@ -159,7 +159,7 @@ def test_nothing_that_a_run_did_is_stored_or_reaches_another(repo, large, cache,
 def test_git_looks_only_at_the_outputs_and_at_what_a_command_touched(repo, origin, large, cache, tmp_path):
     large.look()
     log = log_git(repo, tmp_path)
-    script = "echo PRIVATE >> src/1; rm -r two; mkdir -p new/deep; echo PRIVATE > new/deep/file; echo x >> one/file"
+    script = "rm -r two; mkdir -p new/deep; echo PRIVATE | tee -a src/1 new/deep/file; echo x >> one/file"
     done = run_command(repo, script, outputs=["one/*"])
     assert "--exclude-standard -- .git new one src/1 two\n" in log.read_text()
     assert all(path in done.stdout + done.stderr for path in ("src/1", "two/file", "new/deep/file"))
