@@ -124,7 +124,7 @@ class Conversion:
 
         A file whose filter this clone lacks is left out, as it can only stay as it is stored.
         """
-        paths = self._changed_by_checkout(nodes)
+        paths = self.changed_by_checkout(nodes)
         if paths:
             with self._scratch(paths) as scratch:
                 self._write_out(scratch, {path: nodes[path] for path in paths}, folder)
@@ -134,7 +134,7 @@ class Conversion:
         """Convert stored files as a checkout would. Raises GitError if a filter is missing or fails."""
         for file in self.lacking(contents):
             raise GitError(str(file))
-        paths = self._changed_by_checkout(contents)
+        paths = self.changed_by_checkout(contents)
         if not paths:
             return dict(contents)
         with self._scratch(paths) as scratch:
@@ -149,7 +149,8 @@ class Conversion:
             return True
         return b"\r\n" in content and (bool(attributes) or self._repository.is_on("core.autocrlf"))
 
-    def _changed_by_checkout(self, paths: Collection[str]) -> list[str]:
+    def changed_by_checkout(self, paths: Collection[str]) -> list[str]:
+        """Return those of the files that a checkout converts, and for which this clone has the filter."""
         repository = self._repository
         has_autocrlf = repository.is_on("core.autocrlf") and repository.setting("core.autocrlf") != "input"
         writes_crlf = has_autocrlf or repository.setting("core.eol") == "crlf"
@@ -224,7 +225,7 @@ class Conversion:
 
     def _attribute_files(self, paths: Iterable[str]) -> dict[str, bytes]:
         """Return the attribute files that can apply to the paths."""
-        nearest = {PurePosixPath(path.rpartition("/")[0]) for path in paths}
+        nearest = set(map(PurePosixPath, {path.rpartition("/")[0] for path in paths}))
         folders = nearest.union(*(folder.parents for folder in nearest))
         contents = {
             str(folder / ATTRIBUTES_FILE): self._read(str(folder / ATTRIBUTES_FILE)) for folder in folders

@@ -174,7 +174,9 @@ class CommitTree(Tree):
         with closing(self._objects):
             roots = [name for name in self._stored.names("") if name != folder]
         listing = self.repository.git("ls-tree", "-r", "-z", "--name-only", self.commit, "--", *roots)
-        return [path for path in os.fsdecode(listing).split("\0")[:-1] if not is_within(path, folder)]
+        inside = f"{folder}/"
+        paths = os.fsdecode(listing).split("\0")[:-1]
+        return [path for path in paths if path != folder and not path.startswith(inside)]
 
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         found = {}

@@ -70,9 +70,12 @@ class Checkout:
         Git does not look for new files in the folders that `skipping` names.
         """
         excluded = [f"--exclude=/{_as_ignore_pattern(folder)}/" for folder in skipping]
-        listed = self._list(
-            "--modified", "--others", "--exclude-standard", *excluded, "--", *self._may_differ()
-        )
+        roots = self._may_differ()
+        if roots:
+            new = self._list("--others", "--exclude-standard", *excluded, "--", *roots)
+            listed = sorted({*new, *self._git_dir.modified_in(roots)})
+        else:
+            listed = self._list("--modified", "--others", "--exclude-standard", *excluded)
         return [
             path for path in listed if not (path in self.stored.submodules and (self.root / path).is_dir())
         ]
@@ -293,7 +296,10 @@ class Checkout:
     def _convert(self, paths: Iterable[str]) -> None:
         """Give these files the form that they have in a user's checkout."""
         try:
-            converted = self._conversion.check_out({path: self.stored[path] for path in paths}, self.root)
+            to_convert = self._conversion.changed_by_checkout(list(paths))
+            converted = self._conversion.check_out(
+                {path: self.stored[path] for path in to_convert}, self.root
+            )
         except RunnerError as error:
             raise RunnerError(f"the routine's outputs cannot be checked out: {error}") from error
         if converted:

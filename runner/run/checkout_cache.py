@@ -192,7 +192,7 @@ def _checksum(entry: Path, saved: bytes) -> bytes:
 
 
 def _save(entry: Path, kept: KeptFiles) -> None:
-    saved = marshal.dumps((kept.stamps.to_saved(), kept.tree, kept.submodules))
+    saved = marshal.dumps((kept.stamps.to_saved(), kept.tree, list(kept.submodules)))
     (entry / _STAMPS).write_bytes(_checksum(entry, saved) + saved)
 
 

@@ -72,13 +72,9 @@ def _changes(
 
 
 def _write_files(git_dir: PrivateGitDir, files: Mapping[str, Node]) -> None:
-    """Write files through an index that holds only them."""
-    index = git_dir.path / "update-index"
-    env = {"GIT_INDEX_FILE": str(index)}
     rows = [f"{node.mode} {node.id}\t{path}" for path, node in files.items()]
-    git_dir.git("update-index", "-z", "--index-info", stdin=_listing(rows), env=env)
-    git_dir.git("checkout-index", "--force", "--all", env=env)
-    index.unlink()
+    with git_dir.small_index(_listing(rows)) as env:
+        git_dir.git("checkout-index", "--force", "--all", env=env)
 
 
 def _update_index(git_dir: PrivateGitDir, changes: Sequence[_Change], written: Iterable[str]) -> None:

@@ -2,10 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from runner.git.repository import Repository
+from runner.temporary import temporary_folder
 
 # This git directory converts nothing, since the run can change the .gitattributes files that it would obey.
 _NO_CONVERSION = "* -text -filter -ident -working-tree-encoding\n"
@@ -68,9 +70,35 @@ class PrivateGitDir:
         index = {"GIT_INDEX_FILE": str(self.root / ".git/index")}
         self.git("update-index", "--assume-unchanged", "-z", "--stdin", stdin=listing, env=index)
 
-    def list_files(self, *options: str) -> list[str]:
+    def list_files(self, *options: str, env: Mapping[str, str] | None = None) -> list[str]:
         """Return the paths that `git ls-files` lists with these options."""
-        return sorted(set(os.fsdecode(self.git("ls-files", "-z", *options)).split("\0")[:-1]))
+        return sorted(set(os.fsdecode(self.git("ls-files", "-z", *options, env=env)).split("\0")[:-1]))
+
+    def modified_in(self, roots: Sequence[str]) -> list[str]:
+        """Return the files at or below these paths that were changed or deleted.
+
+        `git ls-files --modified` looks at every file of the index, whatever paths it is given. So it gets an
+        index of only those files whose size or times differ.
+        """
+        # To find a submodule dirty, git would run in it, and obey config that the run could have written.
+        listed = self.git("diff-files", "-z", "--ignore-submodules=dirty", "--", *roots)
+        fields = listed.split(b"\0")[:-1]
+        rows = []
+        for summary, path in zip(fields[::2], fields[1::2], strict=True):
+            mode, _, blob, *_ = summary.removeprefix(b":").split()
+            rows.append(b"%s %s\t%s\0" % (mode, blob, path))
+        if not rows:
+            return []
+        with self.small_index(b"".join(rows)) as env:
+            return self.list_files("--modified", env=env)
+
+    @contextmanager
+    def small_index(self, rows: bytes) -> Iterator[dict[str, str]]:
+        """Yield the variables that give git an index of only these rows of `update-index --index-info`."""
+        with temporary_folder("index", parent=self.path) as folder:
+            env = {"GIT_INDEX_FILE": str(folder / "index")}
+            self.git("update-index", "-z", "--index-info", stdin=rows, env=env)
+            yield env
 
     def git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         location = {"GIT_DIR": str(self.path), "GIT_WORK_TREE": str(self.root)}

@@ -15,7 +15,7 @@ class StoredFiles(Mapping[str, Node]):
     """Each file's mode and blob, by its path. `listing` is what `git ls-files --stage -z` printed."""
 
     def __init__(self, listing: bytes) -> None:
-        self._list_all = lambda: listing
+        self._list_all: Callable[[], bytes] = lambda: listing
 
     @cached_property
     def _listing(self) -> bytes:
