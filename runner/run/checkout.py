@@ -296,10 +296,8 @@ class Checkout:
     def _convert(self, paths: Iterable[str]) -> None:
         """Give these files the form that they have in a user's checkout."""
         try:
-            to_convert = self._conversion.changed_by_checkout(list(paths))
-            converted = self._conversion.check_out(
-                {path: self.stored[path] for path in to_convert}, self.root
-            )
+            nodes = {path: self.stored[path] for path in self._conversion.changed_by_checkout(list(paths))}
+            converted = self._conversion.check_out(nodes, self.root)
         except RunnerError as error:
             raise RunnerError(f"the routine's outputs cannot be checked out: {error}") from error
         if converted:
