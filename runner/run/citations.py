@@ -19,7 +19,8 @@ _PATH = re.compile(
 # Thai, Lao, Myanmar, Khmer, Korean, Japanese and Chinese join a word to the next with no space.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f"
 # A text like "reports/x/フォルダにa.md" may be one name, or a folder, some words and a file.
-_AMBIGUOUS = re.compile(f"[{_UNSPACED}][A-Za-z0-9_]")
+# This takes milliseconds to compile, so that is left to the few runs that need it.
+_AMBIGUOUS = f"[{_UNSPACED}][A-Za-z0-9_]"
 
 
 def missing_files(
@@ -43,7 +44,7 @@ def missing_files(
 
 
 def _is_checkable(path: str, patterns: Sequence[str]) -> bool:
-    return globs.matches(patterns, path) and ".." not in path.split("/") and not _AMBIGUOUS.search(path)
+    return globs.matches(patterns, path) and ".." not in path.split("/") and not re.search(_AMBIGUOUS, path)
 
 
 def _naming_none_of(citations: Sequence[re.Match[str]], paths: Iterable[str]) -> list[re.Match[str]]:
