@@ -1,5 +1,7 @@
 """Errors that reach the user as a message and an exit code."""
 
+from collections.abc import Mapping
+
 
 class RunnerError(Exception):
     """The command could not start or could not check. The message names the cause and the remedy."""
@@ -11,6 +13,13 @@ class Failed(RunnerError):
     """The work was tried, and is red, invalid or not saved."""
 
     exit_code = 1
+
+
+def how_to_set(env: Mapping[str, str]) -> str:
+    """Return the remedy for a secret that is not set. Exporting one does nothing for a job on Actions."""
+    if env.get("GITHUB_ACTIONS"):
+        return "add it to the repository's secrets with `gh secret set`"
+    return "export it"
 
 
 def needs_extra(what: str, extra: str) -> str:

@@ -107,7 +107,8 @@ class SettingsChooser:
         if still_started:
             chosen.notes.append(
                 f"A push to {USUAL_BRANCH} starts {name_some(still_started, most=3)} too, unless an Actions "
-                f"job makes it. Leave that branch out under `on.push` before any routine runs."
+                f"job makes it. To prevent that, add `branches-ignore: [{USUAL_BRANCH}]` under their "
+                "`on.push`, or narrow their `branches`, before any routine runs."
             )
 
     def _started_on(self, branch: str) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from runner.actions import hand_kept, jobs
 from runner.actions.errors import UnsupportedSetting
+from runner.actions.followed_workflows import unknown_workflow_warnings
 from runner.actions.member_jobs import with_member_jobs
 from runner.actions.needs import (
     OPTIONAL_VARIABLES,
@@ -224,6 +225,8 @@ def _add_routine_jobs(
     by_file: dict[str, list[Routine]] = {}
     for routine in routines:
         by_file.setdefault(routine.path, []).append(routine)
+    one_per_file = [members[0] for members in by_file.values()]
+    sync.problems += unknown_workflow_warnings(tree, config, one_per_file, FOLDER)
     for members in by_file.values():
         routine = members[0]
         name = base_name(routine.name)

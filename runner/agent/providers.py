@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from importlib.util import find_spec
 
-from runner.errors import needs_extra
+from runner.errors import how_to_set, needs_extra
 from runner.model_credentials import (
     ANTHROPIC_KEYS,
     PROVIDER_SWITCHES,
@@ -89,7 +89,8 @@ def _anthropic_problems(env: Mapping[str, str]) -> list[str]:
     if key or setting(env, "ANTHROPIC_PROFILE"):
         return []
     if not setting(env, "ANTHROPIC_FEDERATION_RULE_ID"):
-        return ["ANTHROPIC_API_KEY is not set; export it, or choose another provider (see docs/models.md)"]
+        remedy = f"{how_to_set(env)}, or choose another provider (see docs/models.md)"
+        return [f"ANTHROPIC_API_KEY is not set; {remedy}"]
     problems = []
     if not setting(env, "ANTHROPIC_ORGANIZATION_ID"):
         problems.append("ANTHROPIC_FEDERATION_RULE_ID is set, so ANTHROPIC_ORGANIZATION_ID must be set too")

@@ -91,7 +91,11 @@ def _cap_table(spend: Costs) -> list[str]:
     if not spend.caps:
         return []
     headings = ("CAP", "LIMIT", "SPENT", "USED", "RESERVED", "FORECAST")
-    return ["", *table(headings, map(_cap_row, spend.caps), right=_FIGURES)]
+    lines = ["", *table(headings, map(_cap_row, spend.caps), right=_FIGURES)]
+    in_ledger = {"daily": spend.today_usd, "monthly": spend.month_usd}
+    if any(round(use.spent_usd - in_ledger[use.cap.period], 4) > 0 for use in spend.caps):
+        lines += ["", "The caps also count dry runs and evals, which the other figures leave out."]
+    return lines
 
 
 def _cap_row(use: CapUse) -> list[str | Cell]:

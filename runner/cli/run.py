@@ -198,7 +198,7 @@ def _run(
     if not isinstance(result, RunResult):
         return _show_not_run(routine.name, result, as_json)
     _update_checkout(project, result)
-    return _show(result, dry=dry, as_json=as_json)
+    return _show(result, project.config.storage.ledger_branch, dry=dry, as_json=as_json)
 
 
 def _follow_up(project: Project, names: list[str], options: RunOptions) -> tuple[TickResult, list[str]]:
@@ -302,12 +302,12 @@ def _update_checkout(project: Project, result: RunResult) -> None:
             fast_forward(repository, commit)
 
 
-def _show(result: RunResult, *, dry: bool, as_json: bool) -> _Shown:
+def _show(result: RunResult, ledger_branch: str | None, *, dry: bool, as_json: bool) -> _Shown:
     if result.exit_code == 2:
         say(str(PreflightRed(list(result.problems))), err=True)
     copies = copy_out(result.files)
     if not as_json:
-        lines = describe_run(result, dry=dry)
+        lines = describe_run(result, dry=dry, ledger_branch=ledger_branch)
         lines += [f"It wrote: {copy}" for copy in copies]
         say("\n".join(lines))
     return _Shown(result.exit_code, {**run_as_json(result), "dry_run": dry, "copies": copies}, has_run=True)

@@ -48,7 +48,7 @@ def copy_out(files: Iterable[FileChange]) -> list[str]:
     return [str(folder / path) for path in contents]
 
 
-def describe_run(result: RunResult, *, dry: bool = False) -> list[str]:
+def describe_run(result: RunResult, *, dry: bool = False, ledger_branch: str | None = None) -> list[str]:
     """Return the lines that give a run's response, its digest, where it was saved, and any problems."""
     entry = result.entry
     receipt = result.receipt
@@ -69,7 +69,7 @@ def describe_run(result: RunResult, *, dry: bool = False) -> list[str]:
         lines.append(
             f"Awaiting approval: see `routine show {entry.run_id}`, then `routine approve` or `reject` it"
         )
-    lines += ["Dry run: nothing was saved or posted."] if dry else _where_saved(entry, receipt)
+    lines += ["Dry run: nothing was saved or posted."] if dry else _where_saved(entry, receipt, ledger_branch)
     # With exit code 2 the run could not start, and the caller prints its problems on stderr.
     if result.exit_code != 2:
         lines += [f"  ! {problem}" for problem in result.problems]
@@ -95,10 +95,11 @@ def _heading(entry: Entry) -> str:
     return f"{entry.status.upper()}  {entry.routine}  ({facts})"
 
 
-def _where_saved(entry: Entry, receipt: Receipt | None) -> list[str]:
+def _where_saved(entry: Entry, receipt: Receipt | None, ledger_branch: str | None) -> list[str]:
     if receipt and receipt.where == "landed":
-        saved = f"The line is saved on the remote in {receipt.path}, as run {entry.run_id}."
-        return [saved, *_files(entry, receipt.deleted)]
+        place = f"the remote's branch {ledger_branch}," if ledger_branch else "the remote"
+        saved = f"The line is saved on {place} in {receipt.path}, as run {entry.run_id}."
+        return [saved, *_files(entry, receipt.deleted, ledger_branch)]
     if receipt and receipt.where == "deferred":
         return [f"The line is saved on the remote as run {entry.run_id}, and lands with the next commit."]
     if entry.outcome in ("lost", "replaced"):
@@ -107,7 +108,7 @@ def _where_saved(entry: Entry, receipt: Receipt | None) -> list[str]:
     return [f"NOT SAVED to the ledger{waiting}."]
 
 
-def _files(entry: Entry, deleted: Sequence[str]) -> list[str]:
+def _files(entry: Entry, deleted: Sequence[str], ledger_branch: str | None) -> list[str]:
     paths = [artifact["path"] for artifact in entry.artifacts]
     # A file that is set aside is stored in a folder beside the run's record, which is named after the run.
     set_aside = [path for path in paths if f"/{entry.run_id}.files/" in path]
@@ -116,7 +117,8 @@ def _files(entry: Entry, deleted: Sequence[str]) -> list[str]:
     if published:
         # A red run's own files are set aside, so all that it publishes is notes.
         label = "Notes for later runs" if entry.status == "red" else "Published"
-        lines.append(f"{label}: {name_some(published)}")
+        place = f", on the branch {ledger_branch}" if ledger_branch else ""
+        lines.append(f"{label}: {name_some(published)}{place}")
     if deleted:
         lines.append(f"Deleted: {name_some(deleted)}")
     if set_aside:

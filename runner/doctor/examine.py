@@ -7,7 +7,7 @@ from runner.doctor.diagnosis import Diagnosis
 from runner.doctor.model import check_model
 from runner.doctor.pushes import check_pushes
 from runner.doctor.tokens import check_tokens
-from runner.errors import RunnerError
+from runner.errors import RunnerError, how_to_set
 from runner.github.grants import DEFAULT_TOKEN_ENV
 from runner.ledger.draft import name_some
 from runner.ledger.ledger import Ledger
@@ -54,19 +54,20 @@ def _check_sandbox(routines: Collection[Routine]) -> Diagnosis:
 
 
 def _check_secrets(routines: Collection[Routine], env: Mapping[str, str]) -> Diagnosis:
-    users = {
-        name: routine for routine in routines for name in (*routine.all_secrets, *routine.repository_tokens)
-    }
+    required = {name: routine for routine in routines for name in routine.all_secrets}
+    users = {name: routine for routine in routines for name in routine.repository_tokens} | required
     if not users:
         return Diagnosis("secrets", "skipped", "no routine names any")
-    missing = [f"{name} (for {routine.name})" for name, routine in users.items() if not env.get(name)]
-    if missing:
+    missing = [name for name in users if not env.get(name)]
+    if not missing:
+        return Diagnosis("secrets", "ok", f"all {len(users)} are set")
+    listed = ", ".join(f"{name} (for {users[name].name})" for name in missing)
+    # A run fetches other repositories with the machine's own login if their token is not set.
+    if required.keys().isdisjoint(missing) and not env.get("GITHUB_ACTIONS"):
         return Diagnosis(
-            "secrets",
-            "failed",
-            f"not set: {', '.join(missing)}; export each, or add it to the repository's secrets",
+            "secrets", "skipped", f"not set: {listed}; on this machine, runs fetch with your own Git login"
         )
-    return Diagnosis("secrets", "ok", f"all {len(users)} are set")
+    return Diagnosis("secrets", "failed", f"not set: {listed}; for each, {how_to_set(env)}")
 
 
 def _check_channels(channels: ChannelChecker, *, runs_on_actions: bool) -> Iterator[Diagnosis]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from runner.actions.needs import api_permissions
 from runner.doctor.diagnosis import Diagnosis
+from runner.errors import how_to_set
 from runner.github.api import GitHub
 from runner.github.grants import DEFAULT_TOKEN_ENV
 from runner.network.failure import ServiceError
@@ -62,7 +63,7 @@ def check_tokens(
         elif client is None:
             yield _off_github(part, routines)
         elif not token:
-            yield Diagnosis(part, "failed", f"{variable} is not set; export it")
+            yield Diagnosis(part, "failed", f"{variable} is not set; {how_to_set(env)}")
         else:
             yield _check_token(part, replace(client, token=token), users_by_need)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from runner.errors import RunnerError
+from runner.errors import RunnerError, how_to_set
 from runner.github.api import GitHub
 from runner.github.grants import GitHubGrants
 from runner.github.items import FiredItem, fired_item
@@ -38,5 +38,5 @@ def open_access(grants: GitHubGrants, env: Mapping[str, str], remote_url: str, p
         raise RunnerError("`github` needs a remote on GitHub; or set GITHUB_REPOSITORY to owner/name")
     token = env.get(grants.token_env, "").strip()
     if not token:
-        raise RunnerError(f"`github` needs a token, and {grants.token_env} is not set; export it")
+        raise RunnerError(f"`github` needs a token, and {grants.token_env} is not set; {how_to_set(env)}")
     return GitHubAccess(grants, replace(client, token=token), fired_item(payload))

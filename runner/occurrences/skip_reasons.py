@@ -86,8 +86,11 @@ def over_cap(shortfall: CapShortfall, usd: float) -> SkipReason:
     why = (
         f"Its budget of {dollars(usd)} could pass {shortfall.cap}, with {dollars(shortfall.spent_usd)} spent"
     )
+    remedy = "lower `max_cost_usd`, or raise the cap on the default branch"
+    if usd > shortfall.cap.usd:
+        return SkipReason("rejected", why, f"Waiting cannot help, so {remedy}")
     reset = "UTC day" if shortfall.cap.period == "daily" else "month"
-    return SkipReason("rejected", why, f"Wait for the next {reset}, lower `max_cost_usd` or raise the cap")
+    return SkipReason("rejected", why, f"Wait for the next {reset}, {remedy}")
 
 
 def missed(fires: MissedFires, catch_up: str) -> SkipReason:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from runner.errors import RunnerError
+from runner.errors import RunnerError, how_to_set
 from runner.git.access import environment_for
 from runner.git.address import remote_address
 from runner.git.remote import Remote
@@ -32,7 +32,7 @@ def proposal_access(remote: Remote, env: Mapping[str, str], token_env: str) -> P
         return ProposalAccess(remote, github)
     token = env.get(token_env, "").strip()
     if not token:
-        raise RunnerError(f"github.tokenEnv names {token_env}, which is not set; export it")
+        raise RunnerError(f"github.tokenEnv names {token_env}, which is not set; {how_to_set(env)}")
     # A push with a workflow's own token starts no checks, so the branch is pushed with this one too.
     clone = remote.repository
     address = remote_address(remote.url, clone.root)

@@ -10,7 +10,7 @@ from runner.git.links import is_within
 from runner.git.tree import Tree, TreeFile
 from runner.routine.case_files import EVALS_FOLDER, all_case_files, unread_files
 from runner.routine.claude_files import read_mcp_servers, read_skills, server_problems
-from runner.routine.config import CONFIG_FILE, Config, check_config
+from runner.routine.config import CONFIG_FILE, Config, Workspace, check_config
 from runner.routine.fleet import parse_files, routine_files
 from runner.routine.folder import is_documentation, is_passed_over, is_shared
 from runner.routine.grants import servers_used
@@ -102,6 +102,7 @@ def check(
     for parsed in chosen:
         lint_routine(parsed, config, defined)
         _warn_of_included_files_in_outputs(parsed, included_outside)
+        _warn_of_budget_over_cap(parsed, config)
         if config.storage.ledger_branch:
             _warn_of_outputs_on_ledger_branch(parsed, config.storage.ledger_branch)
         if parsed.routine and parsed.routine.setup:
@@ -167,6 +168,18 @@ def _warn_of_included_files_in_outputs(parsed: Parsed, included_paths: Iterable[
         ):
             message = f"outputs: a routine includes {path}, so no run may change it"
             parsed.report.warn(("outputs",), f"{message}; narrow `outputs`, or move that file")
+
+
+def _warn_of_budget_over_cap(parsed: Parsed, config: Config) -> None:
+    """Warn of a budget that could never be reserved. A cap of 0 is meant to stop every run."""
+    for routine in parsed.routines if not parsed.report.errors else ():
+        workspace = config.workspaces.get(routine.name.rpartition("/")[0], Workspace())
+        caps = (config.daily_usd, config.monthly_usd, workspace.daily_usd, workspace.monthly_usd)
+        lowest = min((cap for cap in caps if cap is not None), default=0)
+        if 0 < lowest < routine.budget.max_cost_usd:
+            message = f"max_cost_usd is more than the cap of ${lowest:g}, so every run will be refused"
+            remedy = f"lower it, or raise the cap in {CONFIG_FILE}"
+            parsed.report.warn(("budget", "max_cost_usd"), f"{message}; {remedy}")
 
 
 def _warn_of_outputs_on_ledger_branch(parsed: Parsed, branch: str) -> None:

@@ -9,7 +9,7 @@ from runner.agent import claude, prices, providers, search
 from runner.agent.memory import Memory
 from runner.agent.tools.tool import Tool
 from runner.clock import Deadline
-from runner.errors import RunnerError
+from runner.errors import RunnerError, how_to_set
 from runner.git.remote import UNREACHABLE, Remote, Snapshot, Unreachable
 from runner.ledger.reader import Reader
 from runner.manage.caller import Caller
@@ -171,8 +171,9 @@ def _find_source(project: Project, attempt: Attempt, snapshot: Snapshot | None) 
 def problems_running(project: Project, routine: Routine, *, needs_key: bool) -> list[str]:
     """Return what would stop the work itself. Tools, servers and skills are checked by opening them."""
     problems = [*missing_grants(routine, project.config)]
+    remedy = how_to_set(project.env)
     problems += [
-        f"the secret {name} is not set; export it, or remove it from `secrets` in {routine.path}"
+        f"the secret {name} is not set; {remedy}, or remove it from `secrets` in {routine.path}"
         for name in routine.all_secrets
         if not project.env.get(name)
     ]

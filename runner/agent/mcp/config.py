@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.agent.mcp.secrets import secrets_among
-from runner.errors import RunnerError
+from runner.errors import RunnerError, how_to_set
 from runner.redact import Redactor
 from runner.routine.mcp_entry import PROJECT_VARIABLES, VARIABLE, entry_errors, transport
 from runner.sandbox import network_settings, variables
@@ -111,7 +111,9 @@ class _EntryReader:
         # Empty counts as unset: that is how GitHub Actions passes a secret that does not exist.
         if not value:
             if default is None:
-                self.problems.append(f"{name} is not set; export it, or write ${{{name}:-default}}")
+                self.problems.append(
+                    f"{name} is not set; {how_to_set(self._env)}, or write ${{{name}:-default}}"
+                )
             return default or ""
         if name not in _NOT_SECRET:
             self.filled[name] = value
