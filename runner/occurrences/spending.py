@@ -195,9 +195,11 @@ def lost_runs(
     """
     for name, tally in tallies.items():
         for day, usd in tally.spent.items():
-            midnight = parse_instant(day)
             lost_usd = round(usd - usd_in_lines.get((name, day), 0.0), 8)
-            if lost_usd > 0 and midnight >= since:
+            if lost_usd <= 0:
+                continue
+            midnight = parse_instant(day)
+            if midnight >= since:
                 current = names.current(name)
                 yield Entry(midnight, current, "red", (), outcome="lost", cost_usd=lost_usd, ran_as=name)
 

@@ -83,7 +83,7 @@ def _stored_fields(kind: type) -> dict[str, _StoredField]:
 
 
 def _convert(kind: Any, value: Any) -> Any:
-    if kind is Any:
+    if kind is Any or type(value) is kind:
         return value
     origin = get_origin(kind)
     arguments = get_args(kind)

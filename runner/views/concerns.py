@@ -35,7 +35,11 @@ class Concern(NamedTuple):
 
 
 def find_concerns(
-    view: FleetView, rows: Sequence[RoutineStatus], spend: Costs, blind: Sequence[str]
+    view: FleetView,
+    rows: Sequence[RoutineStatus],
+    spend: Costs,
+    blind: Sequence[str],
+    missing: lost_history.Missing,
 ) -> list[Concern]:
     """Return the concerns, red ones first. `blind` holds the reasons why drift could not be checked."""
     concerns: list[Concern] = []
@@ -43,7 +47,7 @@ def find_concerns(
         concerns += _from_health(view, row)
         concerns += _from_findings(row)
     concerns = _merge_outage(concerns, rows)
-    for name, run_ids in view.missing_runs().items():
+    for name, run_ids in missing.items():
         concerns.insert(0, Concern("red", "incomplete", name, lost_history.describe(run_ids)))
     # A run that is amber only because it waits is listed once, as awaiting.
     only_waiting = {held.id for held in view.held_runs.values() if held.status == "green"}

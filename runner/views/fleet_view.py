@@ -195,12 +195,12 @@ class FleetView:
         except UnreadableState:
             return Spend()
 
-    def missing_runs(self) -> lost_history.Missing:
+    def missing_runs(self, cache: SummaryCache) -> lost_history.Missing:
         """Return the ids of the runs that the ledger has lost, by routine."""
         if not self.snapshot:
             return {}
         missing = lost_history.missing_runs(
-            self._project.store, self._project.ledger, self._state, self.reader
+            self._project.store, self._project.ledger, self._state, self.reader, cache
         )
         return {name: run_ids for name, run_ids in missing.items() if self.sees(name)}
 

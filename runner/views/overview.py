@@ -70,6 +70,7 @@ def overview(view: FleetView) -> Overview:
     # If no routine is declared, the fleet is whatever reports with `routine-digest`.
     undeclared = [] if view.declared else [name for name in view.reported if name != UNATTACHED]
     report, subjects = view.survey_drift(cache)
+    missing = view.missing_runs(cache)
     cache.save()
     rows = [
         status_of(subject, drift, view.now) for subject, drift in zip(subjects, report.results, strict=True)
@@ -79,7 +80,7 @@ def overview(view: FleetView) -> Overview:
     # What is said of the whole fleet may name routines that a partial view must not see.
     blind = report.blind if view.is_whole else ()
     notes = report.notes if view.is_whole else ()
-    concerns = find_concerns(view, rows, spend, blind)
+    concerns = find_concerns(view, rows, spend, blind, missing)
     troubled = {concern.routine for concern in concerns}
     rows.sort(key=lambda row: row.name not in troubled)
     return Overview(view.now, concerns, rows, spend, notes)

@@ -3,17 +3,23 @@
 It is measured with no cache, and with one that was made before a twentieth of the routines ran again.
 """
 
+import json
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 from itertools import count
 
 from runner import clock
-from runner.ledger.entry import month_of
+from runner.ledger.entry import Entry
 from runner.ledger.summary_cache import FILE_NAME
+from runner.project import Project
+from runner.state.store import Transaction
+from runner.state.tallies import Tally, read_tally, tally_key, write_tally
 from scripts.bench.measure import Cost, measure, medians, report, scratch_origin
 from scripts.bench.operate import MONTH_DAYS, ROUTINES, fill, line_of
 from scripts.bench.released import released_routine
 from tests.support.repos import Clone
+from tests.support.sample_fleet import write_runs
 
 RUN_ONE_IN = 20
 
@@ -26,11 +32,28 @@ def schedule_of(number: int) -> str:
 
 def add_runs(repo: Clone, numbers: range) -> None:
     now = clock.now()
+    runs = []
     for number in numbers:
-        path = repo.path / f"ledger/runs/routine-{number:010}/{month_of(now)}.jsonl"
-        with path.open("a") as file:
-            file.write(line_of(0, now).replace("NUMBER", f"{number:010}"))
+        line = line_of(0, now).replace("NUMBER", f"{number:010}")
+        runs.append(Entry.from_json(json.loads(line)))
+    write_runs(repo, runs)
     repo.push()
+    add_to_tallies(repo, runs)
+
+
+def add_to_tallies(repo: Clone, runs: Sequence[Entry]) -> None:
+    """Note the runs on the state refs, as the runner does. `status` checks the ledger against these."""
+
+    def change(tx: Transaction) -> None:
+        names = {run.routine for run in runs}
+        tx.preload(map(tally_key, names))
+        tallies = {name: read_tally(tx, name) or Tally() for name in names}
+        for run in runs:
+            tallies[run.routine].add(run)
+        for name, tally in tallies.items():
+            write_tally(tx, name, tally)
+
+    Project.local(repo.path, repo.env).store.transact(change)
 
 
 def main() -> None:
@@ -38,6 +61,9 @@ def main() -> None:
         repo = origin.first_clone
         fill(repo, MONTH_DAYS, schedule_of=schedule_of, last_fire=clock.now() - timedelta(minutes=1))
         repo.git("reset", "--quiet", "--hard")
+        reader = Project.local(repo.path, repo.env).ledger.local_reader()
+        runs = reader.since(clock.now() - timedelta(days=MONTH_DAYS))
+        add_to_tallies(repo, sorted(runs, key=lambda run: run.ts))
         rounds = count()
 
         def status(program: str) -> Cost:

@@ -44,6 +44,8 @@ class Fleet:
             for back in reversed(range(33)):
                 self.write_run(name, START - back * DAY - HOUR)
         push_at(clone, START - 40 * DAY)
+        for runs in self.runs.values():
+            self.tally(runs[-1])
 
     def configure(self, **settings):
         self.clone.configure(
@@ -120,9 +122,11 @@ class Fleet:
         project.remote.push(project.ledger.saving_updates([Submission(entry)], project.remote.snapshot()))
 
     def lose_a_run(self):
+        self.tally(self.new_run(self.names[0], self.now, cost_usd=4))
+
+    def tally(self, entry):
         project = project_at(self.clone, self.now)
-        lost = self.new_run(self.names[0], self.now, cost_usd=4)
-        project.store.transact(lambda tx: add_to_tally(tx, project.ledger, lost))
+        project.store.transact(lambda tx: add_to_tally(tx, project.ledger, entry))
 
     def wait_two_hours(self):
         self.now += 2 * HOUR
