@@ -1,5 +1,6 @@
 """`routine status` shows the fleet, problems first."""
 
+import gc
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -26,6 +27,7 @@ def command(local: bool, as_json: bool) -> int:
 
     Exit 0: nothing is red. 1: a routine is red, broken or has drifted. 2: could not check.
     """
+    gc.disable()  # Nearly all that is read is needed until the end, so looking for garbage only takes time.
     fleet = overview(open_fleet_view(local=local))
     if as_json:
         print_json(fleet.to_json())

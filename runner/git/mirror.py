@@ -18,7 +18,7 @@ from runner.git import lfs, maintenance
 from runner.git.access import environment_for
 from runner.git.address import RepositoryAddress
 from runner.git.remote import READ_PAUSES, TRANSIENT_FAULT, Remote
-from runner.git.repository import Repository
+from runner.git.repository import COMMIT_ID, Repository
 from runner.process import Finished
 from runner.redact import Redactor
 
@@ -28,7 +28,6 @@ _FETCH = (
 )
 _TAGS = "refs/tags/*:refs/tags/*"
 _BRANCHES = "refs/heads/*:refs/branches/*"
-_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MAX_ERROR_LENGTH = 400
 
 
@@ -57,7 +56,7 @@ class RepositoryMirror:
         """
         # Each ref is held under a name of its own, so that runs which want different ones do not collide.
         held = f"refs/held/{hashlib.sha256(ref.encode()).hexdigest()[:24]}"
-        is_commit = bool(_COMMIT_ID.fullmatch(ref))
+        is_commit = bool(COMMIT_ID.fullmatch(ref))
         repository = self.repository
         with self._locked():
             if is_commit and repository.resolve(f"{held}^{{commit}}") == ref:

@@ -20,6 +20,7 @@ LOCAL_SECONDS = 300.0
 NETWORK_SECONDS = 60.0
 TIMEOUT_VARIABLE = "ROUTINE_GIT_TIMEOUT"
 DISK_FULL = "No space left on device|Disk quota exceeded|Out of diskspace"
+COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 # Set by a git hook or wrapper, these would point our commands at another repository or index.
 _LOCATION_VARIABLES = frozenset(

@@ -1,14 +1,12 @@
 """Finds the head of the pull request that an event is about."""
 
-import re
 from typing import Any, NamedTuple
 
 from runner.errors import RunnerError
 from runner.events.paths import text_at
+from runner.git.repository import COMMIT_ID
 from runner.github.api import GitHub
 from runner.github.items import FiredItem, fired_item
-
-COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 class PullHead(NamedTuple):

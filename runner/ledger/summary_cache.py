@@ -32,6 +32,7 @@ class SummaryCache:
 
     def __init__(self, reader: Reader, now: datetime, folder: Path | None = None) -> None:
         self._reader = reader
+        self._lines_id = cache(reader.lines_id)
         self._now = now
         self._file = folder / FILE_NAME if folder else None
         self._stored = _load(self._file, now) if self._file else {}
@@ -42,7 +43,7 @@ class SummaryCache:
 
         `inputs` must hold all that the summary depends on, apart from the routine's lines.
         """
-        lines_id = self._reader.lines_id(name) if self._file else None
+        lines_id = self._lines_id(name) if self._file else None
         if lines_id is None:
             return None
         return hashlib.sha256(ascii((name, lines_id, inputs)).encode()).hexdigest()[:_KEY_LENGTH]

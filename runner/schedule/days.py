@@ -46,6 +46,8 @@ class Days:
 
     def _nearest(self, day: date, direction: int) -> date | None:
         """Return the nearest matching date. `direction` is 1 to look forward, and -1 to look back."""
+        if day.isoweekday() in self.weekly:
+            return day
         if self.weekly:  # This is the usual case, and it need not pay for importing croniter.
             away = min((weekday - day.isoweekday()) * direction % 7 for weekday in self.weekly)
             return day + ONE_DAY * (away * direction)

@@ -16,6 +16,7 @@ from runner.clock import parse_instant
 from runner.errors import RunnerError
 from runner.git.commits import FALLBACK_IDENTITY, identity
 from runner.git.remote import Remote, Snapshot
+from runner.git.repository import COMMIT_ID
 from runner.ledger.ledger import Ledger
 from runner.own_post_marks import PUSH_TRAILER, UPLOAD_BRANCHES, is_marked, is_marked_id
 from runner.routine.config import Storage
@@ -27,7 +28,6 @@ _PUSH_ENDING = re.compile(rf"\n\n{PUSH_TRAILER}: \S+\s*\Z")
 _PROPOSAL_ENDING = re.compile(r"\nProposed-on: [\w ]+\n\nNonce: [0-9a-f]{24}\s*\Z")
 _PROPOSAL_BRANCHES = ("refs/heads/routine/", "refs/heads/routine-edit/")
 _UPLOAD_BRANCHES = f"refs/heads/{UPLOAD_BRANCHES}"
-_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # A host sends these beside `opened`, for the labels of a new issue and the code owners of a pull request.
 _ACTIONS_SENT_ON_OPENING = ("labeled", "label_updated", "review_requested")
 _MAX_OPENING_TIME = timedelta(seconds=2)
@@ -161,7 +161,7 @@ class OwnEvents:
 
     def _message_of(self, commit: str) -> str:
         """Return the message of the commit with this id, or "" if our remote has no such commit."""
-        if not _COMMIT_ID.fullmatch(commit):
+        if not COMMIT_ID.fullmatch(commit):
             return ""
         try:
             self.remote.fetch([commit])

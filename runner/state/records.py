@@ -99,7 +99,7 @@ def _convert(kind: Any, value: Any) -> Any:
     if origin is tuple:
         return tuple(_convert(*pair) for pair in zip(arguments, _require(value, list), strict=True))
     if origin in (dict, Mapping):
-        return {key: _convert(arguments[1], item) for key, item in _require(value, dict).items()}
+        return _convert_values(arguments[1], _require(value, dict))
     if kind is datetime:
         instant = datetime.fromisoformat(_require(value, str))
         if instant.tzinfo is None:
@@ -110,6 +110,13 @@ def _convert(kind: Any, value: Any) -> Any:
     if kind is float and isinstance(value, int):
         return value
     return _require(value, kind)
+
+
+def _convert_values(kind: Any, mapping: dict[str, Any]) -> dict[str, Any]:
+    # A large fleet's tallies hold many plain values, which are quicker to check together.
+    if set(map(type, mapping.values())) == {kind}:
+        return dict(mapping)
+    return {key: _convert(kind, value) for key, value in mapping.items()}
 
 
 def _require(value: Any, kind: type) -> Any:

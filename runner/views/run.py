@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from runner.clock import iso
 from runner.drift.warnings import is_report
-from runner.github.pull_head import COMMIT_ID
+from runner.git.repository import COMMIT_ID
 from runner.ledger.approvals import describe_approval, describe_call
 from runner.ledger.entry import Entry
 from runner.ledger.writes import describe_write

@@ -57,11 +57,15 @@ class RunSums:
             if has_reported or usd:
                 self.runs += 1
             self.tokens += sum((entry.tokens or {}).values())
-            gave_way = [rung for rung in read_tried_rungs(entry.rungs) if rung.reason]
-            for rung in gave_way:
-                self._charge_model(rung.model, rung.cost_usd)
-            last_rung_usd = max(0.0, usd - sum(rung.cost_usd for rung in gave_way))
-            self._charge_model(entry.model or "unknown", last_rung_usd)
+            gave_way_usd = self._charge_earlier_rungs(entry) if entry.rungs else 0.0
+            self._charge_model(entry.model or "unknown", max(0.0, usd - gave_way_usd))
+
+    def _charge_earlier_rungs(self, entry: Entry) -> float:
+        """Charge the models of a ladder that gave way to the next, and return what they cost."""
+        gave_way = [rung for rung in read_tried_rungs(entry.rungs) if rung.reason]
+        for rung in gave_way:
+            self._charge_model(rung.model, rung.cost_usd)
+        return sum(rung.cost_usd for rung in gave_way)
 
     def _charge_model(self, model: str, usd: float) -> None:
         self.usd_by_model[model] = self.usd_by_model.get(model, 0.0) + usd
