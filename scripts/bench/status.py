@@ -11,12 +11,11 @@ from itertools import count
 
 from runner import clock
 from runner.ledger.entry import Entry
-from runner.ledger.summary_cache import FILE_NAME
 from runner.project import Project
 from runner.state.store import Transaction
 from runner.state.tallies import Tally, read_tally, tally_key, write_tally
 from scripts.bench.measure import Cost, measure, medians, report, scratch_origin
-from scripts.bench.operate import MONTH_DAYS, ROUTINES, fill, line_of
+from scripts.bench.operate import MONTH_DAYS, ROUTINES, fill, line_of, measure_cold
 from scripts.bench.released import released_routine
 from tests.support.repos import Clone
 from tests.support.sample_fleet import write_runs
@@ -69,9 +68,7 @@ def main() -> None:
         def status(program: str) -> Cost:
             return measure([program, "status"], repo.path, repo.env, expect=1)
 
-        def cold() -> Cost:
-            (repo.path / ".git/routine-runner" / FILE_NAME).unlink(missing_ok=True)
-            return status("routine")
+        cold = partial(measure_cold, repo, ["status"], expect=1)
 
         def warm() -> Cost:
             add_runs(repo, range(next(rounds), ROUTINES, RUN_ONE_IN))
