@@ -38,6 +38,7 @@ from runner.routine.started_routines import may_start_others
 from runner.text import decode_file
 
 FOLDER = ".github/workflows"
+_WATCHDOG_PATH = f"{FOLDER}/{jobs.WATCHDOG_FILE}"
 
 
 class WorkflowChange(NamedTuple):
@@ -85,6 +86,9 @@ def compare(definitions: Definitions) -> Sync:
     _add_routines(sync, definitions, names)
     _add_eval_job(sync, definitions)
     _find_changes(sync, existing)
+    if definitions.fleet.broken:
+        # The watchdog follows every routine, and must not lose the hours and secrets of an invalid one.
+        sync.changes = [change for change in sync.changes if change[:2] != (_WATCHDOG_PATH, "update")]
     wanted = {*sync.workflows, *map(_workflow_path, names)}
     for path, text in existing.items():
         if text.startswith(MARKER) and path not in wanted:
@@ -190,8 +194,8 @@ def _add_watchdog(sync: Sync, config: Config, routines: Collection[Routine]) -> 
 def _add_jobs_that_follow_routines(sync: Sync, definitions: Definitions, existing: Collection[str]) -> None:
     """Add the workflows that an edit of any one routine may change."""
     _add_eval_job(sync, definitions)
-    has_watchdog = f"{FOLDER}/{jobs.WATCHDOG_FILE}" in existing
-    if has_watchdog and not any(config_problems(definitions.tree, definitions.config)):
+    is_invalid = definitions.fleet.broken or any(config_problems(definitions.tree, definitions.config))
+    if _WATCHDOG_PATH in existing and not is_invalid:
         _add_watchdog(sync, definitions.config, definitions.fleet.routines.values())
 
 

@@ -300,7 +300,8 @@ def test_a_sound_pull_request_passes_and_shows_its_plan(repo, actions):
 
     assert job.returncode == 0, job.log
     assert "- **new tools**: `WebFetch`" in job.summary
-    assert "at most $30.00" in job.summary and "at most $720.00" in job.summary
+    # The daily cap that `routine init` wrote is lower than 24 budgets.
+    assert "at most $30.00" in job.summary and "at most $300.00" in job.summary
 
 
 def test_the_steps_say_what_to_use_outside_actions(repo):
