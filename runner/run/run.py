@@ -89,7 +89,7 @@ def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -
         _show_status(project, attempt, entry.status if receipt.is_saved else "red")
     problems = list(result.problems)
     for message in _update_unsaved_alert(project, routine, receipt):
-        options.progress(f"alert {message}")
+        options.progress(f"{'recovery from' if receipt.is_saved else 'alert'} {message}")
     if sent is None and receipt.is_saved and _may_have_tasks(project, routine, submission):
         sent = flush(project, [routine.name])
     if sent is not None:

@@ -145,7 +145,8 @@ def test_the_files_that_were_checked_are_the_ones_published(run, repo, origin, t
 
 @pytest.mark.parametrize("limit", ["turns", "cost"])
 def test_with_no_room_to_mend_the_failed_check_is_the_reason(run, limit):
-    costly = finish().but(usage={"input_tokens": 150_000})
+    # This leaves too little even for a fresh context.
+    costly = finish().but(usage={"input_tokens": 297_000})
     fields = (
         {"maxTurns": 2} if limit == "turns" else {"budget": {"max_cost_usd": 0.6, "max_runtime_minutes": 2}}
     )
