@@ -113,7 +113,7 @@ def test_the_result_and_the_fire_are_in_one_push(origin, repo):
     origin.hook("pre-receive", f"cut -d' ' -f3 | xargs >> {pushes}")
     run_only(repo, "a", "once")
     [push] = [line for line in pushes.read_text().splitlines() if "state/routine/b" in line]
-    assert "state/routine/a" in push and "/parked/" in push
+    assert "state/routine/a" in push and "refs/heads/main" in push
 
 
 def test_idle_dry_and_red_runs_fire_nothing(origin, repo):

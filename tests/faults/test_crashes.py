@@ -26,7 +26,7 @@ PLACES = {
     "run": "runner.run.environment:RunEnvironment.run_script",
     "worker thread": "runner.occurrences.lease:LeaseKeeper.finish",
     "lease thread": "runner.occurrences.lease:LeaseKeeper.keep_alive",
-    "command": "runner.scheduler.tick.finish",
+    "command": "runner.occurrences.service.claim_due",
 }
 
 

@@ -105,7 +105,7 @@ def refuse_results(origin, words, *, times=10**6):
     origin.hook(
         "pre-receive",
         f"""while read old new ref; do
-            git grep -q -e '"big"' "$new" -- parked.json ledger 2>/dev/null || continue
+            git grep -q -e '"big"' "$new" -- parked.json ledger/runs 2>/dev/null || continue
             echo >> refusals; [ "$(wc -l < refusals)" -gt {times} ] || {{ echo '{words}' >&2; exit 1; }}
         done""",
     )
