@@ -48,8 +48,8 @@ def test_a_workflow_passes_the_workspace(repo):
     repo.add_routine("report", schedule="0 9 * * *")
     repo.routine("sync", expect=0)
     workflows = [path.read_text() for path in (repo.path / ".github/workflows").iterdir()]
-    (workflow,) = [one for one in workflows if "ANTHROPIC_API_KEY" in one]
-    assert "secrets.ANTHROPIC_WORKSPACE_ID" in workflow
+    with_key = [one for one in workflows if "ANTHROPIC_API_KEY" in one]  # The doctor's job has it too.
+    assert ["secrets.ANTHROPIC_WORKSPACE_ID" in one for one in with_key] == [True, True]
 
 
 @pytest.mark.parametrize("blank", ["", "\n\n"])
