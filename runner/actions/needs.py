@@ -105,7 +105,7 @@ def routine_needs(routine: Routine, config: Config, servers: Mapping[str, Mappin
     write_scopes = _write_scopes(routine)
     if "ANTHROPIC_FEDERATION_RULE_ID" in variables:
         write_scopes.append("id-token")
-    extras = [_SWITCHES[name] for name in variables if _SWITCHES.get(name)]
+    extras = _provider_extras(variables)
     if servers_used(routine):
         extras.append("mcp")
     if servers_used(routine) or {"Read", "WebFetch"}.intersection(routine.usable_tools):
@@ -193,7 +193,7 @@ def doctor_needs(config: Config, routines: Collection[Routine]) -> Needs:
         with suppress(UnsupportedSetting):  # That is reported for the routine's own workflow.
             variables += routine_needs(routine, config, servers={}).variables
     scopes = ["id-token"] if "ANTHROPIC_FEDERATION_RULE_ID" in variables else []
-    extras = [_SWITCHES[name] for name in variables if _SWITCHES.get(name)]
+    extras = _provider_extras(variables)
     channels = [
         *_alert_channels(config),
         *(one for routine in routines for one in channels_of(routine, config)),
@@ -208,8 +208,13 @@ def eval_needs(config: Config) -> Needs:
     scopes = ["issues", "pull-requests"]  # These are for the reaction and the reply.
     if "ANTHROPIC_FEDERATION_RULE_ID" in variables:
         scopes.append("id-token")
-    extras = [_SWITCHES[name] for name in variables if _SWITCHES.get(name)]
+    extras = _provider_extras(variables)
     return _needs(variables, (), scopes, [*extras, "media"])
+
+
+def _provider_extras(variables: Iterable[str]) -> list[str]:
+    """Return the pip extras of the model providers that these variables choose."""
+    return [_SWITCHES[name] for name in variables if _SWITCHES.get(name)]
 
 
 def server_variables(routine: Routine, servers: Mapping[str, Mapping[str, Any]]) -> list[str]:

@@ -85,14 +85,14 @@ def watchdog(as_json: bool) -> int:
 @json_option
 def doctor(as_json: bool) -> int:
     """Do as `routine doctor` does, with the job's token and the repository's secrets."""
-    from runner.cli.doctor import show_diagnoses
+    from runner.cli.doctor import exit_code, show_diagnoses
     from runner.cli.opening import open_diagnoses
     from runner.ledger.digest import markdown_text
 
     shown = show_diagnoses(open_diagnoses(job_environment(os.environ)), as_json)
     rows = (f"- **{one.state}** {markdown_text(f'{one.part}: {one.detail}')}" for one in shown)
     _write_job_summary("\n".join(rows))
-    return int(any(one.state == "failed" for one in shown))
+    return exit_code(shown)
 
 
 @actions_command.command(short_help="Check a pull request.")

@@ -18,7 +18,11 @@ def command(as_json: bool) -> int:
 
     It posts nothing, commits nothing and spends under a cent. Exit 1 if a part fails.
     """
-    return int(any(one.state == "failed" for one in show_diagnoses(open_diagnoses(), as_json)))
+    return exit_code(show_diagnoses(open_diagnoses(), as_json))
+
+
+def exit_code(diagnoses: Iterable[Diagnosis]) -> int:
+    return int(any(diagnosis.state == "failed" for diagnosis in diagnoses))
 
 
 def show_diagnoses(diagnoses: Iterable[Diagnosis], as_json: bool) -> list[Diagnosis]:
