@@ -1,6 +1,7 @@
 """Rules of the code's layout that import-linter cannot state."""
 
 import ast
+import re
 from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -24,6 +25,15 @@ def test_each_public_class_name_is_used_once():
 def test_few_modules_take_a_whole_project():
     graph = grimp.build_graph("runner", cache_dir=None)
     assert 0 < len(graph.find_modules_that_directly_import("runner.project")) <= 31
+
+
+def test_few_modules_open_transactions_on_occurrences():
+    opening = {
+        path.stem
+        for path in (SOURCE / "occurrences").glob("*.py")
+        if re.search(r"\btransact(_and_land)?\(", path.read_text())
+    }
+    assert opening == {"service", "claiming", "lease", "finish"}
 
 
 def test_no_module_imports_itself_through_others_even_lazily():

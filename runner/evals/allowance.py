@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 
 from runner.occurrences.caps import dollars
-from runner.occurrences.service import CapRefusal
+from runner.occurrences.spending import CapRefusal
 
 _ROUNDING_USD = 1e-9
 

@@ -8,8 +8,11 @@ Read it in this order:
 - `skip_reasons` lists the reasons for which an occurrence ends without a result.
 - `queue` and `admission` apply those decisions to one routine, inside a transaction.
 - `followers` tells the routines that have `after` how an occurrence ended, in the same transaction.
-- `service` opens the transactions. Other packages change occurrences only through it.
-- `lease` renews a lease while its run works, and `finish` gets the result to the remote.
+- `editor` saves a changed queue, with the posts and followers' fires that the change implies.
+- `service` has the entry points that accept fires, start runs and pause routines.
+- `claiming` claims what a tick finds due, `lease` renews a run's lease, and `finish` saves the run's result.
+
+Only the last four open transactions. The others change what is in a transaction that they are given.
 
 `RoutineQueue._lease`, in `queue`, grants every lease and takes over those of dead runners.
 To claim a fire is to store it as an occurrence, so that no other runner stores it again.

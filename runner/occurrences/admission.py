@@ -10,6 +10,7 @@ from datetime import datetime
 from itertools import chain
 
 from runner.clock import parse_instant
+from runner.errors import Failed
 from runner.ledger.entry import Entry
 from runner.ledger.rungs import TriedRung, read_tried_rungs
 from runner.occurrences import overlap, rules, skip_reasons
@@ -40,6 +41,13 @@ class Lease:
     rungs: Sequence[TriedRung] = ()  # These have given way. Any checkpoint is of the rung after them.
     # If `after` fired it, this has the id of the run that it follows, by routine.
     upstream: Mapping[str, str] = field(default_factory=dict)
+
+
+class LeaseLost(Failed):
+    """The attempt's lease now belongs to another runner, or a newer run has replaced this one."""
+
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"run {run_id} was replaced or taken over, so this attempt saved nothing")
 
 
 @dataclass(frozen=True)

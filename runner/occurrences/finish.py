@@ -7,6 +7,7 @@ this clone publishes it.
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from runner.clock import Deadline
 from runner.errors import Failed, RunnerError
@@ -14,13 +15,16 @@ from runner.git.remote import Remote
 from runner.git.repository import DISK_FULL
 from runner.ledger.large_files import after_upload
 from runner.ledger.submission import Receipt, Submission
-from runner.occurrences import kept_results, service
+from runner.occurrences import circuit_breaker, kept_results, rejections, service
+from runner.occurrences.admission import LeaseLost
+from runner.occurrences.circuit_breaker import BreakerChange
 from runner.occurrences.kept_results import FinishedAttempt
-from runner.occurrences.service import LeaseLost
+from runner.outbox import service as outbox
 from runner.project import Project
 from runner.routine.model import Routine
+from runner.state.optional_refs import OptionalRefs
 from runner.state.outage import outage_deadline
-from runner.state.store import Refused
+from runner.state.store import Refused, Transaction
 from runner.temporary import roomiest_folder, temporary_folder
 
 _SECONDS_BETWEEN_REFUSALS_IN_CI = (2.0, 10.0, 30.0)
@@ -142,7 +146,7 @@ def _publish(
     has_screened_files = False
     while True:
         try:
-            receipt, messages = service.finish(project, routine, attempt, submission, outage)
+            receipt, messages = _end_run(project, routine, attempt, submission, outage)
         except Refused:
             without_refused_files = (
                 None if has_screened_files else project.ledger.without_refused_files(submission)
@@ -154,3 +158,72 @@ def _publish(
                 raise
         else:
             return replace(receipt, notes=(*receipt.notes, *messages))
+
+
+def _end_run(
+    project: Project,
+    routine: Routine | None,
+    attempt: FinishedAttempt,
+    submission: Submission,
+    outage: Deadline | None,
+) -> tuple[Receipt, list[str]]:
+    """End a run in one push: save its result, release its lease, charge its spend and fill the outbox.
+
+    The first try lands the result in that same push. Later ones park it first, so that a branch which is busy
+    or closed cannot keep the run from ending.
+
+    Returns the result's receipt, and messages for the log. Raises LeaseLost if the lease is gone.
+    """
+    entry = submission.entry
+    editor = service.queue_editor(project)
+    alerts = service.breaker_alerts(project)
+    try_numbers = count(1)
+
+    def change(tx: Transaction) -> tuple[BreakerChange | None, list[Submission], OptionalRefs]:
+        with editor.editing(tx, entry.routine, routine) as queue:
+            occurrence = queue.state.held_by(attempt.holder)
+            if occurrence is None:
+                raise LeaseLost(str(entry.run_id))
+            queue.finish(occurrence, replace(submission, writes=(), calls=(), approval=()))
+            breaker_change = circuit_breaker.count_result(
+                queue.state,
+                entry,
+                attempt.fingerprint,
+                failed=attempt.counts_to_trip,
+                limit=project.config.pause_after_failures,
+                now=queue.now,
+            )
+            alerts.stage(queue, breaker_change)
+            if breaker_change == "tripped" and occurrence.trigger != "manual":
+                queue.skip_what_cannot_run()
+        outbox.stage_run_writes(tx, submission, project.clock())
+        is_repeat = rejections.note_if_repeated_spec(tx, entry)
+        if routine and not is_repeat:
+            editor.stage_posts(tx, routine, occurrence, replace(submission, entry=entry))
+        outbox.hold_for_approval(project, tx, routine, submission)
+        can_wait = is_repeat and not rejections.lines_to_land_now(tx)
+        project.transcripts.add_to_push(tx, attempt.transcripts)
+        project.transcripts.expire(tx)
+        if next(try_numbers) == 1 and not can_wait:
+            _land_in_same_push(project, tx, attempt)
+        return breaker_change, [] if can_wait else tx.submissions, tx.optional
+
+    breaker_change, lines, optional = project.store.transact(
+        change, project.ledger.saving_updates, outage, from_known=True
+    )
+    messages = project.transcripts.after_push(attempt.transcripts, optional.failure)
+    if lines:
+        receipt = project.ledger.land(lines)[0]
+    else:
+        receipt = Receipt(
+            entry, "parked", project.ledger.local_layout().lines_path(entry), is_left_parked=True
+        )
+    return receipt, messages + alerts.announce(entry.routine, breaker_change)
+
+
+def _land_in_same_push(project: Project, tx: Transaction, attempt: FinishedAttempt) -> None:
+    updates = project.ledger.landing_updates(tx.submissions, tx.snapshot)
+    if updates:
+        tx.land_lines(updates)
+        if attempt.on_landing:
+            attempt.on_landing(tx)

@@ -13,19 +13,20 @@ from typing import Any
 from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.git import lfs
+from runner.ledger.entry import Entry
 from runner.ledger.rounds import CheckRound
 from runner.ledger.rungs import TriedRung
 from runner.ledger.submission import FileChange, Receipt, Submission
 from runner.occurrences import service, transitions
-from runner.occurrences.admission import Lease
+from runner.occurrences.admission import Lease, LeaseLost
 from runner.occurrences.checkpoints import delete_checkpoint, write_checkpoint
 from runner.occurrences.finish import save_result
 from runner.occurrences.kept_results import FinishedAttempt
-from runner.occurrences.model import Occurrence, RoutineState, read_state
-from runner.occurrences.service import LeaseLost
+from runner.occurrences.model import Occurrence, RoutineState, read_state, state_key, write_state
 from runner.project import Project
 from runner.routine.model import Routine
 from runner.state.store import Transaction
+from runner.state.transactions import transact_and_land
 from runner.transcript.store import SealedTranscript, attempt_name
 
 LEASE_TAKEN = "a newer run or another runner took its lease"
@@ -206,7 +207,7 @@ class LeaseKeeper:
         began = time.monotonic()
         outage = Deadline(outage_seconds, self._stop)
         try:
-            service.change_under_lease(self._project, self._routine.name, self._lease, renew, outage)
+            change_under_lease(self._project, self._routine.name, self._lease, renew, outage)
         except LeaseLost:
             self._stop_the_run()
             raise
@@ -226,3 +227,43 @@ def hold(project: Project, routine: Routine, lease: Lease, stop: Deadline) -> It
         yield keeper
     finally:
         keeper.stop_renewing()
+
+
+def change_under_lease(
+    project: Project,
+    name: str,
+    lease: Lease,
+    edit: Edit,
+    outage: Deadline | None = None,
+) -> None:
+    """Push what `edit` does to the transaction or the occurrence. Raises LeaseLost if the lease is gone."""
+
+    def change(tx: Transaction) -> None:
+        state = read_state(tx, name)
+        occurrence = state.held_by(lease.holder)
+        if occurrence is None:
+            raise LeaseLost(lease.run_id)
+        edit(tx, state, occurrence)
+        write_state(tx, name, state)
+        if tx.changed or tx.submissions:
+            # A push detects a race only on the documents that it writes. The state is written even if it
+            # is unchanged, so that the push fails if another runner has taken the lease.
+            key = state_key(tx, name)
+            tx.put(key, tx.get(key) or {})
+
+    transact_and_land(project.store, project.ledger, change, outage, from_known=True)
+
+
+def record_if_forgotten(project: Project, routine: Routine, submission: Submission) -> Entry | None:
+    """Save as lost a run whose lease vanished with the state refs, and return its line.
+
+    Returns None if another runner has taken the run over or ended it.
+    """
+    # State refs are seldom deleted, and every other run starts faster without this.
+    from runner.occurrences import forgotten
+
+    def change(tx: Transaction) -> Entry | None:
+        with service.queue_editor(project).editing(tx, routine.name, routine) as queue:
+            return forgotten.skip_if_forgotten(queue, project.ledger, submission)
+
+    return transact_and_land(project.store, project.ledger, change)[0]

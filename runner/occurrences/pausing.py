@@ -1,9 +1,16 @@
-"""Pauses and resumes one routine's queue."""
+"""Pauses and resumes a routine, or all the members of a matrix, inside a transaction."""
 
 from typing import NamedTuple
 
-from runner.occurrences.model import Pause
+from runner.occurrences import circuit_breaker, due_work
+from runner.occurrences.breaker_alerts import BreakerAlerts
+from runner.occurrences.circuit_breaker import BreakerChange
+from runner.occurrences.editor import QueueEditor
+from runner.occurrences.model import Pause, names_with_state
 from runner.occurrences.queue import RoutineQueue
+from runner.renames import base_name
+from runner.routine.fleet import Fleet
+from runner.state.store import Transaction
 
 _MAX_REASON_LENGTH = 150
 
@@ -24,8 +31,51 @@ class Resumed(NamedTuple):
     messages: tuple[str, ...]
 
 
-def pause(queue: RoutineQueue, reason: str, by_run: str | None) -> Paused:
+def pause(
+    tx: Transaction, editor: QueueEditor, fleet: Fleet, name: str, reason: str, by_run: str | None
+) -> Paused:
     """Pause the routine and skip what it has queued. If an agent asks, `by_run` is its run."""
+    paused = []
+    for member in _with_members(tx, fleet, name):
+        with editor.editing(tx, member) as queue:
+            paused.append(_pause_one(queue, reason, by_run))
+    return Paused(
+        changed=any(one.changed for one in paused),
+        dropped=sum(one.dropped for one in paused),
+        running=tuple(run_id for one in paused for run_id in one.running),
+    )
+
+
+def resume(
+    tx: Transaction, editor: QueueEditor, alerts: BreakerAlerts, fleet: Fleet, name: str
+) -> tuple[str | None, BreakerChange | None]:
+    """Lift a pause or a trip. Returns `Resumed.was`, and the change to announce if a trip was lifted."""
+    was = None
+    any_change = None
+    for member in _with_members(tx, fleet, name):
+        with editor.editing(tx, member) as queue:
+            was = _resume_one(queue) or was
+            breaker_change = circuit_breaker.reset(queue.state)
+            alerts.stage(queue, breaker_change)
+        any_change = breaker_change or any_change
+    return was, any_change
+
+
+def _with_members(tx: Transaction, fleet: Fleet, name: str) -> list[str]:
+    """Return the name and, for a matrix, those of its members. A routine with a broken file counts too.
+
+    A matrix keeps a pause under its own name as well, which a member that is added later starts with.
+    """
+    if not fleet.knows(name):
+        fleet.get(name, pushed=True)  # This raises the error for an unknown name.
+    # The file does not show the members that were taken out of it, nor any at all while it is broken.
+    with_state = [other for other in names_with_state(tx) if base_name(other) == name]
+    names = list(dict.fromkeys([*fleet.with_members([name]), *with_state]))
+    due_work.preload(tx, names)
+    return names
+
+
+def _pause_one(queue: RoutineQueue, reason: str, by_run: str | None) -> Paused:
     state = queue.state
     earlier = state.paused
     one_line = " ".join(reason.split())[:_MAX_REASON_LENGTH] or None
@@ -40,7 +90,7 @@ def pause(queue: RoutineQueue, reason: str, by_run: str | None) -> Paused:
     return Paused(changed=earlier is None, dropped=len(queue.skipped), running=running)
 
 
-def resume(queue: RoutineQueue) -> str | None:
+def _resume_one(queue: RoutineQueue) -> str | None:
     """Let scheduled fires count from now. Returns what had stopped them, as `Resumed.was` has it."""
     state = queue.state
     now = queue.now

@@ -42,7 +42,7 @@ class SkippedOccurrence(NamedTuple):
 class RoutineQueue:
     """One routine's queued and leased occurrences, as a transaction sees them.
 
-    Nothing here reaches the remote until `service` pushes the transaction. `routine` is None when the
+    Nothing here reaches the remote until the transaction is pushed. `routine` is None when the
     routine's file is gone or broken.
     """
 
@@ -65,7 +65,7 @@ class RoutineQueue:
         self.now = now
         self._ledger = ledger
         self._spending = spending
-        self._redactor = redactor
+        self.redactor = redactor
         self.state = self._load_state()
         # This collects, by run id, the occurrences that were skipped through this object.
         self.skipped: dict[str, SkippedOccurrence] = {}
@@ -118,7 +118,7 @@ class RoutineQueue:
             claimed_at=self.now,
             depth=fire.depth,
             places=fire.places | reply_place(trigger, fire.payload),
-            inputs={name: self._redactor.text(value) for name, value in fire.inputs.items()},
+            inputs={name: self.redactor.text(value) for name, value in fire.inputs.items()},
             upstream=fire.upstream,
             origins=fire.origins,
         )
@@ -220,7 +220,7 @@ class RoutineQueue:
             ts=self.now,
             routine=self.name,
             status=reason.status,
-            bullets=tuple(fit_bullet(self._redactor.text(bullet)) for bullet in bullets),
+            bullets=tuple(fit_bullet(self.redactor.text(bullet)) for bullet in bullets),
             run_id=occurrence.run_id,
             outcome=reason.outcome,
             occurrence=occurrence.id,

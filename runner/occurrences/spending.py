@@ -7,10 +7,12 @@ from datetime import UTC, datetime, time
 from itertools import chain
 
 from runner.clock import Clock, iso, parse_instant
+from runner.errors import RunnerError
 from runner.git.remote import Snapshot
 from runner.ledger.entry import Entry
 from runner.ledger.ledger import Ledger
 from runner.ledger.reader import CLOCK_SKEW, END_OF_TIME, Reader
+from runner.occurrences import skip_reasons
 from runner.occurrences.caps import Cap, CapShortfall, Spend, Totals, add, caps_on
 from runner.occurrences.model import read_states
 from runner.renames import Renames
@@ -22,6 +24,10 @@ from runner.state.store import Transaction, UnreadableState
 from runner.state.tallies import Tally, read_tallies
 
 KEY = "spending"
+
+
+class CapRefusal(RunnerError):
+    """A cap leaves no room for a dry run."""
 
 
 class Spending:
@@ -73,15 +79,29 @@ class Spending:
 
         return opening_usd(routine.model, self._definitions.config.prices, ceiling_usd)
 
-    def reserve_for_dry_run(self, name: str, run_id: str, usd: float, until: datetime) -> None:
-        """Hold `usd` against the caps for a dry run.
+    def reserve_for_dry_run(self, name: str, run_id: str, usd: float, until: datetime) -> bool:
+        """Hold `usd` for a dry run. Returns False if no cap covers it, and raises CapRefusal if one is full.
 
         No lease shows whether a dry run is alive, so a reservation that outlasts `until` is charged in full.
         """
+        if not self.caps_on(name):
+            return False
+        shortfall = self.shortfall(name, usd)
+        if shortfall and shortfall.final:
+            reason = skip_reasons.over_cap(shortfall, usd)
+            raise CapRefusal(f"{reason.why}. {reason.what_next}")
+        if shortfall:
+            raise CapRefusal(f"Other runs hold part of {shortfall.cap}. Try again when they have ended")
         spend = self._current()
         spend.reserved[run_id] = (name, usd)
         spend.dry_runs[run_id] = iso(until)
         self._store(spend)
+        return True
+
+    def charge_dry_run(self, name: str, run_id: str, usd: float) -> None:
+        # A reservation that is no longer there has lapsed, and was charged in full.
+        if run_id in stored_spend(self._tx).dry_runs:
+            self.charge(name, run_id, usd)
 
     def charge(self, name: str, run_id: str, usd: float) -> None:
         """Swap a run's reservation for what it spent.

@@ -15,9 +15,11 @@ from runner.ledger.reader import Reader
 from runner.manage.caller import Caller
 from runner.model_credentials import batch_problem
 from runner.occurrences import service
-from runner.occurrences.admission import Lease
+from runner.occurrences.admission import Lease, LeaseLost
 from runner.occurrences.caps import caps_on
 from runner.occurrences.fire import Fire
+from runner.occurrences.lease import change_under_lease
+from runner.occurrences.spending import CapRefusal
 from runner.outbox.service import channel_problems
 from runner.project import Project
 from runner.routine.claude_files import read_mcp_servers
@@ -58,10 +60,10 @@ def accept_trust(project: Project, decision: TrustDecision) -> None:
         return
     checker = _trust_checker(project)
     try:
-        service.change_under_lease(
+        change_under_lease(
             project, decision.routine.name, decision.lease, lambda tx, *_: checker.use_nonce(tx, decision)
         )
-    except service.LeaseLost:
+    except LeaseLost:
         raise
     except RunnerError as error:
         decision.reject(error)
@@ -77,7 +79,7 @@ def reserve_dry_run_budget(project: Project, routine: Routine, run_id: str, usd:
         return False
     try:
         return service.reserve_for_dry_run(project, routine, run_id, usd)
-    except service.CapRefusal as refusal:
+    except CapRefusal as refusal:
         raise PreflightRed([str(refusal)]) from None
     except (Unreachable, Refused) as error:
         if not project.remote.latest and not any(caps_on(routine.name, project.config)):

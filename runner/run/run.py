@@ -16,10 +16,10 @@ from runner.github.api import repository_name
 from runner.ledger.entry import Entry, new_run_id
 from runner.ledger.reader import Reader
 from runner.ledger.submission import Receipt, Submission, as_unsaved
-from runner.occurrences.admission import Lease
+from runner.occurrences.admission import Lease, LeaseLost
 from runner.occurrences.fire import Fire
-from runner.occurrences.lease import LeaseKeeper, hold
-from runner.occurrences.service import LeaseLost, charge_dry_run, record_if_forgotten
+from runner.occurrences.lease import LeaseKeeper, hold, record_if_forgotten
+from runner.occurrences.service import charge_dry_run
 from runner.outbox import destinations
 from runner.outbox.service import PostsWithResult, alert, flush, has_tasks, may_be_open, recovered
 from runner.project import Project

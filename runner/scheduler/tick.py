@@ -20,6 +20,7 @@ from runner.ledger.entry import Entry
 from runner.ledger.ledger import Ledger
 from runner.occurrences import rejections, service
 from runner.occurrences.admission import Lease, NotRun
+from runner.occurrences.claiming import ClaimReport, Pick
 from runner.occurrences.due_work import find_due_work
 from runner.occurrences.finish import KeptResultsReport, publish_kept
 from runner.occurrences.model import read_states
@@ -156,8 +157,8 @@ def prepare(project: Project, names: Collection[str], result: TickResult) -> tup
 
 
 def _claim(
-    project: Project, names: Collection[str], result: TickResult, pick: service.Pick | None = None
-) -> service.ClaimReport:
+    project: Project, names: Collection[str], result: TickResult, pick: Pick | None = None
+) -> ClaimReport:
     assert project.snapshot
     kept = publish_kept(project, names)
     result.add_kept_results(kept)

@@ -3,7 +3,8 @@
 import pytest
 
 from runner.drift.check import check
-from runner.occurrences.service import LeaseLost, pause
+from runner.occurrences.admission import LeaseLost
+from runner.occurrences.service import pause
 from runner.run.options import RunOptions
 from runner.scheduler.tick import tick
 from tests.support.machines import Machine, Time, end_run, outcomes, push_at

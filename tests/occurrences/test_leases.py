@@ -4,9 +4,9 @@ import pytest
 
 from runner.clock import Deadline
 from runner.ledger.submission import FileChange
-from runner.occurrences.admission import Lease, Waiting
+from runner.occurrences.admission import Lease, LeaseLost, Waiting
 from runner.occurrences.lease import LEASE_TAKEN
-from runner.occurrences.service import LeaseLost, pause
+from runner.occurrences.service import pause
 from tests.support.machines import Machine, Time, end_run, outcomes
 
 PART = FileChange("reports/job/part.md", b"So far \xff", None, executable=True)

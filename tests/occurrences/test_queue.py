@@ -7,7 +7,7 @@ from runner.errors import RunnerError
 from runner.occurrences.admission import Lease, Waiting
 from runner.occurrences.fire import MAX_CHAIN, Fire
 from runner.occurrences.model import MAX_QUEUED, Occurrence, read_state, write_state
-from runner.occurrences.service import enqueue
+from runner.occurrences.service import queue_editor
 from runner.run.options import RunOptions
 from runner.scheduler.dispatch import dispatch, dispatch_next
 from runner.scheduler.tick import tick
@@ -34,7 +34,7 @@ def machine(repo, time):
 def queue(machine, fires):
     project = machine.project
     return transact_and_land(
-        project.store, project.ledger, lambda tx: [enqueue(tx, project, fire) for fire in fires]
+        project.store, project.ledger, lambda tx: [queue_editor(project).enqueue(tx, fire) for fire in fires]
     )[0]
 
 

@@ -13,7 +13,7 @@ from runner import clock
 from runner.ledger.entry import Entry, new_run_id
 from runner.ledger.submission import FileChange, Submission
 from runner.occurrences.fire import Fire
-from runner.occurrences.service import enqueue
+from runner.occurrences.service import queue_editor
 from runner.outbox.destinations import with_issues_from_event
 from runner.outbox.items import routines_with_posts_due
 from runner.outbox.service import alert, channel_problems, flush, open_incidents, recovered, stage_run_posts
@@ -56,9 +56,8 @@ def save(
 
     def decide(tx):
         def escalate(target, text):
-            return enqueue(
-                tx, project, Fire(target, f"escalation-{entry.run_id}", "escalation", text, depth=1)
-            )
+            fire = Fire(target, f"escalation-{entry.run_id}", "escalation", text, depth=1)
+            return queue_editor(project).enqueue(tx, fire)
 
         routine = with_issues_from_event(project.fleet.get(name), payload)
         submission = Submission(entry, record={"response": response})

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from runner import clock
-from runner.occurrences.service import LeaseLost
+from runner.occurrences.admission import LeaseLost
 from runner.run import preflight, trust
 from runner.trust.spec import Sentinels, sign
 from tests.support.chat_services import Slack

@@ -18,7 +18,7 @@ from runner.clock import iso
 from runner.git.remote import Pushed, Remote
 from runner.ledger.deferred import is_deferred_ref
 from runner.ledger.submission import FileChange
-from runner.occurrences.service import LeaseLost
+from runner.occurrences.admission import LeaseLost
 from runner.run.options import RunOptions
 from runner.scheduler.dispatch import run_lease
 from runner.scheduler.tick import tick
