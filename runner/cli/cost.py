@@ -35,7 +35,7 @@ def command(month: datetime | None, by: str, local: bool, as_json: bool) -> int:
         show_outcomes(open_fleet_view(local=local), month, as_json=as_json)
         return 0
     view = open_fleet_view(local=local)
-    spend = costs(view, month.date() if month else None)
+    spend = costs(view, month.date() if month else None, with_paid_runs=True)
     ladders, possible_savings = _advice(view, spend)
     if as_json:
         advice = {

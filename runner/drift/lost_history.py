@@ -17,7 +17,6 @@ from runner.ledger.layout import Layout
 from runner.ledger.ledger import Ledger
 from runner.ledger.reader import END_OF_TIME, Reader
 from runner.ledger.submission import Receipt, Submission
-from runner.ledger.summary_cache import SummaryCache
 from runner.state.store import Store, Transaction
 from runner.state.tallies import Tally, read_tallies, write_tally
 from runner.state.transactions import save_lines
@@ -28,12 +27,10 @@ MAX_RUNS_IN_A_PUSH = 50
 Missing = dict[str, list[str]]
 
 
-def missing_runs(
-    store: Store, ledger: Ledger, view: Transaction, reader: Reader, cache: SummaryCache | None = None
-) -> Missing:
+def missing_runs(store: Store, ledger: Ledger, view: Transaction, reader: Reader) -> Missing:
     """Return the runs that are neither in the ledger nor parked. `reader` must read the view's snapshot."""
     tallies = read_tallies(view)
-    if not _missing(ledger, view, reader, tallies, cache=cache):
+    if not _missing(ledger, view, reader, tallies):
         return {}
     # A listing of refs is not atomic, so a line that was just landing may have been in neither place.
     # A run counts as lost only if a second look does not find it either.
@@ -91,31 +88,18 @@ def _missing(
     reader: Reader,
     tallies: Mapping[str, Tally],
     among: Mapping[str, Tally] | None = None,
-    cache: SummaryCache | None = None,
 ) -> Missing:
     """Return the runs in `tallies` that are lost. If `among` is given, a run must be in those tallies too."""
     missing: Missing = {}
-    for ran_as, tally in tallies.items():
-        name = view.names.current(ran_as)
-        absent = _absent_runs(reader, name, tally, cache)
+    questions = [(view.names.current(ran_as), tally.runs) for ran_as, tally in tallies.items()]
+    for ran_as, absent in zip(tallies, reader.absent_runs_of_each(questions), strict=True):
         if among is not None:
             absent = [run_id for run_id in absent if run_id in among.get(ran_as, Tally()).runs]
         if absent:
-            missing.setdefault(name, []).extend(absent)
+            missing.setdefault(view.names.current(ran_as), []).extend(absent)
     parked = ledger.parked_run_ids(view.snapshot) if missing else set()
     unparked = {name: [run_id for run_id in ids if run_id not in parked] for name, ids in missing.items()}
     return {name: run_ids for name, run_ids in unparked.items() if run_ids}
-
-
-def _absent_runs(reader: Reader, name: str, tally: Tally, cache: SummaryCache | None) -> list[str]:
-    if not cache:
-        return reader.absent_runs(name, tally.runs)
-    key = cache.key(name, [tally.runs])
-    absent: list[str] | None = cache.get(key)
-    if absent is None:
-        absent = reader.absent_runs(name, tally.runs)
-        cache.put(key, name, absent)
-    return absent
 
 
 def _is_lacking(ledger: Ledger, view: Transaction, entries: list[Entry]) -> Callable[[Entry], bool]:

@@ -1,9 +1,8 @@
 """Reduces a routine's newest entries to the little that drift and `routine status` need of them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from runner.drift.report import Finding
 from runner.drift.warnings import findings, is_report
@@ -47,22 +46,3 @@ class RecentRuns(NamedTuple):
             outcomes=[entry.outcome for entry in entries[:RECENT_RUNS]],
             findings=tuple(findings(entries, now, has_tools=expected.has_tools)),
         )
-
-    def to_summary(self) -> list[Any]:
-        """Return it in the form that is cached. The four entries are usually one, which is kept once."""
-        kinds = (self.newest, self.report, self.silence_end, self.result)
-        distinct = {id(entry): entry and vars(entry) for entry in kinds}
-        indexes = [list(distinct).index(id(entry)) for entry in kinds]
-        return [list(distinct.values()), indexes, self.statuses, self.outcomes, self.findings]
-
-    @classmethod
-    def from_summary(cls, summary: Sequence[Any]) -> "RecentRuns":
-        distinct, indexes, statuses, outcomes, found = summary
-        entries = [fields and _entry_of(fields) for fields in distinct]
-        newest, report, silence_end, result = (entries[index] for index in indexes)
-        return cls(newest, report, silence_end, result, statuses, outcomes, tuple(map(Finding._make, found)))
-
-
-def _entry_of(fields: dict[str, Any]) -> Entry:
-    entry = Entry.from_json(fields)
-    return replace(entry, ran_as=fields["ran_as"]) if fields.get("ran_as") else entry

@@ -16,7 +16,6 @@ from runner.ledger.reader import Reader
 from runner.routine.definitions import Definitions
 
 if TYPE_CHECKING:
-    from runner.ledger.summary_cache import SummaryCache
     from runner.occurrences.model import RoutineState
 
 _MAX_LINES_KEPT = 200
@@ -32,7 +31,6 @@ def survey(
     now: datetime,
     clock: Clock,
     wanted: Callable[[str], bool] = lambda name: True,
-    cache: "SummaryCache | None" = None,
 ) -> tuple[DriftReport, list[Subject]]:
     """Return the report on the wanted routines, and in the same order what each was judged by.
 
@@ -43,7 +41,7 @@ def survey(
     subjects = []
     for subject in _declared_subjects(definitions):
         if wanted(subject.name):
-            recent = _recent_runs(reader, subject, now, grace, cache)
+            recent = _recent_runs(reader, subject, now, grace)
             state = states.get(subject.name)
             subjects.append(
                 subject._replace(state=state, recent=recent, hindrance=hindered.get(subject.name))
@@ -93,23 +91,11 @@ def _declared_subjects(definitions: Definitions) -> list[Subject]:
     return list(subjects.values())
 
 
-def _recent_runs(
-    reader: Reader, subject: Subject, now: datetime, grace: timedelta, cache: "SummaryCache | None"
-) -> RecentRuns:
+def _recent_runs(reader: Reader, subject: Subject, now: datetime, grace: timedelta) -> RecentRuns:
     expected = subject.expectations
-    key = cache.key(subject.name, expected) if cache else None
-    summary = cache.get(key) if cache else None
-    if summary:
-        return RecentRuns.from_summary(summary)
     owed = subject.owed_since(now, grace) or now
     entries = list(_needed_entries(reader.newest_first(subject.name), expected, owed))
-    recent = RecentRuns.of(entries, expected, now)
-    # Time changes how far back a report is looked for, unless it is among the entries that are always read.
-    # It also ends the showing of a missed fire.
-    has_near_report = any(map(expected.ends_silence, entries[: RUNS_COMPARED + 1]))
-    if cache and has_near_report and all(finding.kind != "missed" for finding in recent.findings):
-        cache.put(key, subject.name, recent.to_summary())
-    return recent
+    return RecentRuns.of(entries, expected, now)
 
 
 def _needed_entries(entries: Iterator[Entry], expected: Expectations, owed: datetime) -> Iterator[Entry]:

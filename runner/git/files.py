@@ -58,9 +58,6 @@ class Files(Protocol):
     def read(self, path: str) -> bytes | None:
         """Return the file's content, or None if there is no such file."""
 
-    def content_id(self, path: str) -> str | None:
-        """Return the Git id of a file or folder, "" if there is none, or None if ids are not known."""
-
     def open(self, path: str) -> IO[bytes]:
         """Open a file that may be too large to hold in memory. The caller closes it."""
 
@@ -89,9 +86,6 @@ class DiskFiles:
 
     def read(self, path: str) -> bytes | None:
         return (self.root / path).read_bytes() if self.has(path) else None
-
-    def content_id(self, path: str) -> str | None:
-        return None
 
     def open(self, path: str) -> IO[bytes]:
         return (self.root / path).open("rb")
@@ -278,10 +272,6 @@ class CommitFiles:
     def read(self, path: str, limit: int | None = None) -> bytes | None:
         node = self.node(path)
         return self._objects.read(node.id, limit) if node and node.is_file else None
-
-    def content_id(self, path: str) -> str | None:
-        node = self.node(path)
-        return node.id if node else ""
 
     def open(self, path: str) -> IO[bytes]:
         import tempfile  # Only a single-file ledger needs it, and it is slow to import.

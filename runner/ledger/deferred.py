@@ -82,14 +82,6 @@ class DeferredLines:
         submissions = [submission for batch in batches for submission in batch.submissions]
         return [submission for submission in submissions if submission.entry.routine == routine]
 
-    def lines_id(self, routine: str) -> str:
-        """Return text that changes whenever the routine's deferred lines do."""
-        if _key(routine) not in self._refs_by_key:
-            return ""
-        self._fetch()  # This may list the refs again.
-        commits = [self._commits[ref] for ref in self._refs_by_key.get(_key(routine), ())]
-        return f"{commits} {self._single_file}"
-
     def updates_adding(self, submissions: Sequence[Submission]) -> list[RefUpdate] | None:
         """Return the ref updates that defer these lines, or None if they must land now."""
         if not all(map(can_be_deferred, submissions)):

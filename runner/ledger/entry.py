@@ -3,14 +3,15 @@
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, get_args
 
-from runner.clock import iso, parse_instant
+from runner.clock import iso
 from runner.errors import RunnerError
 from runner.ledger.bullets import MAX_BULLET_LENGTH, fit_bullet
+from runner.ledger.entry_fields import OPTIONAL_FIELDS, read_artifacts, read_bullets, read_instant
 from runner.text import decode_file
 
 VERSION = 1
@@ -32,9 +33,6 @@ FailureKind = Literal["hard", "soft"]
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 
-_MAX_NUMBER = 1e15  # Larger figures would overflow when they are added up.
-_MAX_BULLETS_READ = 10
-_MAX_BULLET_LENGTH_READ = 1000
 _RUN_ID = re.compile(r"(\d{4})(0[1-9]|1[0-2])\d\dT\d{6}Z-", re.ASCII)
 _RERUN = re.compile(r"rerun-(?P<run_id>\d{8}T\d{6}Z-\w+)-[0-9a-f]+", re.ASCII)
 
@@ -100,7 +98,7 @@ class Entry:
             "detail": self.detail,
             "v": VERSION,
         }
-        for name in _OPTIONAL_FIELDS:
+        for name in OPTIONAL_FIELDS:
             value = getattr(self, name)
             if isinstance(value, datetime):
                 line[name] = iso(value, "milliseconds")
@@ -120,31 +118,25 @@ class Entry:
         for name in ("ts", "routine", "status"):
             if not isinstance(line.get(name), str) or not line[name]:
                 raise UnreadableData(f'it has no "{name}"')
-        ts = _instant(line["ts"])
+        ts = read_instant(line["ts"])
         status = line["status"].strip().lower()
         if ts is None:
             raise UnreadableData(f"its ts {line['ts'][:40]!r} is not an ISO 8601 time")
         if status not in STATUSES:
             raise UnreadableData(f"its status {status[:40]!r} is not green, amber or red")
-        # A frozen class's `__init__` sets each of its fields through a call, which took as long as parsing
-        # the JSON. So only the line's own fields are set, and the class gives the defaults of the others.
-        entry = object.__new__(cls)
-        fields = vars(entry)
-        fields.update(ts=ts, routine=line["routine"], status=status, bullets=_bullets(line.get("bullets")))
+        bullets = read_bullets(line.get("bullets"))
+        fields = {"ts": ts, "routine": line["routine"], "status": status, "bullets": bullets}
         for name, value in line.items():
-            read = _OPTIONAL_FIELDS.get(name)
-            if read is _text:
-                fields[name] = value if type(value) is str else None
-            elif read:
-                fields[name] = read(value)
-        return entry
+            if name in OPTIONAL_FIELDS:
+                fields[name] = OPTIONAL_FIELDS[name](value)
+        return entry_with(fields)
 
     def all_artifacts(self, record: Mapping[str, Any] | None) -> tuple[Mapping[str, str], ...]:
         """Return every file of the run.
 
         A list that was too long for the line is whole in the run's record.
         """
-        return _artifacts((record or {}).get("artifacts")) or self.artifacts
+        return read_artifacts((record or {}).get("artifacts")) or self.artifacts
 
     def lowered(self, reason: str, note: str) -> "Entry":
         """Return the entry with the note added.
@@ -164,7 +156,7 @@ class Entry:
 
     def amended(self, later: "Entry") -> "Entry":
         """Merge a later line of the same run into this entry. The later line wins in the fields it has."""
-        kept = {name: getattr(self, name) for name in _OPTIONAL_FIELDS if getattr(later, name) in (None, ())}
+        kept = {name: getattr(self, name) for name in OPTIONAL_FIELDS if getattr(later, name) in (None, ())}
         folded = replace(later, ts=self.ts, bullets=later.bullets or self.bullets, **kept)
         if self.notes and not later.notes:
             # The notes tell of a fault, such as a file conflict, that the later line's writer did not know
@@ -173,6 +165,14 @@ class Entry:
             if later.status == "green":
                 folded = replace(folded, status=self.status, bullets=self.bullets)
         return folded
+
+
+def entry_with(fields: dict[str, Any]) -> Entry:
+    """Return the same as `Entry(**fields)`, in a tenth of the time. The entry keeps the dict."""
+    # A frozen class's `__init__` sets every field through a call. Here the class itself gives the defaults.
+    entry = object.__new__(Entry)
+    object.__setattr__(entry, "__dict__", fields)
+    return entry
 
 
 def new_run_id(now: datetime) -> str:
@@ -227,82 +227,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _text(value: Any) -> str | None:
-    return value if isinstance(value, str) else None
-
-
-def _texts(value: Any) -> tuple[str, ...]:
-    return tuple([item for item in value if isinstance(item, str)]) if isinstance(value, list) else ()
-
-
-def _bullets(value: Any) -> tuple[str, ...]:
-    """Read the bullets within limits, since another tool's line goes on to tables, pages and prompts."""
-    kept = _texts(value)[:_MAX_BULLETS_READ]
-    if len("".join(kept)) <= _MAX_BULLET_LENGTH_READ:
-        return kept
-    return tuple(
-        bullet if len(bullet) <= _MAX_BULLET_LENGTH_READ else f"{bullet[: _MAX_BULLET_LENGTH_READ - 1]}…"
-        for bullet in kept
-    )
-
-
-def _number(value: Any) -> Any:
-    return value if type(value) in (int, float) and 0 <= value < _MAX_NUMBER else None
-
-
-def _instant(value: Any) -> datetime | None:
-    try:
-        return parse_instant(value) if isinstance(value, str) else None
-    except RunnerError:
-        return None
-
-
-def _mapping(value: Any) -> dict[str, Any] | None:
-    return value if isinstance(value, dict) else None
-
-
-def _counts(value: Any) -> dict[str, int] | None:
-    return (
-        {name: count for name, count in value.items() if _number(count) is not None}
-        if isinstance(value, dict)
-        else None
-    )
-
-
-def _mappings(value: Any) -> tuple[Mapping[str, Any], ...]:
-    return tuple(filter(_mapping, value)) if isinstance(value, list) else ()
-
-
-def _artifacts(value: Any) -> tuple[Mapping[str, str], ...]:
-    return tuple(item for item in _mappings(value) if _text(item.get("path")))
-
-
-# This gives the function that reads each optional field. A line has the fields in this order.
-_OPTIONAL_FIELDS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("link", "detail", "run_id", "outcome", "occurrence", "trigger", "failure_kind"), _text),
-    "attempt": _number,
-    "started_at": _instant,
-    "duration_s": _number,
-    "model": _text,
-    "effort": _text,
-    "rungs": _mappings,
-    "prompt": _text,
-    "tokens": _counts,
-    "cost_usd": _number,
-    "batch": _mapping,
-    "tool_calls": _number,
-    "turns": _number,
-    "thinking_tokens": _number,
-    "mcp": _mapping,
-    "artifacts": _artifacts,
-    "artifact_count": _number,
-    "source": _text,
-    "delivery": _mapping,
-    "github": _mappings,
-    "calls": _mappings,
-    "approval": _mapping,
-    "trust": _mapping,
-    "notes": _texts,
-}

@@ -1,12 +1,11 @@
 """Reads the ledger. It opens only the months that are asked for, and merges each run's lines into one."""
 
-import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, reduce
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any, NamedTuple
 
 from runner.git.files import CommitFiles, Files
@@ -24,7 +23,7 @@ from runner.ledger.entry import (
 )
 from runner.ledger.expired_records import ExpiredRecords
 from runner.ledger.layout import Layout, folder_name
-from runner.ledger.month import Month, run_ids_in
+from runner.ledger.month import LineParser, Month, run_ids_in
 from runner.ledger.storage import DeferringStorage, LedgerStorage, MonthlyFiles, RenamingStorage, SingleFile
 from runner.renames import Renames
 
@@ -32,6 +31,8 @@ CLOCK_SKEW = timedelta(minutes=10)
 END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)  # To a reader at this instant, no line is from the future.
 # `status` adds up a month's runs and then compares the newest few, which need not be read twice.
 _MAX_NEWEST_KEPT = 12
+# It also looks for each routine's latest runs, of which a tally has up to this many.
+_MAX_RUN_IDS_KEPT = 64
 
 # A line's position is its month's file, whether it is under the routine's present name, and its number.
 _Position = tuple[str, bool, int]
@@ -70,10 +71,11 @@ class Reader:
         self._files = files
         self._deferred = deferred
         self._latest = now + CLOCK_SKEW
+        self._read_line = LineParser(self._latest).read
         self._problems: dict[tuple[str, str, int], str] = {}
-        self._with_problems: set[str] = set()
         self._last_valid: dict[str, tuple[_Position, bytes]] = {}
         self._newest: dict[str, list[Entry]] = {}
+        self._last_run_ids: dict[tuple[str, str], list[bytes]] = {}  # The key is a routine and a month.
 
     def routines(self) -> list[str]:
         """Return the present name of each routine that has lines, sorted."""
@@ -90,42 +92,33 @@ class Reader:
 
     def since(self, instant: datetime) -> Iterator[Entry]:
         """Yield every run from that instant on, routine by routine, and each routine's newest first."""
+        for _, runs in self.since_by_routine(instant):
+            yield from runs
+
+    def since_by_routine(self, instant: datetime) -> Iterator[tuple[str, list[Entry]]]:
+        """Yield each routine's name, and its runs from that instant on, newest first."""
         names = self.routines()
-        self.read_ahead(names, instant)
+        first_month = month_of(instant)
+        self._read_ahead(
+            (name, month)
+            for name in names
+            for month in reversed(self._storage.months(name))
+            if month >= first_month
+        )
         for name in names:
-            yield from self.of_routine_since(name, instant)
+            runs = []
+            for run in self._runs(name, first_month):
+                if run.ts < instant:
+                    break
+                runs.append(run)
+            self._newest[name] = runs[:_MAX_NEWEST_KEPT]
+            yield name, runs
 
-    def of_routine_since(self, name: str, instant: datetime) -> Iterator[Entry]:
-        """Yield the routine's runs from that instant on, newest first."""
-        runs = takewhile(lambda entry: entry.ts >= instant, self._runs(name, month_of(instant)))
-        self._newest[name] = list(islice(runs, _MAX_NEWEST_KEPT))
-        yield from self._newest[name]
-        yield from runs
-
-    def read_ahead(self, names: Iterable[str], instant: datetime) -> None:
-        """Prepare for `of_routine_since` to be asked of these routines, in this order."""
+    def _read_ahead(self, months: Iterable[tuple[str, str]]) -> None:
+        """Prepare for the lines of each routine and month to be read, in this order."""
         if not self.layout.single_file:
-            self._files.read_ahead(self._month_files(names, month_of(instant)))
-
-    def lines_id(self, name: str) -> str | None:
-        """Return text that changes whenever the routine's runs do, or None if only reading them can tell."""
-        lines_id = self._storage.lines_id(name)
-        # A line may name any routine, so any move can change how it is read.
-        return None if lines_id is None else f"{lines_id} {self._moves_id}"
-
-    @cached_property
-    def _moves_id(self) -> str:
-        return hashlib.sha256(ascii(self.names.former).encode()).hexdigest()
-
-    def has_met_damage(self, name: str) -> bool:
-        """Return whether any of the routine's lines that were read so far is invalid."""
-        return name in self._with_problems
-
-    def _month_files(self, names: Iterable[str], first_month: str) -> Iterator[str]:
-        for name in names:
-            folder = f"{self.layout.runs}/{folder_name(name)}"
-            months = (month for month in reversed(self._storage.months(name)) if month >= first_month)
-            yield from (f"{folder}/{month}.jsonl" for month in months)
+            runs = self.layout.runs
+            self._files.read_ahead(f"{runs}/{folder_name(name)}/{month}.jsonl" for name, month in months)
 
     def find(self, run_id: str) -> Entry | None:
         began = month_of_run(run_id) or ""
@@ -144,8 +137,22 @@ class Reader:
 
     def absent_runs(self, name: str, months: Mapping[str, str]) -> list[str]:
         """Return the run ids that the routine's lines lack. `months` gives the month of each id's line."""
-        present = {month: run_ids_in(self._content(name, month)) for month in set(months.values())}
-        return [run_id for run_id, month in months.items() if run_id.encode() not in present[month]]
+        return self.absent_runs_of_each([(name, months)])[0]
+
+    def absent_runs_of_each(self, routines: Iterable[tuple[str, Mapping[str, str]]]) -> list[list[str]]:
+        """Return `absent_runs` for each name and its `months`. This is faster than asking one at a time."""
+        unseen = [(name, self._unseen_runs(name, months)) for name, months in routines]
+        self._read_ahead((name, month) for name, months in unseen for month in sorted(set(months.values())))
+        absent = []
+        for name, months in unseen:
+            found = {month: run_ids_in(self._content(name, month)) for month in sorted(set(months.values()))}
+            absent.append([run_id for run_id, month in months.items() if run_id.encode() not in found[month]])
+        return absent
+
+    def _unseen_runs(self, name: str, months: Mapping[str, str]) -> dict[str, str]:
+        """Return the part of `months` whose ids were not among the lines that have been read."""
+        seen = {month: set(self._last_run_ids.get((name, month), ())) for month in set(months.values())}
+        return {run_id: month for run_id, month in months.items() if run_id.encode() not in seen[month]}
 
     def with_status(self, name: str, status: Status, since: datetime) -> Iterator[Entry]:
         """Yield the routine's runs with that status from that instant on, newest first.
@@ -186,7 +193,7 @@ class Reader:
                 if month < first_month:
                     continue
                 lines = [line for line in self._storage.month_lines(name, month).lines if needle in line]
-                for run in Month(lines, self._latest, lambda *_: None).runs():
+                for run in Month(lines, self._read_line).runs():
                     yield from run
 
     def record(self, entry: Entry) -> dict[str, Any] | None:
@@ -264,7 +271,7 @@ class Reader:
         for month in self._storage.months(name):
             if month >= first_month:
                 mentions += [line for line in self._storage.month_lines(name, month).lines if needle in line]
-        lines = Month(mentions, self._latest, lambda *_: None).lines_of(run_id)
+        lines = Month(mentions, self._read_line).lines_of(run_id)
         return self._folded(lines) if lines else None
 
     def _runs_in_matching_lines(
@@ -272,7 +279,7 @@ class Reader:
     ) -> Iterator[Entry]:
         """Return a month's runs as they would be if it had only the wanted lines."""
         lines = list(filter(wanted, self._storage.month_lines(name, month).lines))
-        return map(self._folded, Month(lines, self._latest, lambda *_: None).runs() if lines else ())
+        return map(self._folded, Month(lines, self._read_line).runs() if lines else ())
 
     def _folded(self, lines: Sequence[Entry]) -> Entry:
         """Fold the lines of one run into one entry, under the routine's present name."""
@@ -309,10 +316,13 @@ class Reader:
 
         while months and months[-1] >= first_month:
             month = months.pop()
+            id_start = month.replace("-", "")
             for lines in load(month).runs():
                 run_id = lines[0].run_id or ""
-                lines = lines + amendments.pop(run_id, [])
-                began = month_of_run(run_id) or month
+                if run_id in amendments:
+                    lines = lines + amendments.pop(run_id)
+                # Nearly every run began in its line's month, which is quick to see.
+                began = month if run_id.startswith(id_start) else month_of_run(run_id) or month
                 if began < month and has_earlier_line(run_id, began):
                     amendments[run_id] = lines
                 else:
@@ -322,13 +332,12 @@ class Reader:
     def _month(self, name: str, month: str) -> Month:
         month_lines = self._storage.month_lines(name, month)
         problems = self._problems
-        with_problems = self._with_problems
 
         def report(index: int, reason: str) -> None:
             problems[name, *month_lines.location(index)] = reason
-            with_problems.add(name)
 
-        parsed = Month(month_lines.lines, self._latest, report)
+        parsed = Month(month_lines.lines, self._read_line, report)
+        self._last_run_ids[name, month] = parsed.run_ids[-_MAX_RUN_IDS_KEPT:]
         index = parsed.last_valid_index()
         if index is not None:
             valid_line = self._position(name, *month_lines.location(index)), month_lines.lines[index]

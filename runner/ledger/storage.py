@@ -16,7 +16,7 @@ from runner.git.files import Files
 from runner.ledger.deferred import DeferredLines
 from runner.ledger.entry import UnreadableData, dump_json, month_of
 from runner.ledger.layout import MONTH_FILE, folder_name, name_problem
-from runner.ledger.month import is_blank, read_line
+from runner.ledger.month import LineParser, is_blank
 from runner.ledger.submission import Submission
 from runner.renames import Renames
 
@@ -60,9 +60,6 @@ class LedgerStorage(Protocol):
     def month_lines(self, routine: str, month: str) -> MonthLines:
         """Return the routine's lines of that month. There may be none."""
 
-    def lines_id(self, routine: str) -> str | None:
-        """Return text that changes whenever the routine's lines do, or None if only reading them can tell."""
-
 
 class MonthlyFiles:
     """Storage with a file for each routine and month."""
@@ -98,11 +95,6 @@ class MonthlyFiles:
         lines = (self._files.read(path) or b"").split(b"\n")
         return MonthLines(path, lines, range(1, len(lines) + 1))
 
-    def lines_id(self, routine: str) -> str | None:
-        return (
-            None if name_problem(routine) else self._files.content_id(f"{self._root}/{folder_name(routine)}")
-        )
-
 
 class SingleFile:
     """Storage in one file of any size. One pass notes where each line is, in twelve bytes a line."""
@@ -132,11 +124,9 @@ class SingleFile:
         ]
         return MonthLines(self._path, lines, numbers)
 
-    def lines_id(self, routine: str) -> str | None:
-        return None
-
     def _index(self, latest: datetime) -> None:
         numbers_by_key: dict[tuple[bytes, ...], array[int]] = defaultdict(lambda: array("I"))
+        read_line = LineParser(latest).read
         problems = []
         end = 0
         add_end = self._ends.append  # The loop may run a million times, so this is looked up once.
@@ -148,7 +138,7 @@ class SingleFile:
                 numbers_by_key[match.groups()].append(number)
             elif not is_blank(line):
                 try:
-                    entry = read_line(line, latest)
+                    entry = read_line(line)
                     key = (month_of(entry.ts).encode(), entry.routine.encode(errors="replace"))
                     numbers_by_key[key].append(number)
                 except UnreadableData as error:
@@ -191,10 +181,6 @@ class DeferringStorage:
             numbers=[*landed.numbers, *range(first_number, first_number + len(waiting))],
         )
 
-    def lines_id(self, routine: str) -> str | None:
-        landed = self._storage.lines_id(routine)
-        return None if landed is None else f"{landed} {self._deferred.lines_id(routine)}"
-
     def _by_month(self, routine: str) -> dict[str, list[Submission]]:
         if routine not in self._by_routine:
             months: dict[str, list[Submission]] = {}
@@ -231,10 +217,6 @@ class RenamingStorage:
             numbers=[number for part in parts for number in part.numbers],
             paths=[part.path for part in parts for _ in part.lines],
         )
-
-    def lines_id(self, routine: str) -> str | None:
-        ids = {name: self._storage.lines_id(name) for name in self._names.every(routine)}
-        return None if None in ids.values() else ascii(ids)
 
 
 def _routine_in(line: bytes) -> str | None:

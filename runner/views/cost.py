@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from runner.errors import RunnerError
 from runner.ledger.entry import Entry
-from runner.ledger.summary_cache import SummaryCache
 from runner.occurrences.caps import FLEET, Cap, Totals, add, caps_on
 from runner.renames import workspace_of
 from runner.routine.model import Routine
@@ -89,7 +88,7 @@ class Costs(NamedTuple):
     days: Mapping[date, float]  # For the current month, this covers at least the last 30 days.
     models: Mapping[str, float]
     caps: list[CapUse]
-    # These called a model on one of `days`, by routine. There are none if the costs came through a cache.
+    # These called a model on one of `days`, by routine. `costs` lists them only if asked to.
     paid_runs: Mapping[str, list[Entry]]
 
     @property
@@ -187,10 +186,12 @@ class _MonthSums:
             recent.unscheduled_usd += sums.unscheduled_usd
 
     def row(self, name: str) -> RoutineCost:
-        return self.rows.setdefault(name, RoutineCost(name))
+        if name not in self.rows:
+            self.rows[name] = RoutineCost(name)
+        return self.rows[name]
 
 
-def costs(view: FleetView, month: date | None = None, cache: SummaryCache | None = None) -> Costs:
+def costs(view: FleetView, month: date | None = None, *, with_paid_runs: bool = False) -> Costs:
     """Return the spend in this month so far, or in the past month that holds the date `month`.
 
     Raises RunnerError for a month in the future.
@@ -200,7 +201,7 @@ def costs(view: FleetView, month: date | None = None, cache: SummaryCache | None
     sums = _MonthSums(start, end, now)
     runs: list[Entry] = []
     period = Period(sums.since, start, end)
-    for run_sums in sum_runs(view, period, cache or SummaryCache(view.reader, now), None if cache else runs):
+    for run_sums in sum_runs(view, period, runs if with_paid_runs else None):
         sums.add(run_sums, is_visible=view.sees(run_sums.routine))
     days = {(sums.since + number * _DAY).date(): usd for number, usd in enumerate(sums.usd_by_day)}
     paid_runs = defaultdict(list)

@@ -18,7 +18,6 @@ from runner.ledger.entry import Entry
 from runner.ledger.layout import Layout
 from runner.ledger.reader import Reader
 from runner.ledger.submission import as_parked
-from runner.ledger.summary_cache import SummaryCache
 from runner.occurrences.caps import Spend
 from runner.occurrences.model import RoutineState
 from runner.occurrences.spending import stored_spend
@@ -108,12 +107,7 @@ class FleetView:
         listed = [entry.name for entry in self.definitions.config.listed]
         return [*fleet.routines, *fleet.broken, *listed]
 
-    def open_summary_cache(self) -> SummaryCache:
-        """A partial view keeps nothing, since saving its few summaries would drop all the others."""
-        folder = self.remote.repository.local_dir if self.snapshot and self.is_whole else None
-        return SummaryCache(self.reader, self.now, folder)
-
-    def survey_drift(self, cache: SummaryCache) -> tuple[DriftReport, list[Subject]]:
+    def survey_drift(self) -> tuple[DriftReport, list[Subject]]:
         """Return the drift report on the visible routines, and the check's input for each of them."""
         return survey(
             self.definitions,
@@ -123,7 +117,6 @@ class FleetView:
             now=self.now,
             clock=self._project.clock,
             wanted=self.sees,
-            cache=cache,
         )
 
     def enabled_since(self, routines: Iterable[Routine], horizon: datetime) -> Mapping[str, datetime]:
@@ -195,12 +188,12 @@ class FleetView:
         except UnreadableState:
             return Spend()
 
-    def missing_runs(self, cache: SummaryCache) -> lost_history.Missing:
+    def missing_runs(self) -> lost_history.Missing:
         """Return the ids of the runs that the ledger has lost, by routine."""
         if not self.snapshot:
             return {}
         missing = lost_history.missing_runs(
-            self._project.store, self._project.ledger, self._state, self.reader, cache
+            self._project.store, self._project.ledger, self._state, self.reader
         )
         return {name: run_ids for name, run_ids in missing.items() if self.sees(name)}
 

@@ -65,13 +65,11 @@ class Overview(NamedTuple):
 
 def overview(view: FleetView) -> Overview:
     """Return the overview of the routines that the view can see."""
-    cache = view.open_summary_cache()
-    spend = costs(view, cache=cache)
+    spend = costs(view)
     # If no routine is declared, the fleet is whatever reports with `routine-digest`.
     undeclared = [] if view.declared else [name for name in view.reported if name != UNATTACHED]
-    report, subjects = view.survey_drift(cache)
-    missing = view.missing_runs(cache)
-    cache.save()
+    report, subjects = view.survey_drift()
+    missing = view.missing_runs()
     rows = [
         status_of(subject, drift, view.now) for subject, drift in zip(subjects, report.results, strict=True)
     ]

@@ -1,15 +1,14 @@
-"""Adds up the runs of each routine. The sums for lines that have not changed come from the cache."""
+"""Adds up the runs of each routine."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from runner.drift.warnings import is_report
 from runner.ledger.entry import Entry
 from runner.ledger.rungs import read_tried_rungs
-from runner.ledger.summary_cache import SummaryCache
 from runner.occurrences.spending import charged_parked_runs, lost_runs
 from runner.views.fleet_view import FleetView
 
@@ -70,25 +69,11 @@ class RunSums:
     def _charge_model(self, model: str, usd: float) -> None:
         self.usd_by_model[model] = self.usd_by_model.get(model, 0.0) + usd
 
-    def to_summary(self) -> dict[str, Any]:
-        # A key in JSON is text, so the days are kept as a list beside their figures.
-        return vars(self) | {"usd_by_day": [list(self.usd_by_day), list(self.usd_by_day.values())]}
 
-    @classmethod
-    def from_summary(cls, summary: dict[str, Any]) -> "RunSums":
-        days, figures = summary["usd_by_day"]
-        first_report = summary["first_report"]
-        decoded: dict[str, Any] = {
-            "usd_by_day": dict(zip(days, figures, strict=True)),
-            "first_report": first_report and datetime.fromisoformat(first_report),
-        }
-        return cls(**summary | decoded)
-
-
-def sum_runs(view: FleetView, period: Period, cache: SummaryCache, read: list[Entry] | None) -> list[RunSums]:
+def sum_runs(view: FleetView, period: Period, read: list[Entry] | None) -> list[RunSums]:
     """Return the sums of the runs that the caps count: landed, parked and lost ones, visible or not.
 
-    Each run that the cache does not cover is also appended to `read`, if that is given.
+    Each run is also appended to `read`, if that is given.
     """
     parked = charged_parked_runs(view.parked)
     parked_ids: dict[str, list[str]] = defaultdict(list)
@@ -102,19 +87,11 @@ def sum_runs(view: FleetView, period: Period, cache: SummaryCache, read: list[En
         return _add_up(runs, period)
 
     reader = view.reader
-    period_key = ascii(period)
-    keys = {name: cache.key(name, (period_key, parked_ids[name])) for name in reader.routines()}
-    summaries = {name: cache.get(key) for name, key in keys.items()}
-    reader.read_ahead([name for name, summary in summaries.items() if summary is None], period.since)
     all_sums: list[RunSums] = []
-    for name, summary in summaries.items():
-        if summary is None:
-            runs = reader.of_routine_since(name, period.since)
-            sums = add_up(run for run in runs if run.run_id not in parked_ids[name])
-            cache.put(keys[name], name, [one.to_summary() for one in sums])
-            all_sums += sums
-        else:
-            all_sums += map(RunSums.from_summary, summary)
+    for name, runs in reader.since_by_routine(period.since):
+        if name in parked_ids:
+            runs = [run for run in runs if run.run_id not in parked_ids[name]]
+        all_sums += add_up(runs)
     all_sums += add_up(entry for entry in parked.values() if entry.ts >= period.since)
     if view.tallies:
         usd_in_lines = _usd_by_name_and_day(all_sums, period)

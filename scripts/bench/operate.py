@@ -8,7 +8,6 @@ from functools import partial
 from itertools import groupby
 
 from runner import clock
-from runner.ledger.summary_cache import FILE_NAME
 from scripts.bench.measure import Cost, measure, medians, report, scratch_origin
 from tests.support.machines import push_at
 from tests.support.repos import Clone
@@ -57,12 +56,6 @@ def fill(
     repo.git("push", "--quiet")
 
 
-def measure_cold(repo: Clone, words: list[str], expect: int) -> Cost:
-    """Measure a command without the summaries that an earlier one left."""
-    (repo.path / ".git/routine-runner" / FILE_NAME).unlink(missing_ok=True)
-    return measure(["routine", *words], repo.path, repo.env, expect)
-
-
 def main() -> None:
     with ExitStack() as stack:
         repos = {days: stack.enter_context(scratch_origin()).first_clone for days in (LONG_DAYS, MONTH_DAYS)}
@@ -71,7 +64,8 @@ def main() -> None:
 
         def compare(words: list[str], rounds: int, expect: int = 0, at_most: float | None = 2) -> None:
             turns: dict[str, Callable[[], Cost]] = {
-                str(days): partial(measure_cold, repo, words, expect) for days, repo in repos.items()
+                str(days): partial(measure, ["routine", *words], repo.path, repo.env, expect)
+                for days, repo in repos.items()
             }
             long, month = medians(turns, rounds).values()
             what = " ".join(words).replace(SHOWN, "RUN_ID")

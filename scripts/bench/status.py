@@ -1,13 +1,8 @@
-"""`routine status` on 1,000 daily routines with a month of lines, beside the last release.
+"""`routine status` on 1,000 daily routines with a month of lines, beside the last release."""
 
-It is measured with no cache, and with one that was made before a twentieth of the routines ran again.
-"""
-
-import json
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
-from itertools import count
 
 from runner import clock
 from runner.ledger.entry import Entry
@@ -15,29 +10,15 @@ from runner.project import Project
 from runner.state.store import Transaction
 from runner.state.tallies import Tally, read_tally, tally_key, write_tally
 from scripts.bench.measure import Cost, measure, medians, report, scratch_origin
-from scripts.bench.operate import MONTH_DAYS, ROUTINES, fill, line_of, measure_cold
+from scripts.bench.operate import MONTH_DAYS, fill
 from scripts.bench.released import released_routine
 from tests.support.repos import Clone
-from tests.support.sample_fleet import write_runs
-
-RUN_ONE_IN = 20
 
 
 def schedule_of(number: int) -> str:
     """No two are alike."""
     minute_of_day = number * 7 % (24 * 60)
     return f"{minute_of_day % 60} {minute_of_day // 60} * * *"
-
-
-def add_runs(repo: Clone, numbers: range) -> None:
-    now = clock.now()
-    runs = []
-    for number in numbers:
-        line = line_of(0, now).replace("NUMBER", f"{number:010}")
-        runs.append(Entry.from_json(json.loads(line)))
-    write_runs(repo, runs)
-    repo.push()
-    add_to_tallies(repo, runs)
 
 
 def add_to_tallies(repo: Clone, runs: Sequence[Entry]) -> None:
@@ -63,22 +44,14 @@ def main() -> None:
         reader = Project.local(repo.path, repo.env).ledger.local_reader()
         runs = reader.since(clock.now() - timedelta(days=MONTH_DAYS))
         add_to_tallies(repo, sorted(runs, key=lambda run: run.ts))
-        rounds = count()
 
         def status(program: str) -> Cost:
             return measure([program, "status"], repo.path, repo.env, expect=1)
 
-        cold = partial(measure_cold, repo, ["status"], expect=1)
-
-        def warm() -> Cost:
-            add_runs(repo, range(next(rounds), ROUTINES, RUN_ONE_IN))
-            return status("routine")
-
-        costs = medians({"cold": cold, "warm": warm, "released": partial(status, released_routine())})
-    released = costs.pop("released")
-    for name, ours in costs.items():
-        report(f"status, {name}, wall", ours.seconds, released.seconds, "s", at_most=0.5)
-        report(f"status, {name}, CPU", ours.cpu_seconds, released.cpu_seconds, "s", at_most=0.5)
+        costs = medians({"ours": partial(status, "routine"), "released": partial(status, released_routine())})
+    ours, released = costs.values()
+    report("status, wall", ours.seconds, released.seconds, "s", at_most=0.5)
+    report("status, CPU", ours.cpu_seconds, released.cpu_seconds, "s", at_most=0.5)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,14 @@
 from datetime import timedelta
 from itertools import islice
 
+import pytest
+
 from runner.clock import iso, now
 from runner.git.files import Objects
 from runner.ledger.entry import Entry, load_json, month_of
 from tests.support.ledgers import ledger_of, line
 from tests.support.repos import BULLETS
+from tests.support.sample_fleet import run_at, write_runs
 
 NAMES = [f"{team}r{number:03}" for team in ("", "team/") for number in range(70)]
 
@@ -33,6 +36,29 @@ def test_batches_give_the_same_runs_as_the_files_on_disk(repo, monkeypatch):
     assert len(runs) == 16 * len(NAMES) and runs == list(ledger.local_reader().since(since))
     assert newest == ledger.local_reader().recent(NAMES, 11)
     assert reader.recent(NAMES[:2], 30) == ledger.local_reader().recent(NAMES[:2], 30)
+
+
+@pytest.mark.parametrize("days_read", [0, 20, 200])
+def test_absent_runs_are_found_whichever_lines_were_read_before(repo, monkeypatch, days_read):
+    runs = [run_at(name, now() - timedelta(days=20 * back)) for name in NAMES for back in (4, 3, 2, 1)]
+    runs += [run_at(NAMES[0], now() - timedelta(days=1, seconds=back)) for back in range(100)]
+    lost = [runs.pop(index) for index in (301, 7, 4)]
+    write_runs(repo, runs)
+    repo.push()
+    months = {name: {} for name in NAMES}
+    for run in [*runs, *lost]:
+        months[run.routine][run.run_id] = month_of(run.ts)
+    ledger = ledger_of(repo)
+    reader = ledger.reader(ledger.remote.snapshot())
+    list(reader.since(now() - timedelta(days=days_read)))
+    read_singly = []
+    copy = Objects.copy
+    monkeypatch.setattr(Objects, "copy", lambda *args: read_singly.append(args) or copy(*args))
+
+    absent = reader.absent_runs_of_each(months.items())
+
+    assert absent == [[run.run_id for run in lost if run.routine == name] for name in NAMES]
+    assert len(read_singly) < 10
 
 
 def test_a_line_that_is_read_has_every_default():
