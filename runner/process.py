@@ -81,7 +81,7 @@ def run(
     stderr = _Capture(output_limit)
     with (
         _lifeline() if tied else nullcontext() as lifeline,
-        _start(argv, env, cwd, lifeline, pass_fds) as child,
+        start(argv, env, cwd, lifeline, pass_fds) as child,
     ):
         try:
             on_start(child.pid)
@@ -123,13 +123,14 @@ def _lifeline() -> Iterator[int]:
         os.close(writing)
 
 
-def _start(
+def start(
     argv: Sequence[str],
     env: Mapping[str, str],
     cwd: Path | None,
-    lifeline: int | None,
-    pass_fds: Sequence[int],
+    lifeline: int | None = None,
+    pass_fds: Sequence[int] = (),
 ) -> subprocess.Popen[bytes]:
+    """Start a program in a session of its own, with unbuffered pipes. The caller ends it."""
     try:
         return subprocess.Popen(
             argv if lifeline is None else watched(argv, f"/dev/fd/{lifeline}"),
@@ -176,7 +177,7 @@ def _exchange(
                     return
             for key, _ in ready:
                 if key.data is None:
-                    unsent = _feed(key.fd, unsent)
+                    unsent = feed(key.fd, unsent)
                     if not unsent:
                         selector.unregister(child.stdin)
                         child.stdin.close()
@@ -189,7 +190,7 @@ def _exchange(
                     selector.unregister(key.fileobj)
 
 
-def _feed(descriptor: int, unsent: memoryview) -> memoryview:
+def feed(descriptor: int, unsent: memoryview) -> memoryview:
     """Write what the pipe will take, and return the rest."""
     try:
         return unsent[os.write(descriptor, unsent[:_CHUNK]) :]

@@ -1,38 +1,26 @@
 """Reads files one at a time, when they are needed, from a commit or from a folder."""
 
-import io
 import os
 import re
 import select
-import signal
-import subprocess
 import threading
-import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
 from runner.clock import POLL_SECONDS
 from runner.git.links import Route, follow
 from runner.git.repository import GitError, Repository
+from runner.git.repository import UnreadableObject as UnreadableObject
 
 FOLDER = "40000"
 LINK = "120000"
 SUBMODULE = "160000"
 
-_CHUNK = 1 << 20
 # Reading this many objects one by one takes about as long as starting a git that reads them together.
 _MIN_READ_AHEAD = 64
 _MAX_READ_AHEAD = 512
 _READ_AHEAD_BYTES = 8 << 20
-# Large blobs are streamed through small windows, so that git's memory stays flat too.
-_LOW_MEMORY_SETTINGS = (
-    "core.bigFileThreshold=1m",
-    "core.packedGitWindowSize=4m",
-    "core.packedGitLimit=16m",
-    "core.deltaBaseCacheLimit=16m",
-)
 
 
 class Node(NamedTuple):
@@ -97,17 +85,12 @@ class DiskFiles:
         pass
 
 
-class UnreadableObject(GitError):
-    """An object is missing or damaged."""
-
-
 class Objects:
-    """Reads any number of objects through one git process, which ends when this object is dropped."""
+    """Reads any number of objects one by one, or ahead in batches."""
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._lock = threading.Lock()
-        self._child: subprocess.Popen[bytes] | None = None
         self._expected: set[str] = set()
         self._batches: Iterator[dict[str, bytes]] = iter(())
         self._batch: dict[str, bytes] = {}
@@ -132,40 +115,14 @@ class Objects:
         known = self._from_batch(name) if limit is None else None
         if known is not None:
             return known
-        content = io.BytesIO()
-        self.copy(name, content, limit)
-        return content.getvalue()
+        return self._repository.read_object(name, limit)
 
     def close(self) -> None:
-        """End the process now. A later read starts another."""
-        with self._lock:
-            if self._child is not None:
-                self._stop()
-                self._child = None
+        """Drop what was read ahead."""
+        self._batch = {}
 
-    def copy(self, name: str, target: IO[bytes], limit: int | None = None) -> None:
-        """Write an object's content to the target. If it is damaged, repair the clone and try again."""
-        start = target.tell()
-        try:
-            self._copy(name, target, limit)
-        except UnreadableObject:
-            self._repository.repair()
-            target.seek(start)
-            target.truncate()
-            self._copy(name, target, limit)
-
-    def _copy(self, name: str, target: IO[bytes], limit: int | None) -> None:
-        with self._lock:
-            if self._child is None:
-                settings = (word for setting in _LOW_MEMORY_SETTINGS for word in ("-c", setting))
-                self._child = self._repository.start(*settings, "cat-file", "--batch")
-                self._stop = weakref.finalize(self, _stop_process, self._child)
-            try:
-                _copy_object(self._repository, self._child, name, target, limit)
-            except BaseException:
-                self._stop()  # Half an answer may be left in the pipe.
-                self._child = None
-                raise
+    def copy(self, name: str, target: IO[bytes]) -> None:
+        self._repository.copy_object(name, target)
 
 
 def _read_in_batches(repository: Repository, names: list[str]) -> Iterator[dict[str, bytes]]:
@@ -190,30 +147,6 @@ def await_output(repository: Repository, stream: IO[bytes], command: str) -> Non
     while not poller.poll(POLL_SECONDS * 1000):
         if deadline.ended:
             raise repository.too_slow(command)
-
-
-def _copy_object(
-    repository: Repository, child: subprocess.Popen[bytes], name: str, target: IO[bytes], limit: int | None
-) -> None:
-    assert child.stdin and child.stdout
-    with suppress(BrokenPipeError):
-        os.write(child.stdin.fileno(), f"{name}\n".encode())
-    await_output(repository, child.stdout, "cat-file")
-    size = child.stdout.readline().rpartition(b" ")[2].strip()
-    if not size.isdigit():
-        raise UnreadableObject(f"git cannot read the object {name}; run `git fetch`, then `git fsck`")
-    if limit is not None and int(size) > limit:
-        raise GitError(f"the object {name} is over {limit:,} bytes")
-    bytes_left = int(size)
-    while bytes_left and (chunk := child.stdout.read(min(bytes_left, _CHUNK))):
-        bytes_left -= target.write(chunk)
-    if child.stdout.read(1) != b"\n":
-        raise UnreadableObject(f"git stopped while reading the object {name}; run `git fsck`")
-
-
-def _stop_process(child: subprocess.Popen[bytes]) -> None:
-    with child, suppress(ProcessLookupError):
-        os.killpg(child.pid, signal.SIGTERM)  # This also ends any fetch that it is waiting for.
 
 
 class CommitFiles:

@@ -1,18 +1,22 @@
 """Runs git in the local repository, in ways that leave the user's index, hooks and files alone."""
 
 import hashlib
+import io
 import math
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 from runner import process
 from runner.clock import Deadline
 from runner.errors import RunnerError
+from runner.git.cat_file import CAT_FILE, CatFile, OpenTarget
 from runner.git.damage import reports_damage
 from runner.git.transfer import StallDeadline, remove_partial_files, trace_pipe, without_progress
 
@@ -46,6 +50,10 @@ class GitError(RunnerError):
     """A git command failed."""
 
 
+class UnreadableObject(GitError):
+    """An object is missing or damaged."""
+
+
 class Repository:
     """One clone. Git never prompts here, runs no hook, and is stopped if it takes too long."""
 
@@ -57,6 +65,8 @@ class Repository:
         self.env |= {**_NEVER_PROMPT, "LC_ALL": "C", "GIT_LITERAL_PATHSPECS": "1"}
         # The Remote sets this, since damaged objects can only come back from there.
         self.repair: Callable[[], None] = lambda: None
+        # A thread takes this process out while it reads. Another thread starts its own, and need not wait.
+        self._idle_reader: deque[CatFile] = deque(maxlen=1)
 
     @classmethod
     def find(cls, start: Path, env: Mapping[str, str] = os.environ) -> "Repository":
@@ -231,10 +241,11 @@ class Repository:
 
     def git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         """Run git and return its output. Raises GitError if it fails."""
-        result = self.attempt(*args, stdin=stdin, env=env)
+        return self._output_of(_command_in(args), self.attempt(*args, stdin=stdin, env=env))
+
+    def _output_of(self, command: str, result: process.Finished) -> bytes:
         if not result.returncode:
             return result.stdout
-        command = _command_in(args)
         if result.stopped and command not in _NEVER_FETCH:
             raise self.too_slow(command)
         stderr = result.stderr.decode(errors="replace").strip()
@@ -257,19 +268,62 @@ class Repository:
         """Return the contents of objects, named by id or as `commit:path`. Missing ones are left out."""
         # A line break would be read as a second name, and shift every answer after it.
         wanted = [name for name in dict.fromkeys(names) if "\n" not in name]
-        if not wanted:
-            return {}
-        output = self.git("cat-file", "--batch", "--buffer", stdin=os.fsencode("\n".join(wanted) + "\n"))
-        contents = {}
-        position = 0
-        for name in wanted:
-            end = output.index(b"\n", position)
-            size = output[position:end].rpartition(b" ")[2]
-            position = end + 1
-            if size.isdigit():
-                contents[name] = output[position : position + int(size)]
-                position += int(size) + 1
-        return contents
+        contents: dict[str, io.BytesIO] = {}
+
+        def open_target(name: str, _size: int) -> IO[bytes]:
+            contents[name] = io.BytesIO()
+            return contents[name]
+
+        def read_all() -> process.Finished:
+            contents.clear()  # An earlier try may have left half an object.
+            return self._cat_file(wanted, open_target)
+
+        if wanted:
+            self._output_of("cat-file", self._repairing(read_all, even_on_success=True))
+        return {name: content.getvalue() for name, content in contents.items()}
+
+    def read_object(self, name: str, limit: int | None = None) -> bytes:
+        """Return an object's content. Raises GitError if it is missing, or is over `limit` bytes."""
+        content = io.BytesIO()
+        self.copy_object(name, content, limit)
+        return content.getvalue()
+
+    def copy_object(self, name: str, target: IO[bytes], limit: int | None = None) -> None:
+        """Fill an empty stream with an object that must exist. If git cannot read it, repair the clone."""
+        sizes: list[int] = []
+
+        def open_target(_name: str, size: int) -> IO[bytes]:
+            if limit is not None and size > limit:
+                raise GitError(f"the object {name} is over {limit:,} bytes")
+            sizes.append(size)
+            return target
+
+        def try_to_copy() -> bool:
+            sizes.clear()
+            result = self._cat_file([name], open_target)
+            if result.stopped:
+                raise self.too_slow("cat-file")
+            return bool(sizes) and not result.returncode
+
+        if try_to_copy():
+            return
+        self.repair()
+        self._idle_reader.clear()  # A repair may make the whole repository afresh.
+        target.seek(0)
+        target.truncate()
+        if not try_to_copy():
+            raise UnreadableObject(f"git cannot read the object {name}; run `git fetch`, then `git fsck`")
+
+    def _cat_file(self, names: Sequence[str], open_target: OpenTarget) -> process.Finished:
+        try:
+            reader = self._idle_reader.pop()
+        except IndexError:
+            reader = None
+        if reader is None or not reader.is_usable:
+            reader = CatFile(process.start(_argv(CAT_FILE), self.env, self.root))
+        result = reader.copy(names, open_target, self.read_deadline)
+        self._idle_reader.append(reader)
+        return result
 
 
 def _command_in(args: Iterable[str]) -> str:
