@@ -57,6 +57,15 @@ def revisions(
         depth *= 10
 
 
+def may_have_changed(repository: Repository, tip: str, paths: Sequence[str], since: datetime) -> bool:
+    """Return False if `revisions` would yield nothing. This finds that out without loading GitPython.
+
+    The commit at which a shallow clone is cut off counts as a change, and so does a failure of git.
+    """
+    newest = repository.attempt("rev-list", "-1", "--first-parent", _age_limit(since), tip, "--", *paths)
+    return bool(newest.returncode or newest.stdout)
+
+
 def fetch_whole_history(remote: Remote, commit: str) -> None:
     """In a shallow clone, fetch all that came before this commit. A full clone costs no git process."""
     shallow = remote.repository.git_dir / "shallow"
@@ -86,7 +95,7 @@ def _log(
 ) -> Iterator[Revision]:
     from git import Git, GitCommandError  # It is slow to import, and most commands read no history.
 
-    limit = [f"--max-age={max(0, int(since.timestamp()))}"] if since else []
+    limit = [_age_limit(since)] if since else []
     # GitPython adds to the inherited environment, where a hook may have named another repository.
     locations = {"GIT_DIR": str(repository.git_dir), "GIT_COMMON_DIR": str(repository.git_dir)}
     locations |= {
@@ -107,6 +116,10 @@ def _log(
         child.wait()
     except GitCommandError as error:
         raise _LogFailed(f"git cannot read the history of {tip}: {error.stderr.strip()}") from None
+
+
+def _age_limit(since: datetime) -> str:
+    return f"--max-age={max(0, int(since.timestamp()))}"
 
 
 def _records(repository: Repository, stream: IO[bytes]) -> Iterator[list[str]]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from runner.git.files import CommitFiles, Objects
-from runner.git.history import Revision, revisions
+from runner.git.history import Revision, may_have_changed, revisions
 from runner.git.remote import Remote
 from runner.git.tree import CommitTree, Tree
 from runner.renames import base_name
@@ -142,9 +142,11 @@ def _changes(
     else:  # Edits in the checkout count as made now.
         tip = remote.repository.resolve("HEAD")
         yield Revision("", now, tip, _blobs(objects, tip, [CONFIG_FILE, *paths, *former_paths]))
-    if tip:
-        watched = paths if len(paths) <= _MAX_PATHS_NAMED and not former_paths else [folder]
-        yield from revisions(remote, tip, [CONFIG_FILE, *watched, *sorted(link_paths)], horizon)
+    routine_paths = paths if len(paths) <= _MAX_PATHS_NAMED and not former_paths else [folder]
+    watched = [CONFIG_FILE, *routine_paths, *sorted(link_paths)]
+    # Between one tick and the next, these files have seldom changed.
+    if tip and (horizon is None or may_have_changed(remote.repository, tip, watched, horizon)):
+        yield from revisions(remote, tip, watched, horizon)
 
 
 def _link_paths(tree: Tree, path: str) -> tuple[str, ...]:
