@@ -9,6 +9,7 @@ from runner.errors import RunnerError
 
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _SET_OR_LITERAL = re.compile(r"\[(?P<negation>!?+)(?P<members>\]?+[^\]]*)\]|[\[\\]")
+_WILDCARD = re.compile(r"[*?\[{]")
 _MAX_ALTERNATIVES = 256
 
 
@@ -40,7 +41,7 @@ def fixed_root(pattern: str) -> str:
     """Return the leading segments that hold no wildcard. All that the pattern matches is at or below them."""
     fixed = []
     for part in pattern.split("/"):
-        if re.search(r"[*?\[{]", part):
+        if _WILDCARD.search(part):
             break
         if part not in ("", "."):
             fixed.append(part)

@@ -156,8 +156,13 @@ def routine_files(tree: Tree, config: Config, folder: str | None = None) -> list
     A submodule counts as one broken routine, because a commit does not show which routines it holds.
     """
     folder = folder or config.routines_dir
+    return routines_among(tree, tree.walk(folder), folder)
+
+
+def routines_among(tree: Tree, in_folder: Iterable[TreeFile], folder: str) -> list[TreeFile]:
+    """Return what `routine_files` does, for a caller that has walked the folder already."""
     files = []
-    for file in tree.walk(folder):
+    for file in in_folder:
         is_routine = file.path.lower().endswith(".md") or file.path == folder or is_in_submodule(tree, file)
         if is_routine and not is_documentation(file.path) and not is_passed_over(file.path, folder):
             files.append(file)

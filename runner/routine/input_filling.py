@@ -138,6 +138,8 @@ def possible_globs(pattern: str, inputs: Mapping[str, Input]) -> tuple[str, ...]
 
     Raises RunnerError if there are too many to check.
     """
+    if not inputs:
+        return (pattern,)
     options = {}
     for name in PLACEHOLDER.findall(pattern):
         if name in inputs:

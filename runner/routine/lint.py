@@ -118,7 +118,7 @@ def looks_like_folder(pattern: str) -> bool:
     A name that starts with a capital, such as Makefile, is taken for a file.
     """
     last = pattern.rpartition("/")[2]
-    return fixed_root(pattern) == pattern and "." not in last and not last[:1].isupper()
+    return "." not in last and not last[:1].isupper() and fixed_root(pattern) == pattern
 
 
 def _no_channel(name: str, channels: Collection[str], effect: str) -> str:

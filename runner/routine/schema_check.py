@@ -4,7 +4,7 @@ Values are normalised first, so that `yes` counts as true and `a, b` as a list. 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ class _SchemaChecker:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._validator: Any = None
+        self._accepts: Callable[[Any], bool] | None = None
         # Values are remembered by their repr, because lists are not hashable and 1 equals True.
         self._known_valid = {repr(schema["default"])} if "default" in schema else set()
 
@@ -38,12 +38,12 @@ class _SchemaChecker:
         key = repr(value)
         if key in self._known_valid:
             return True
-        if self._validator is None:
+        if self._accepts is None:
             # A command that has nothing to check, as `emit` often has, starts faster without jsonschema.
-            from runner.routine.validator import Validator
+            from runner.routine.validator import check_for
 
-            self._validator = Validator(self._schema)
-        if not self._validator.is_valid(value):
+            self._accepts = check_for(self._schema)
+        if not self._accepts(value):
             return False
         if len(key) <= _MAX_REMEMBERED_LENGTH and len(self._known_valid) < _MAX_REMEMBERED_VALUES:
             self._known_valid.add(key)
@@ -98,12 +98,9 @@ def suggest_key(key: str, known: tuple[str, ...]) -> str | None:
 
 def _normalise(value: Any, schema: Schema, report: FileReport, where: Where) -> Any:
     types = schema.get("type", "")
-    is_boolean_word = "boolean" in types and isinstance(value, str) and value.lower() in _BOOLEANS
-    if isinstance(types, list) and "array" in types and not is_boolean_word:
-        is_single_item = isinstance(value, str) or (isinstance(value, dict) and "object" in types)
-        if is_single_item and not schema.get("x-as-written"):
-            value = _as_list(value, schema)
-    if schema.get("x-sentence") and isinstance(value, dict) and len(value) == 1:
+    if "array" in types and _is_single_item(value, schema, types):
+        value = _as_list(value, schema)
+    elif isinstance(value, dict) and schema.get("x-sentence") and len(value) == 1:
         # YAML reads a sentence with a colon as a key and its value.
         [(start, rest)] = value.items()
         if isinstance(rest, str):
@@ -116,6 +113,15 @@ def _normalise(value: Any, schema: Schema, report: FileReport, where: Where) -> 
     if isinstance(value, dict) and "object" in types:
         return _normalise_object(value, schema, report, where)
     return value
+
+
+def _is_single_item(value: Any, schema: Schema, types: str | list[str]) -> bool:
+    """Return whether the value stands for a list, in a field that takes either."""
+    if not isinstance(types, list) or schema.get("x-as-written"):
+        return False
+    if isinstance(value, str):
+        return not ("boolean" in types and value.lower() in _BOOLEANS)
+    return isinstance(value, dict) and "object" in types
 
 
 def _as_list(value: Any, schema: Schema) -> list[Any]:

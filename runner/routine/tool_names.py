@@ -3,7 +3,8 @@
 Those fields may be written as they are for Claude Code, with its names for the tools.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from runner.errors import RunnerError
@@ -20,23 +21,47 @@ class Granted(NamedTuple):
     bash_commands: tuple[str, ...]  # If there are any of these patterns, Bash runs only what they allow.
 
 
+class _Written(NamedTuple):
+    """The four fields, as a file has them."""
+
+    tools: tuple[str, ...]
+    disallowed: tuple[str, ...]
+    servers: tuple[str, ...]
+    skills: tuple[str, ...]
+
+
 def read_grants(fields: Mapping[str, Any], report: FileReport) -> Granted:
     """Return what the frontmatter `fields` grant, and add any problem with them to `report`."""
-    denied = [name.removesuffix("__*") for name in fields["disallowedTools"] or ()]
+    written = _Written(
+        *[tuple(fields[key] or ()) for key in ("tools", "disallowedTools", "mcpServers", "skills")]
+    )
+    return _granted_if_sound(written) or _granted(written, report)
+
+
+@lru_cache(maxsize=256)
+def _granted_if_sound(written: _Written) -> Granted | None:
+    """Return None if there is a problem to report. This is cached, as many routines ask for the same."""
+    report = FileReport("")
+    granted = _granted(written, report)
+    return None if report.problems else granted
+
+
+def _granted(written: _Written, report: FileReport) -> Granted:
+    denied = [name.removesuffix("__*") for name in written.disallowed]
     if "Agent" in denied:
         denied.append("Task")  # Claude Code has renamed this one tool.
-    asked = ["Bash" if pattern_of(name) else name.removesuffix("__*") for name in fields["tools"]]
+    asked = ["Bash" if pattern_of(name) else name.removesuffix("__*") for name in written.tools]
     for name in filter(pattern_of, denied):
         message = f"disallowedTools: the runner cannot limit a tool as {name} does"
         report.error(("disallowedTools",), f"{message}; list in `tools` the commands that Bash may run")
     single_tools = [name for name in asked if not _is_whole_server(name)]
-    whole_servers = list(fields["mcpServers"] or ())
+    whole_servers = list(written.servers)
     whole_servers += [_server_of(name) for name in asked if _is_whole_server(name)]
     limited_servers = set(map(_server_of, single_tools)) - {""}
     _check_denied_servers(denied, {*whole_servers, *limited_servers}, report)
 
     allowed = [name for name in single_tools if name not in denied]
-    _warn_of_left_out(allowed, bool(fields["skills"]), report)
+    _warn_of_left_out(allowed, bool(written.skills), report)
     own_names = [ALIASES.get(name, name) for name in allowed if name not in LEFT_OUT]
     tools = _unique(name for name in own_names if not _is_denied(name, denied))
 
@@ -49,13 +74,13 @@ def read_grants(fields: Mapping[str, Any], report: FileReport) -> Granted:
     return Granted(
         tools=tools,
         servers=servers,
-        skills=() if "Skill" in denied else _unique(fields["skills"] or ()),
+        skills=() if "Skill" in denied else _unique(written.skills),
         disallowed=_unique(name for name in denied if _server_of(name) in servers),
-        bash_commands=_bash_commands(fields["tools"], report) if "Bash" in tools else (),
+        bash_commands=_bash_commands(written.tools, report) if "Bash" in tools else (),
     )
 
 
-def _bash_commands(tools: list[str], report: FileReport) -> tuple[str, ...]:
+def _bash_commands(tools: Sequence[str], report: FileReport) -> tuple[str, ...]:
     patterns = _unique(filter(None, map(pattern_of, tools)))
     if patterns and "Bash" in tools:
         report.error(

@@ -11,7 +11,7 @@ from runner.git.tree import Tree, TreeFile
 from runner.routine.case_files import EVALS_FOLDER, all_case_files, unread_files
 from runner.routine.claude_files import read_mcp_servers, read_skills, server_problems
 from runner.routine.config import CONFIG_FILE, Config, Workspace, check_config
-from runner.routine.fleet import parse_files, routine_files
+from runner.routine.fleet import parse_files, routine_files, routines_among
 from runner.routine.folder import is_documentation, is_passed_over, is_shared
 from runner.routine.grants import servers_used
 from runner.routine.guidance import Guidance
@@ -58,7 +58,8 @@ def check(
     reported whichever files are asked for.
     """
     config, config_report = check_config(tree)
-    fleet = parse_files(tree, routine_files(tree, config), config)
+    in_folder = tree.walk(config.routines_dir)
+    fleet = parse_files(tree, routines_among(tree, in_folder, config.routines_dir), config)
     names = {name for parsed in fleet for name in parsed.routine_names}
     routine_paths = {parsed.report.path for parsed in fleet}
     outside_evals = [path for path in paths if not is_within(path, EVALS_FOLDER)]
@@ -92,7 +93,12 @@ def check(
         files=_outputs_that_are_files(tree, routines),
     )
     if whole or config.routines_dir in paths:
-        problems += [*_misnamed_routines(tree, config), *_unfollowed_links(tree, config, routine_paths)]
+        others = [
+            file
+            for file in in_folder
+            if file.path not in routine_paths and not is_passed_over(file.path, config.routines_dir)
+        ]
+        problems += [*_misnamed_routines(tree, others), *_unfollowed_links(tree, others)]
     if whole and not all(routine.command for routine in routines):
         guidance = Guidance(tree)
         problems += guidance.problems
@@ -223,31 +229,22 @@ def _parse_outside_fleet(
     return [parsed for file in drafts for parsed in parse_files(tree, [file], config, fleet)]
 
 
-def _misnamed_routines(tree: Tree, config: Config) -> list[Problem]:
+def _misnamed_routines(tree: Tree, files: Iterable[TreeFile]) -> list[Problem]:
     """Warn of files that look like routines but are not Markdown. Scripts and data get no warning."""
-    folder = config.routines_dir
-    suspects = []
-    for file in tree.walk(folder):
-        suffix = PurePosixPath(file.path).suffix.lower()
-        if (
-            suffix in _MISTAKEN_SUFFIXES
-            and not is_passed_over(file.path, folder)
-            and file.size <= MAX_FILE_BYTES
-        ):
-            suspects.append(file.path)
+    suspects = [
+        file.path
+        for file in files
+        if PurePosixPath(file.path).suffix.lower() in _MISTAKEN_SUFFIXES and file.size <= MAX_FILE_BYTES
+    ]
     message = "this looks like a routine, but only .md files run; make it one, with its fields as frontmatter"
     contents = tree.read(suspects).items()
     return [Problem(path, 1, message, "warning") for path, text in contents if _ROUTINE_KEY.search(text)]
 
 
-def _unfollowed_links(tree: Tree, config: Config, routine_paths: Container[str]) -> list[Problem]:
+def _unfollowed_links(tree: Tree, files: Iterable[TreeFile]) -> list[Problem]:
     """Warn of links that may be meant as workspaces. A link named like a routine is a broken routine."""
-    folder = config.routines_dir
-    links = (
-        file.path for file in tree.walk(folder) if file.is_link and not is_passed_over(file.path, folder)
-    )
-    others = (path for path in links if path not in routine_paths)
-    return [Problem(path, 1, str(tree.route(path).fault), "warning") for path in others]
+    links = (file.path for file in files if file.is_link)
+    return [Problem(path, 1, str(tree.route(path).fault), "warning") for path in links]
 
 
 def _outputs_that_are_files(tree: Tree, routines: Iterable[Routine]) -> set[str]:

@@ -6,7 +6,7 @@ only when there is a value to check.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from itertools import islice
 from typing import Any, cast
@@ -48,7 +48,36 @@ def _check_pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> I
         yield ValidationError("the text does not match the pattern")
 
 
-Validator = validators.extend(Draft7Validator, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
+def _check_properties(validator: Any, properties: Schema, value: Any, schema: Schema) -> Any:
+    if isinstance(value, dict):
+        properties = {
+            key: field
+            for key, field in properties.items()
+            if key in value and not check_for(field)(value[key])
+        }
+    return _STANDARD["properties"](validator, properties, value, schema) if properties else None
+
+
+def _check_items(validator: Any, item_schema: Schema, value: Any, schema: Schema) -> Any:
+    if isinstance(value, list) and all(map(check_for(item_schema), value)):
+        return None
+    return _STANDARD["items"](validator, item_schema, value, schema)
+
+
+# jsonschema builds a validator for each property and item that it checks, which takes longer than checking.
+# So kept validators are asked first, and the standard keywords are left only to describe what is wrong.
+_STANDARD: Mapping[str, Any] = Draft7Validator.VALIDATORS
+_KEYWORDS = {"pattern": _check_pattern, "properties": _check_properties, "items": _check_items}
+Validator = validators.extend(Draft7Validator, _KEYWORDS)  # type: ignore[no-untyped-call]
+# The key is the id of the schema. Each validator keeps its schema alive, so no id is used twice.
+_checks: dict[int, Callable[[Any], bool]] = {}
+
+
+def check_for(schema: Schema) -> Callable[[Any], bool]:
+    """Return a function that says whether a value satisfies the schema, which must have no `$ref`."""
+    if id(schema) not in _checks:
+        _checks[id(schema)] = Validator(schema).is_valid
+    return _checks[id(schema)]
 
 
 def report_errors(value: Any, schema: Schema, report: FileReport, where: Where) -> None:

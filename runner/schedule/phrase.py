@@ -37,6 +37,7 @@ _SPELLINGS = (
     # Words in brackets are a clause of their own, and do not carry on a list.
     (r"[()]", r" \g<0> "),
 )
+_RESPELLINGS = [(re.compile(pattern).sub, spelling) for pattern, spelling in _SPELLINGS]
 _FILLER = re.compile(r"\b(?:every|at|on|the|and|run|runs|repeat|in|of)\b|[()]")
 _TAKEN = "|"
 
@@ -46,8 +47,8 @@ class Phrase:
 
     def __init__(self, text: str) -> None:
         text = re.sub(r"[a-z]+", _as_number, text.lower())
-        for pattern, spelling in _SPELLINGS:
-            text = re.sub(pattern, spelling, text)
+        for respell, spelling in _RESPELLINGS:
+            text = respell(spelling, text)
         self._text = re.sub(r"\band(?: and)+\b", "and", " ".join(text.split()))
 
     @property
