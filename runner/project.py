@@ -81,8 +81,7 @@ class Project:
         project = replace(self)
         vars(project)["definitions"] = self.definitions.with_config(config)
         if not all(map(snapshot.covers, project._needed_prefixes())):
-            snapshot = project._list_needed_refs()
-        project.store.start_from(snapshot)
+            project._list_needed_refs()
         return project
 
     def with_remote(self, remote: Remote) -> "Project":

@@ -53,8 +53,6 @@ def receive(project: Project, name: str, event: ActionsEvent, options: RunOption
         _start_others(project, result.ended, options)
         return result
     result = TickResult()
-    assert project.snapshot
-    project.store.start_from(project.snapshot)
     for routine in project.fleet.select(name):
         if options.stop.ended:
             result.fail(f"{routine.name} was not started, as the job was stopped; re-run this job to run it.")
@@ -121,7 +119,7 @@ def _fire(project: Project, routine: Routine, event: ActionsEvent, options: RunO
             if warning:
                 options.progress(warning)
         fire = Fire(name, event.occurrence, "event", payload=event.payload)
-    return _as_tick_result(dispatch(project, routine, fire, options), project.ledger)
+    return _as_tick_result(dispatch(project, routine, fire, options, from_known=True), project.ledger)
 
 
 def _asks_for_a_tick(event: ActionsEvent) -> bool:
@@ -178,7 +176,8 @@ def _as_tick_result(result: RunResult | Waiting | NotRun, ledger: Ledger) -> Tic
         return TickResult(ended=[result.entry] if result.entry else [], problems=problems)
     # A re-run reports what happened the first time, so that it cannot turn a red job green.
     note = f"Nothing was started: {result.reason}."
-    earlier = ledger.reader(ledger.remote.snapshot()).find(result.run_id) if result.run_id else None
+    # The remote was listed a moment ago, to find that the fire is a duplicate.
+    earlier = ledger.reader(ledger.remote.recent()).find(result.run_id) if result.run_id else None
     if earlier is None:
         return TickResult(problems=[f"{note} Its line has not landed; `routine-digest preflight` says why."])
     return TickResult(ended=[earlier], messages=[note])

@@ -191,7 +191,7 @@ def _run(
     warm_up(routine, options)
     try:
         project = _with_remote_settings(project, dry=dry)
-        start = dry_run if dry else dispatch
+        start = dry_run if dry else partial(dispatch, from_known=True)
         result = start(project, routine, fire, options)
     except (Unreachable, Refused) as error:
         return _show_unwritable(project, routine, error)

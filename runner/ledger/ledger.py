@@ -18,7 +18,7 @@ from runner.ledger.entry import Entry, month_of
 from runner.ledger.layout import LEDGER_VARIABLE, Layout, name_problem, path_setting
 from runner.ledger.pending import PendingStore
 from runner.ledger.pending_format import PendingBatch
-from runner.ledger.publish import Publisher
+from runner.ledger.publish import PreparedLanding, Publisher
 from runner.ledger.refusal import screen
 from runner.ledger.rejected_push import RejectedPushHandler
 from runner.ledger.submission import Receipt, Submission
@@ -136,21 +136,21 @@ class Ledger:
         single_file = path_setting(self.branch.env, LEDGER_VARIABLE)
         return self._pending_store.update_for(PendingBatch(submissions, single_file=single_file))
 
-    def landing_updates(self, submissions: Sequence[Submission], snapshot: Snapshot) -> list[RefUpdate]:
+    def prepare_landing(
+        self, submissions: Sequence[Submission], snapshot: Snapshot
+    ) -> PreparedLanding | None:
         """Return ref updates that land the submissions without parking them first, to save a push.
 
-        There are none if the submissions can be deferred, or should queue behind what is parked already. The
-        caller pushes them as it would `saving_updates`, once the remote has any LFS objects.
+        Returns None if the submissions can be deferred, or should queue behind what is parked already. The
+        caller pushes the updates as it would `saving_updates`, once the remote has any LFS objects.
         """
         _check_names(submissions)
         if all(map(can_be_deferred, submissions)) or not self._pending_store.is_empty(snapshot):
-            return []
+            return None
         try:
-            return Publisher(self.branch, self._pending_store, submissions, parked=True).updates_to_land(
-                snapshot
-            )
+            return Publisher(self.branch, self._pending_store, submissions, parked=True).prepare(snapshot)
         except Blocked:  # They are parked instead, and `land` then says what is in the way.
-            return []
+            return None
 
     def deferred(self, snapshot: Snapshot) -> DeferredLines:
         return self._pending_store.deferred(snapshot, path_setting(self.branch.env, LEDGER_VARIABLE))

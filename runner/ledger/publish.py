@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from runner.clock import Deadline
 from runner.errors import Failed
@@ -28,6 +29,14 @@ GIVEN_UP_SECONDS = 2 * LANDING_SECONDS
 _MAX_BATCHES_IN_PUSH = 500  # The command line of a push names each batch, so it must stay short.
 _QUEUE_SECONDS = 60
 _MAX_LOSSES_AT_ONE_TIP = 8
+
+
+class PreparedLanding(NamedTuple):
+    """Ref updates that land submissions, for a caller that pushes them with changes of its own."""
+
+    updates: list[RefUpdate]
+    # These hold only once the updates are pushed. There are none if more is left to land even then.
+    receipts: list[Receipt]
 
 
 class Publisher:
@@ -106,13 +115,22 @@ class Publisher:
             self.parked.update(submission.line_id for submission in submissions)
         return pushed
 
-    def updates_to_land(self, snapshot: Snapshot) -> list[RefUpdate]:
-        """Return the ref updates that land the submissions on that snapshot, for the caller to push."""
+    def prepare(self, snapshot: Snapshot) -> PreparedLanding:
+        """Build the commit that lands the submissions on that snapshot, and push nothing."""
         draft = self._branch.draft(snapshot, self._objects)
         self._fill_draft(snapshot, draft, only=())
         ref = self._branch.ref(snapshot)
-        commit = [RefUpdate(ref, snapshot.refs.get(ref), draft.write())] if draft.added else []
-        return [*commit, *_deletions(self._landed_batches(draft))]
+        tip = snapshot.refs.get(ref)
+        updates = []
+        if draft.added:
+            commit = draft.write()
+            updates.append(RefUpdate(ref, tip, commit))
+            tip = commit
+        updates += _deletions(self._landed_batches(draft))
+        if len(self.batches) >= _MAX_BATCHES_IN_PUSH:
+            return PreparedLanding(updates, receipts=[])
+        self._issue_receipts(draft, self.own, tip)
+        return PreparedLanding(updates, [self.receipts[submission.line_id] for submission in self.own])
 
     def _landed_batches(self, draft: CommitDraft) -> list[PendingBatch]:
         return [batch for batch in self.batches if all(map(draft.saved_entry, batch.submissions))]

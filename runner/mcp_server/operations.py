@@ -155,7 +155,7 @@ class Operations:
         check_run_without_event(routine, text, inputs or {})
         fire = Fire.manual(routine.name, text, inputs=accept_inputs(routine, inputs or {}, project.redactor))
         result = self.runs.start(
-            partial(dispatch, project, routine, fire),
+            partial(dispatch, project, routine, fire, from_known=True),
             fire,
             store=project.store,
             redactor=project.redactor,

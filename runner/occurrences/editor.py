@@ -59,7 +59,7 @@ class QueueEditor:
             # Few ticks meet such an attempt, and the others start faster without the agent's code.
             from runner.occurrences.stopped_batches import clear_stopped_batches
 
-            tx.after_saving.append(partial(clear_stopped_batches, self._env, occurrence))
+            tx.this_try.after_saving(partial(clear_stopped_batches, self._env, occurrence))
         if results:
             self._tell_followers(tx, queue.name, results)
         for skipped in queue.skips_to_post():

@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from itertools import count
+from typing import NamedTuple
 
 from runner.clock import Deadline
 from runner.errors import Failed, RunnerError
@@ -38,6 +39,17 @@ class KeptResultsReport:
     messages: list[str] = field(default_factory=list)
     # This says, by routine, why a result is still kept.
     failures: dict[str, RunnerError] = field(default_factory=dict)
+
+
+class _SavedEnd(NamedTuple):
+    """What the push that ended a run did, and what it left to do."""
+
+    breaker_change: BreakerChange | None
+    optional: OptionalRefs
+    # This is the result's receipt, if that push landed all of its lines.
+    receipt: Receipt | None
+    # These lines are to land now, the result's first. There are none if it may stay parked.
+    lines: list[Submission]
 
 
 def save_result(
@@ -179,7 +191,7 @@ def _end_run(
     alerts = service.breaker_alerts(project)
     try_numbers = count(1)
 
-    def change(tx: Transaction) -> tuple[BreakerChange | None, list[Submission], OptionalRefs]:
+    def change(tx: Transaction) -> _SavedEnd:
         with editor.editing(tx, entry.routine, routine) as queue:
             occurrence = queue.state.held_by(attempt.holder)
             if occurrence is None:
@@ -204,26 +216,28 @@ def _end_run(
         can_wait = is_repeat and not rejections.lines_to_land_now(tx)
         project.transcripts.add_to_push(tx, attempt.transcripts)
         project.transcripts.expire(tx)
-        if next(try_numbers) == 1 and not can_wait:
-            _land_in_same_push(project, tx, attempt)
-        return breaker_change, [] if can_wait else tx.submissions, tx.optional
+        is_landing = next(try_numbers) == 1 and not can_wait
+        receipt = _land_in_same_push(project, tx, attempt) if is_landing else None
+        return _SavedEnd(breaker_change, tx.optional, receipt, [] if can_wait else tx.submissions)
 
-    breaker_change, lines, optional = project.store.transact(
-        change, project.ledger.saving_updates, outage, from_known=True
-    )
-    messages = project.transcripts.after_push(attempt.transcripts, optional.failure)
-    if lines:
-        receipt = project.ledger.land(lines)[0]
+    end = project.store.transact(change, project.ledger.saving_updates, outage, from_known=True)
+    messages = project.transcripts.after_push(attempt.transcripts, end.optional.failure)
+    if end.receipt:
+        receipt = end.receipt
+    elif end.lines:
+        receipt = project.ledger.land(end.lines)[0]
     else:
-        receipt = Receipt(
-            entry, "parked", project.ledger.local_layout().lines_path(entry), is_left_parked=True
-        )
-    return receipt, messages + alerts.announce(entry.routine, breaker_change)
+        lines_path = project.ledger.local_layout().lines_path(entry)
+        receipt = Receipt(entry, "parked", lines_path, is_left_parked=True)
+    return receipt, messages + alerts.announce(entry.routine, end.breaker_change)
 
 
-def _land_in_same_push(project: Project, tx: Transaction, attempt: FinishedAttempt) -> None:
-    updates = project.ledger.landing_updates(tx.submissions, tx.snapshot)
-    if updates:
-        tx.land_lines(updates)
-        if attempt.on_landing:
-            attempt.on_landing(tx)
+def _land_in_same_push(project: Project, tx: Transaction, attempt: FinishedAttempt) -> Receipt | None:
+    """Add the landing to the transaction, if it can be. Return the result's receipt if nothing is left."""
+    landing = project.ledger.prepare_landing(tx.submissions, tx.snapshot)
+    if not (landing and landing.updates):
+        return None
+    tx.land_lines(landing.updates)
+    if attempt.on_landing:
+        attempt.on_landing(tx)  # This may add lines, which are then parked.
+    return landing.receipts[0] if len(landing.receipts) == len(tx.submissions) else None

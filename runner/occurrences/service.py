@@ -92,14 +92,16 @@ def shortfall(project: Project, view: Transaction, name: str, usd: float) -> Cap
 # These functions accept fires and start runs.
 
 
-def admit(project: Project, routine: Routine, fire: Fire) -> Lease | Waiting | NotRun:
+def admit(
+    project: Project, routine: Routine, fire: Fire, *, from_known: bool = False
+) -> Lease | Waiting | NotRun:
     """Claim a fire, and lease it if it may start now.
 
     This is safe to repeat from anywhere: an occurrence is claimed once, and has at most one live lease.
     """
     if not 0 < len(fire.occurrence) <= MAX_OCCURRENCE_LENGTH:
         raise RunnerError(f"an occurrence's id must have 1 to {MAX_OCCURRENCE_LENGTH} characters")
-    return _change_queue(project, routine, lambda queue: admission.admit(queue, fire))
+    return _change_queue(project, routine, lambda queue: admission.admit(queue, fire), from_known=from_known)
 
 
 def admit_next(project: Project, routine: Routine, *, from_known: bool = False) -> Lease | NotRun | None:
@@ -194,12 +196,15 @@ def claim_due(project: Project, names: Collection[str] = (), pick: Pick | None =
 
 def reserve_for_dry_run(project: Project, routine: Routine, run_id: str, usd: float) -> bool:
     """Reserve `usd`. Returns False if no cap covers the routine, and raises CapRefusal if one has no room."""
+    known = project.remote.known()
+    if known and not _spending(project, project.store.view(known)).caps_on(routine.name):
+        return False
     length = timedelta(minutes=routine.budget.max_runtime_minutes, seconds=project.config.lease_seconds)
 
     def change(tx: Transaction) -> bool:
         return _spending(project, tx).reserve_for_dry_run(routine.name, run_id, usd, project.clock() + length)
 
-    return _transact(project, change)
+    return project.store.transact(change, from_known=True)
 
 
 def charge_dry_run(project: Project, routine: Routine, run_id: str, usd: float) -> None:

@@ -81,7 +81,7 @@ class OutboxLoop(Generic[GroupT, JobT, AttemptT]):
         report = None
         while self._taken_early:
             send_token, (step, jobs) = self._taken_early.popitem()
-            if not step.tx.is_saved:
+            if not step.tx.this_try.is_saved:
                 self._kept.keep(send_token, [])  # The push may yet turn out to have taken effect.
                 continue
             report = self._report

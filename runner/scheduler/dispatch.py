@@ -19,15 +19,22 @@ _MAX_POLL_SECONDS = 10.0
 
 
 def dispatch(
-    project: Project, routine: Routine, fire: Fire, options: RunOptions, *, wait: bool = True
+    project: Project,
+    routine: Routine,
+    fire: Fire,
+    options: RunOptions,
+    *,
+    wait: bool = True,
+    from_known: bool = False,
 ) -> RunResult | Waiting | NotRun:
     """Run the fire. Dispatching it again starts nothing new, but resumes its run if the runner has died.
 
     The answer is Waiting if the fire cannot start and `wait` is false, or if `options.stop` ends first.
-    The fire then stays in the queue.
+    The fire then stays in the queue. A caller that has just listed the remote passes `from_known`, which
+    `Store.transact` explains.
     """
     _publish_kept(project, routine, options)
-    answer = admit(project, routine, fire)
+    answer = admit(project, routine, fire, from_known=from_known)
     if not isinstance(answer, Waiting):
         return _act_on(project, routine, answer, options)
     return _wait_and_run(project, routine, fire, options, answer) if wait else answer

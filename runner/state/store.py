@@ -23,6 +23,7 @@ from runner.renames import Renames
 from runner.state.locks import lock_documents
 from runner.state.optional_refs import OptionalRefs
 from runner.state.records import R, from_document
+from runner.state.tries import TransactionTry
 
 T = TypeVar("T")
 Document = dict[str, Any]
@@ -73,9 +74,7 @@ class Transaction:
         self.snapshot = snapshot
         self.submissions: list[Submission] = []
         self.optional = OptionalRefs()
-        self.was_unanswered = False  # Its push was sent, and the remote gave no answer.
-        self.is_saved = False  # Its push is known to have taken effect.
-        self.after_saving: list[Callable[[], None]] = []  # These are called then, and must not raise.
+        self.this_try = TransactionTry()
         # This says, by key, why `read_all` left a document out.
         self.unreadable: dict[str, str] = {}
         self._remote = remote
@@ -262,11 +261,6 @@ class Store:
         self._remote = remote
         self._names = names or Renames()
         self._root = f"{prefix}state/"
-        self._first_snapshot: Snapshot | None = None
-
-    def start_from(self, snapshot: Snapshot) -> None:
-        """Let the next transaction try this snapshot, which was just taken, and save a round trip."""
-        self._first_snapshot = snapshot
 
     def view(self, snapshot: Snapshot | None = None) -> Transaction:
         """Return the documents as the snapshot has them, or as the remote has them now."""
@@ -288,8 +282,7 @@ class Store:
         tried: list[tuple[Transaction, T]] = []
         result = self._try_until_saved(change, tried, save_lines, outage, from_known)
         for tx, _ in tried:
-            for action in tx.after_saving if tx.is_saved else ():
-                action()
+            tx.this_try.run_actions_if_saved()
         return result
 
     def _try_until_saved(
@@ -316,7 +309,7 @@ class Store:
                         return result
                     tried.append((tx, result))
                     if self._push(tx, save_lines):
-                        tx.is_saved = True
+                        tx.this_try.is_saved = True
                         return result
                 races += 1
                 failures = 0
@@ -353,14 +346,13 @@ class Store:
 
         If an earlier try turns out to have taken effect, return None and that try's result instead.
         """
-        tx = self.view(self._first_snapshot)
-        self._first_snapshot = None
+        tx = self.view()
         for earlier, result in tried:
             if tx.contains_write_of(earlier):
-                earlier.is_saved = True
+                earlier.this_try.is_saved = True
                 return None, result
         result = change(tx)
-        if sum(earlier.was_unanswered for earlier, _ in tried) >= _MAX_FAILURES - 1:
+        if sum(earlier.this_try.was_unanswered for earlier, _ in tried) >= _MAX_FAILURES - 1:
             tx.optional.drop_if_large()
         return tx, result
 
@@ -372,7 +364,7 @@ class Store:
         try:
             pushed = tx.optional.push_with(self._remote, updates)
         except Unreachable:
-            tx.was_unanswered = True
+            tx.this_try.was_unanswered = True
             raise
         if pushed.outcome == "refused":
             raise Refused(

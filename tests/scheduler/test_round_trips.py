@@ -2,9 +2,13 @@
 
 import pytest
 
+from runner.ledger.branch import Branch
+from runner.occurrences.fire import Fire
+from runner.occurrences.service import admit
 from tests.cli.test_tick import add_due
 from tests.support.chat_services import Slack
 from tests.support.git_http import GitHttp
+from tests.support.machines import Machine, Time, end_run
 from tests.support.messages_api import MessagesApi, finish, use
 from tests.support.repos import GREEN_COMMAND
 
@@ -54,3 +58,35 @@ def test_runs_that_start_together_are_leased_in_the_push_that_claims_them(origin
         server.clone().routine("tick", "--jobs", "3", expect=0)
     assert server.pushes == 1 + 3
     assert len(origin.deferred_lines()) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "settings", "listings"),
+    [((), {}, 2), (("--dry-run",), {}, 2), (("--dry-run",), {"budget": {"dailyUsd": 20}}, 3)],
+)
+def test_a_run_by_hand_starts_from_the_listing_that_gave_its_settings(
+    origin, repo, options, settings, listings
+):
+    repo.configure(**settings)
+    repo.add_routine("job")
+    repo.push()
+    with GitHttp(origin) as server, MessagesApi([finish()]) as api:
+        clone = server.clone()
+        server.calls = 0
+        clone.routine("run", "job", *options, env=api.env, expect=0)
+    assert server.calls - server.pushes == listings
+
+
+def test_a_result_that_lands_in_one_push_is_drafted_once_and_has_a_whole_receipt(origin, repo, monkeypatch):
+    repo.add_routine("job")
+    repo.push()
+    project = Machine(repo, Time()).project
+    routine = project.fleet.get("job")
+    lease = admit(project, routine, Fire.manual("job"))
+    drafts = []
+    draft = Branch.draft
+    monkeypatch.setattr(Branch, "draft", lambda *args: drafts.append(args) or draft(*args))
+    receipt = end_run(project, routine, lease).receipt
+    assert len(drafts) == 1
+    assert (receipt.where, receipt.commit) == ("landed", origin.git("rev-parse", "main"))
+    assert {receipt.path, receipt.digest_path} <= set(origin.files())
