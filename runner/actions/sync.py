@@ -25,6 +25,7 @@ from runner.atomic import write_files
 from runner.errors import RunnerError
 from runner.evals.command import is_taken_by_a_routine
 from runner.git.tree import Tree
+from runner.ledger.draft import name_some
 from runner.renames import base_name
 from runner.routine.case_files import all_case_files, case_files
 from runner.routine.claude_files import read_mcp_servers
@@ -148,6 +149,12 @@ def edits_for(definitions: Definitions, names: Sequence[str]) -> tuple[dict[str,
     for change in sync.changes:
         edits[change.path] = change.text.encode()
     return edits, [str(problem) for problem in sync.problems]
+
+
+def describe_stale(changes: Iterable[WorkflowChange]) -> str:
+    """Name the workflows that need these changes, and say what to do."""
+    stale = name_some(change.path.removeprefix(f"{FOLDER}/") for change in changes)
+    return f"out of date: {stale}; run `routine sync`, and push"
 
 
 def upstream_files(fleet: Fleet, names: Iterable[str]) -> list[str]:

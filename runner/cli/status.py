@@ -9,6 +9,9 @@ import click
 from runner.cli.opening import open_fleet_view
 from runner.cli.output import json_option, local_option, print_json
 from runner.cli.table import Cell, paint, print_painted, table, wrapped
+from runner.errors import RunnerError
+from runner.routine.definitions import Definitions
+from runner.views.concerns import Concern
 from runner.views.formatting import money, relative
 from runner.views.instants import with_readable_instants
 from runner.views.overview import Overview, Standing, overview
@@ -28,7 +31,9 @@ def command(local: bool, as_json: bool) -> int:
     Exit 0: nothing is red. 1: a routine is red, broken or has drifted. 2: could not check.
     """
     gc.disable()  # Nearly all that is read is needed until the end, so looking for garbage only takes time.
-    fleet = overview(open_fleet_view(local=local))
+    view = open_fleet_view(local=local)
+    fleet = overview(view)
+    fleet.concerns.extend(_stale_workflows(view.definitions))
     if as_json:
         print_json(fleet.to_json())
     else:
@@ -36,6 +41,21 @@ def command(local: bool, as_json: bool) -> int:
     if any(concern.kind == "blind" for concern in fleet.concerns):
         return 2
     return int(not fleet.ok)
+
+
+def _stale_workflows(definitions: Definitions) -> list[Concern]:
+    """Return a concern if the fleet runs on Actions, and its workflows do not match its routines."""
+    workflows = definitions.tree.files(".github/workflows") if definitions.config.install else []
+    if not any("/routine" in file.path for file in workflows):
+        return []
+    # Other fleets do not wait for the workflow generator to load.
+    from runner.actions.sync import compare, describe_stale
+
+    try:
+        changes = compare(definitions).changes
+    except RunnerError as error:
+        return [Concern("amber", "workflows", routine=None, detail=str(error))]
+    return [Concern("amber", "workflows", routine=None, detail=describe_stale(changes))] if changes else []
 
 
 def _concerns(fleet: Overview) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from runner.actions.sync import FOLDER, compare
+from runner.actions.sync import compare, describe_stale
 from runner.doctor.diagnosis import Diagnosis
 from runner.doctor.model import check_model
 from runner.doctor.pushes import check_pushes
@@ -106,8 +106,7 @@ def _check_workflows(definitions: Definitions) -> Diagnosis:
         return Diagnosis("workflows", "failed", str(error))
     problems = [str(problem) for problem in sync.problems if problem.severity == "error"]
     if sync.changes:
-        stale = name_some(change.path.removeprefix(f"{FOLDER}/") for change in sync.changes)
-        problems.append(f"out of date: {stale}; run `routine sync`, and push")
+        problems.append(describe_stale(sync.changes))
     if problems:
         return Diagnosis("workflows", "failed", "; ".join(problems))
     return Diagnosis("workflows", "ok", f"all {len(sync.workflows)} are current")
