@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from statistics import fmean
 from typing import NamedTuple
 
-from runner.agent.past_runs import is_run_of, repriced_usd
+from runner.agent.past_runs import batched_usd, is_run_of, repriced_usd, unbatched_usd
 from runner.agent.prices import Overrides
 from runner.ledger.entry import Entry
 from runner.renames import Renames
@@ -42,13 +43,13 @@ class History:
         self._prompts = prompts
         self._edited = edited
         self._runs_by_routine: dict[str, list[Entry]] = defaultdict(list)
-        costs: dict[str, list[float]] = defaultdict(list)
+        self._runs_by_model: dict[str, list[Entry]] = defaultdict(list)
         for entry in entries:
             if entry.outcome in ("completed", "idle", "failed"):
                 self._runs_by_routine[entry.routine].append(entry)
                 if entry.model and entry.cost_usd and len(entry.rungs) <= 1:
-                    costs[entry.model].append(entry.cost_usd)
-        self._mean_cost_by_model = {model: fmean(amounts) for model, amounts in costs.items()}
+                    self._runs_by_model[entry.model].append(entry)
+        self._usual_costs: dict[tuple[str, bool], RunCost] = {}
 
     def events(self, routine: Routine) -> int:
         """Return how many of the routine's runs an event started."""
@@ -74,9 +75,7 @@ class History:
             return self._cost_on(rungs[0], routine, paid)
         on_ladder = [entry for entry in self._with_same_prompt(routine, paid) if is_run_of(rungs, entry)]
         if on_ladder:
-            return RunCost(
-                fmean(entry.cost_usd or 0.0 for entry in on_ladder), "from its own runs on this ladder"
-            )
+            return self._mean_cost(on_ladder, "from its own runs on this ladder", batch=routine.batch)
         # Nothing shows yet how often an early rung will suffice.
         costs = [self._cost_on(rung, routine, paid) for rung in rungs]
         unknown = [cost for cost in costs if cost.usd is None]
@@ -88,9 +87,7 @@ class History:
         model = rung.model
         paid = [entry for entry in paid if len(entry.rungs) <= 1]  # The others mix several models' tokens.
         if not paid:
-            if model in self._mean_cost_by_model:
-                return RunCost(self._mean_cost_by_model[model], f"from other routines on {model}")
-            return RunCost(None, f"no run on {model} in the last {MONTH.days} days")
+            return self._usual_cost_on(model, batch=routine.batch)
         alike = self._with_same_prompt(routine, paid)
         if not alike:
             return RunCost(
@@ -101,17 +98,47 @@ class History:
         at_effort = [entry for entry in on_model if entry.effort == rung.effort]
         if on_model and not at_effort:
             caveat += ", at another effort"
-        costs = [entry.cost_usd or 0.0 for entry in at_effort or on_model]
-        if costs:
-            return RunCost(fmean(costs), f"from its own runs on {model}{caveat}")
+        if on_model:
+            basis = f"from its own runs on {model}{caveat}"
+            return self._mean_cost(at_effort or on_model, basis, batch=routine.batch)
         earlier_models = " and ".join(sorted({str(entry.model) for entry in alike}))
-        estimates = (repriced_usd(entry, model, self._prices) for entry in alike)
+        runs, batch_caveat = self._with_batch_setting(alike, routine.batch)
+        estimates = (repriced_usd(entry, model, self._prices) for entry in runs)
         repriced = [usd for usd in estimates if usd is not None]
         if not repriced:
             return RunCost(None, f"its runs on {earlier_models} cannot be repriced for {model}")
-        return RunCost(
-            fmean(repriced), f"from its own runs on {earlier_models}{caveat}, repriced for {model}"
-        )
+        basis = f"from its own runs on {earlier_models}{caveat}, repriced for {model}{batch_caveat}"
+        return RunCost(fmean(repriced), basis)
+
+    def _usual_cost_on(self, model: str, *, batch: bool) -> RunCost:
+        """Return the mean cost of every routine's runs on the model."""
+        if model not in self._runs_by_model:
+            return RunCost(None, f"no run on {model} in the last {MONTH.days} days")
+        if (model, batch) not in self._usual_costs:
+            basis = f"from other routines on {model}"
+            self._usual_costs[model, batch] = self._mean_cost(self._runs_by_model[model], basis, batch=batch)
+        return self._usual_costs[model, batch]
+
+    def _mean_cost(self, paid: Sequence[Entry], basis: str, *, batch: bool) -> RunCost:
+        runs, caveat = self._with_batch_setting(paid, batch)
+        return RunCost(fmean(entry.cost_usd or 0.0 for entry in runs), basis + caveat)
+
+    def _with_batch_setting(self, paid: Sequence[Entry], batch: bool) -> tuple[Sequence[Entry], str]:
+        """Return the runs that had this setting, or else all of them at what it would have made them cost.
+
+        The text is for the end of the basis.
+        """
+        alike = [entry for entry in paid if bool(entry.batch) == batch]
+        if alike:
+            return alike, ""
+        estimated = []
+        for entry in paid:
+            usd = batched_usd(entry, self._prices) if batch else unbatched_usd(entry)
+            if usd is not None:
+                estimated.append(replace(entry, cost_usd=usd))
+        if not estimated:
+            return paid, ", which were not batched" if batch else ", which were batched"
+        return estimated, ", less the least that batches save" if batch else ", plus what batches saved"
 
     def _with_same_prompt(self, routine: Routine, paid: Sequence[Entry]) -> list[Entry]:
         """A line from an older runner names no prompt. It counts until there is any sign of an edit."""

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from runner.ledger.batches import read_batch_use
 from runner.ledger.entry import Entry
 from runner.ledger.rungs import TriedRung, read_tried_rungs
 
@@ -65,17 +66,12 @@ def _rung_fact(rung: TriedRung) -> str:
 
 
 def _batch_fact(entry: Entry) -> str | None:
-    match entry.batch:
-        case {
-            "turns": int(turns),
-            "saved_usd": int() | float() as saved,
-            "waited_s": int() | float() as waited,
-        }:
-            if not 0 <= abs(saved) + abs(waited) < 1e15:  # Anyone may edit a line.
-                return None
-            effect = "saved" if saved >= 0 else "lost"
-            return f"{counted(turns, 'turn')}, waited {duration(waited)}, {effect} about {money(abs(saved))}"
-    return None
+    use = read_batch_use(entry.batch)
+    if use is None:
+        return None
+    effect = "saved" if use.saved_usd >= 0 else "lost"
+    waited = duration(use.waited_s)
+    return f"{counted(use.turns, 'turn')}, waited {waited}, {effect} about {money(abs(use.saved_usd))}"
 
 
 def facts_of(entry: Entry) -> list[tuple[str, str]]:

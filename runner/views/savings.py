@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from runner.agent.on_demand import MAX_USED_NAMED
-from runner.agent.past_runs import rung_of
+from runner.agent.past_runs import least_batch_saving_usd, rung_of
 from runner.agent.prices import Overrides, Price, price_of, price_problem
 from runner.ledger.entry import Entry
 from runner.ledger.rungs import read_tried_rungs
@@ -17,7 +17,6 @@ from runner.views.formatting import money
 MIN_RUNS = 5
 _MIN_SHARE_SAVED = 0.1
 _MIN_THINKING_SHARE = 0.25
-_WORST_BATCH_HIT_RATE = 0.3  # Anthropic gives 30% to 98% for a batch's hits in the prompt cache.
 _BYTES_PER_TOKEN = 4  # Schemas take fewer, so their cost is not overstated.
 
 
@@ -155,14 +154,13 @@ def _from_batch(routine: Routine, runs: Sequence[Entry], price: Price) -> Iterat
     scheduled = [entry for entry in runs if entry.trigger == "schedule"]
     if routine.batch or routine.trigger or len(scheduled) < MIN_RUNS:
         return
-    tokens = _total_tokens(scheduled)
-    missed = tokens["cache_read"] * (1 - _WORST_BATCH_HIT_RATE)
-    misses_usd = price.cost_of_totals({"cache_write": missed, "cache_read": -missed})
     advice = (
         "Set `batch: true` and a longer max_runtime_minutes, if nobody waits for it and the machine's minutes"
         " are not billed."
     )
-    yield Saving(routine.name, "batch", (price.cost_of_totals(tokens) - misses_usd) / 2, False, advice)
+    yield Saving(
+        routine.name, "batch", least_batch_saving_usd(_total_tokens(scheduled), price), False, advice
+    )
 
 
 def _paid_share(runs: Sequence[Entry], price: Price) -> float:

@@ -104,3 +104,44 @@ def test_a_ladder_is_priced_by_its_own_runs_or_else_as_if_every_rung_were_tried(
     repo.push()
     repo.add_routine("job", schedule="@daily", model=["haiku", "sonnet"])
     assert likely(repo) == (1.8, "from its own runs on this ladder")
+
+
+# On Sonnet these cost $0.20, and $0.10 in batches.
+OUTPUT = {"cost_usd": 0.2, "tokens": {"output": 20_000}}
+BATCHED = OUTPUT | {"cost_usd": 0.12, "batch": {"turns": 3, "saved_usd": 0.08, "waited_s": 60}}
+MOSTLY_CACHED = {"cost_usd": 0.2, "tokens": {"cache_read": 900_000, "output": 2000}}
+
+
+@pytest.mark.parametrize(
+    ("owner", "runs", "fields", "usd", "ending"),
+    [
+        ("job", [OUTPUT], {"batch": True}, 3, "less the least that batches save"),
+        ("job", [MOSTLY_CACHED], {"batch": True}, 6, "less the least that batches save"),
+        ("job", [{"cost_usd": 0.2}], {"batch": True}, 6, "which were not batched"),
+        ("job", [OUTPUT, BATCHED], {"batch": True}, 3.6, "not recorded"),
+        ("job", [OUTPUT, BATCHED], {}, 6, "not recorded"),
+        ("job", [BATCHED], {}, 6, "plus what batches saved"),
+        ("job", [BATCHED | {"batch": {"saved_usd": "much"}}], {}, 3.6, "which were batched"),
+        ("job", [OUTPUT], {"batch": True, "model": "haiku"}, 0.15, "less the least that batches save"),
+        ("job", [OUTPUT], {"batch": True, "model": ["haiku", "sonnet"]}, 3.15, "that batches save"),
+        ("other", [OUTPUT], {"batch": True}, 3, "less the least that batches save"),
+        ("other", [BATCHED], {}, 6, "plus what batches saved"),
+    ],
+)
+def test_the_likely_cost_follows_batch(repo, owner, runs, fields, usd, ending):
+    repo.add_routine("job")
+    record_runs(repo, owner, *runs)
+    repo.push()
+    repo.add_routine("job", schedule="@daily", **fields)
+    likely_usd, basis = likely(repo)
+    assert likely_usd == usd and basis.endswith(ending)
+
+
+def test_the_command_shows_what_turning_batch_on_saves(repo):
+    repo.add_routine("x", schedule="@daily")
+    repo.push()
+    run_agent(repo)
+    repo.add_routine("x", schedule="@daily", batch=True)
+    before, after = planned_cost(repo)
+    assert before / 2 <= after < before
+    assert "less the least that batches save" in repo.routine("plan", "--base", "main").stdout
