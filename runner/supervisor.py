@@ -11,9 +11,14 @@ how it learns that the runner has died. It starts before every script, so it doe
 import ctypes
 import os
 import select
-import signal
 import sys
 import time
+
+TYPE_CHECKING = False  # Importing this from `typing` would double the start-up time.
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # `signal` only wraps this in enums, which take a third of the start-up time.
 
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 0.5
