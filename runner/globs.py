@@ -65,7 +65,14 @@ def enters(parts: tuple[str, ...], folder: list[str]) -> bool:
 
 @lru_cache(maxsize=4096)
 def _matcher(pattern: str) -> Callable[[str], bool]:
-    from wcmatch import glob  # It is slow to import, and many commands match no glob.
+    # Most patterns name one file or all of one folder. They do without wcmatch, which is slow to import.
+    root = fixed_root(pattern)
+    if root and pattern == root:
+        return lambda path: path == root
+    if root and pattern == f"{root}/**":
+        return lambda path: path.startswith(f"{root}/")
+
+    from wcmatch import glob
 
     patterns = []
     for segments in alternatives(pattern):

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from runner import globs
 from runner.errors import RunnerError
@@ -24,6 +26,17 @@ from runner.errors import RunnerError
 )
 def test_what_a_glob_matches(pattern, matching, others):
     assert [path for path in [*matching, *others] if globs.matches([pattern], path)] == matching
+
+
+NAMES = st.text("aA.!|\\]}~-\n é", min_size=1, max_size=2).filter(lambda name: name not in (".", ".."))
+SEGMENTS = st.lists(NAMES, min_size=1, max_size=2)
+
+
+@given(SEGMENTS, SEGMENTS, st.sampled_from(["", "/**"]))
+def test_a_plain_pattern_matches_what_its_general_form_does(fixed, other, ending):
+    pattern = "/".join(fixed) + ending
+    for path in map("/".join, (fixed, other, fixed + other, fixed[:-1] + other)):
+        assert globs.matches([pattern], path) == globs.matches([f"./{pattern}"], path)
 
 
 def test_many_wildcards_do_not_hang():
