@@ -21,6 +21,7 @@ from runner.model_credentials import credential_names
 from runner.redact import Redactor
 from runner.routine.config import CONFIG_FILE, Config, Storage, load_config
 from runner.routine.definitions import Definitions
+from runner.routine.valid_values import VALID_VALUES
 
 if TYPE_CHECKING:
     from runner.routine.fleet import Fleet
@@ -49,6 +50,7 @@ class Project:
     def local(cls, start: Path | None = None, env: Mapping[str, str] = os.environ) -> "Project":
         """Return the project as the user's checkout has it, edits included."""
         repository = Repository.find(start or Path.cwd(), env)
+        VALID_VALUES.keep_in(repository.local_dir)
         return cls(Remote(repository), WorkTree(repository.root), dict(env))
 
     def on_remote(self) -> "Project":

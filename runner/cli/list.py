@@ -7,12 +7,14 @@ import click
 from runner import clock
 from runner.cli.output import json_option, print_json, say
 from runner.cli.table import print_painted, table
+from runner.git.repository import Repository
 from runner.git.tree import WorkTree
 from runner.routine.config import load_config
 from runner.routine.fleet import load_fleet
 from runner.routine.model import Routine
 from runner.routine.root import find_root
 from runner.routine.summary import summarise, what_fires
+from runner.routine.valid_values import VALID_VALUES
 
 _HEADINGS = ("NAME", "STATE", "FIRES", "RUNS", "BUDGET", "DESCRIPTION")
 _MAX_DESCRIPTION_LENGTH = 60
@@ -22,7 +24,10 @@ _MAX_DESCRIPTION_LENGTH = 60
 @json_option
 def command(as_json: bool) -> int:
     """List the routines in this checkout. Exit 1 if a file is broken."""
-    tree = WorkTree(find_root(Path.cwd()) or Path.cwd())
+    root = find_root(Path.cwd()) or Path.cwd()
+    # Where `.git` is not a folder, nothing is kept.
+    VALID_VALUES.keep_in(Repository(root, root / ".git", env={}).local_dir)
+    tree = WorkTree(root)
     config = load_config(tree)
     fleet = load_fleet(tree, config)
     if as_json:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from runner.routine.problems import FileReport, Where, dotted, letters, nearest
 from runner.routine.restrictions import is_restriction, not_enforced
 from runner.routine.schemas import Schema, choices
+from runner.routine.valid_values import VALID_VALUES, schema_digest, value_digest
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _COMMENT_KEYS = ("$comment", "//")
@@ -30,6 +31,7 @@ class _SchemaChecker:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
+        self._digest = schema_digest(schema)
         self._accepts: Callable[[Any], bool] | None = None
         # Values are remembered by their repr, because lists are not hashable and 1 equals True.
         self._known_valid = {repr(schema["default"])} if "default" in schema else set()
@@ -38,16 +40,22 @@ class _SchemaChecker:
         key = repr(value)
         if key in self._known_valid:
             return True
-        if self._accepts is None:
-            # A command that has nothing to check, as `emit` often has, starts faster without jsonschema.
-            from runner.routine.validator import check_for
-
-            self._accepts = check_for(self._schema)
-        if not self._accepts(value):
-            return False
+        digest = value_digest(self._digest, key)
+        if not VALID_VALUES.has(digest):
+            if not self._passes(value):
+                return False
+            VALID_VALUES.add(digest)
         if len(key) <= _MAX_REMEMBERED_LENGTH and len(self._known_valid) < _MAX_REMEMBERED_VALUES:
             self._known_valid.add(key)
         return True
+
+    def _passes(self, value: Any) -> bool:
+        if self._accepts is None:
+            # A command that has nothing new to check starts faster without jsonschema.
+            from runner.routine.validator import check_for
+
+            self._accepts = check_for(self._schema)
+        return self._accepts(value)
 
 
 # The key is the id of the schema. Each checker keeps its schema alive, so no id is used twice.

@@ -1,7 +1,7 @@
 """The project's one JSON Schema validator, and the plain words for what it finds.
 
 jsonschema takes longer to import than most commands take to run, so `schema_check` imports this module
-only when there is a value to check.
+only when there is a new value to check.
 """
 
 import json
