@@ -4,6 +4,7 @@ import os
 import subprocess
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,6 +28,13 @@ def pin(repository: Repository, label: str, commit: str) -> None:
             if _age(lock) > _STALE_LOCK_SECONDS:
                 lock.unlink()
                 repository.attempt("update-ref", ref, commit)
+
+
+def pinning_refspecs(repository: Repository, commits_by_label: Mapping[str, str]) -> list[str]:
+    """Return the refspecs with which a fetch pins these commits, which saves a git process for each."""
+    if repository.writes_elsewhere:
+        return []
+    return [f"+{commit}:{_TIPS}{label}" for label, commit in commits_by_label.items()]
 
 
 def pinned(repository: Repository, label: str) -> str | None:

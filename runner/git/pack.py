@@ -1,4 +1,4 @@
-"""Gathers new objects in memory, and hands them to git in one process."""
+"""Gathers new objects in memory, and stores them together."""
 
 import hashlib
 import os
@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Mapping
 
 from runner.git.files import FOLDER, CommitFiles, Node
+from runner.git.loose import write_loose
 from runner.git.repository import Repository
 
 _TYPES = {"commit": 1, "tree": 2, "blob": 3}
@@ -50,6 +51,8 @@ class Pack:
 
     def store(self) -> None:
         is_small = len(self._objects) < _MAX_LOOSE
+        if is_small and write_loose(self._repository, self._objects):
+            return
         level = 0 if is_small else 1  # Loose objects are compressed as they are unpacked.
         parts = [b"PACK", (2).to_bytes(4), len(self._objects).to_bytes(4)]
         for kind, content in self._objects.values():

@@ -195,19 +195,21 @@ class Remote:
         if wanted <= self._local_commits:
             return
         if not self._has_complete(wanted):
-            companions = self._missing({*soon} - wanted)
-            result = self._download(wanted | companions)
-            if result.returncode:
-                self._fetch_by_ref(wanted, result)
-            else:
-                wanted |= companions
-            latest = self.latest or Snapshot("", {})
-            for label, branch in (("default", latest.default_branch), ("followed", self.followed)):
-                tip = latest.refs.get(branch or "")
-                if tip in wanted:
-                    maintenance.pin(self.repository, label, str(tip))
+            wanted = self._download_and_pin(wanted, self._missing({*soon} - wanted))
             maintenance.tidy(self.repository)
         self.note_here(wanted)
+
+    def read_from_each(self, commits: Iterable[str], path: str) -> dict[str, bytes]:
+        """Return the file at this path in each commit that has one. Commits that are not here are fetched."""
+        repository = self.repository
+        names = {commit: f"{commit}:{path}" for commit in commits}
+        # Most commits are here already, but asking a partial clone would make it fetch each one separately.
+        found = {} if repository.promisor else repository.read_objects(names.values())
+        missing = [commit for commit, name in names.items() if name not in found]
+        if missing:
+            self.fetch(missing)
+            found |= repository.read_objects(names[commit] for commit in missing)
+        return {commit: found[name] for commit, name in names.items() if name in found}
 
     def fetch_default_branch(self, snapshot: Snapshot, soon: Collection[str] = ()) -> str:
         """Fetch the commit that the snapshot's default branch is at, and return its id."""
@@ -230,7 +232,7 @@ class Remote:
         """Return whether the clone has a commit of the past. A shallow one fetches it, with no history."""
         if not (self.repository.git_dir / "shallow").exists():
             return self.repository.resolve(f"{commit}^{{commit}}") is not None
-        if not self._has_complete([commit]):
+        if not self._has_complete({commit}):
             try:
                 self._fetch_shallow(commit, "--depth=1")
             except Unreachable:
@@ -334,6 +336,7 @@ class Remote:
         with self._latest_lock:
             self.latest = self.latest.after(updates) if self.latest else None
             self._pushed_at = time.monotonic()
+        self.note_here({update.new for update in updates if update.new})
         for update in updates:
             if update.new and update.ref == self.followed:
                 maintenance.pin(self.repository, "followed", update.new)
@@ -363,11 +366,13 @@ class Remote:
                     return True
         return False
 
-    def _has_complete(self, commits: Iterable[str]) -> bool:
+    def _has_complete(self, commits: set[str]) -> bool:
         """Return whether the clone has these commits with all their files.
 
         A fetch that was killed, or is still running, leaves a commit without its files.
         """
+        if not self.repository.promisor and self._missing(commits):
+            return False
         missing = "--missing=allow-any" if self.repository.promisor else "--missing=error"
         walk = ("rev-list", "--objects", "--quiet", missing, "--stdin", "--not", "--all")
         return not self.repository.attempt(*walk, stdin=_as_lines(commits)).returncode
@@ -378,8 +383,24 @@ class Remote:
         # Asking a partial clone would make it fetch each one separately.
         if not unknown or self.repository.promisor:
             return unknown
-        answers = self.repository.text("cat-file", "--batch-check", stdin=_as_lines(unknown)).split("\n")
-        return {answer.removesuffix(" missing") for answer in answers if answer.endswith(" missing")}
+        return unknown - self.repository.read_objects(unknown).keys()
+
+    def _download_and_pin(self, wanted: set[str], companions: set[str]) -> set[str]:
+        """Fetch the commits, pin those that are tips of our branches, and return those that have arrived."""
+        commits = wanted | companions
+        latest = self.latest or Snapshot("", {})
+        branches = {"default": latest.default_branch, "followed": self.followed or ""}
+        tips = {label: latest.refs[ref] for label, ref in branches.items() if latest.refs.get(ref) in commits}
+        result = self._download([*commits, *maintenance.pinning_refspecs(self.repository, tips)])
+        if not result.returncode:
+            return commits
+        # The fetch also fails if all has arrived, and another process has moved or locked a pin.
+        if result.stopped or not self._has_complete(wanted):
+            self._fetch_by_ref(wanted, result)
+        for label, tip in tips.items():
+            if tip in wanted:
+                maintenance.pin(self.repository, label, tip)
+        return wanted
 
     def _download(self, names: Iterable[str]) -> Finished:
         # `--no-filter` makes a partial clone fetch the new files now, and not in a round trip for each.

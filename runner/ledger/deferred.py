@@ -139,13 +139,11 @@ class DeferredLines:
         """Return each batch's manifest by its ref. All are fetched together, in one round trip at most."""
         if self._manifests is None:
             try:
-                self._remote.fetch(self._commits.values())
+                found = self._remote.read_from_each(self._commits.values(), MANIFEST)
             except Moved:  # Some servers give out only what a ref points at now.
                 self._list(self._remote.snapshot())
-                self._remote.fetch(self._commits.values())
-            names = {ref: f"{commit}:{MANIFEST}" for ref, commit in self._commits.items()}
-            found = self._remote.repository.read_objects(names.values())
-            self._manifests = {ref: found[name] for ref, name in names.items() if name in found}
+                found = self._remote.read_from_each(self._commits.values(), MANIFEST)
+            self._manifests = {ref: found[commit] for ref, commit in self._commits.items() if commit in found}
         return self._manifests
 
 

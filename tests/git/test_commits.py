@@ -5,6 +5,7 @@ import pytest
 
 from runner.git.commits import FALLBACK_IDENTITY, Blob, NewCommit, is_safe_path, write_commits
 from runner.git.files import CommitFiles, Objects
+from runner.git.pack import Pack
 from runner.git.repository import GitError
 from runner.git.tree import CommitTree
 from tests.support.ledgers import remote_of
@@ -79,3 +80,30 @@ def test_listing_a_commit_repairs_an_emptied_blob_and_names_a_missing_one(repo, 
         stored.unlink()
         with pytest.raises(GitError, match=r"cannot read a\.md .*git fsck"):
             CommitTree(repository, commit).files("")
+
+
+@pytest.mark.parametrize(("shared", "mode"), [(None, 0o400), ("0640", 0o440)])
+def test_new_objects_have_the_permissions_that_git_gives_them(repo, shared, mode):
+    if shared:
+        repo.git("config", "core.sharedRepository", shared)
+    repository = remote_of(repo).repository
+    umask = os.umask(0o077)
+    try:
+        [commit] = write_commits(repository, [NewCommit(None, "M", {"a": Blob(b"text")})])
+    finally:
+        os.umask(umask)
+    assert (repository.objects_dir / commit[:2] / commit[2:]).stat().st_mode & 0o777 == mode
+    assert not list(repository.objects_dir.glob("*/tmp_*"))
+
+
+def test_an_old_object_that_is_written_again_is_safe_from_pruning(repo):
+    repository = remote_of(repo).repository
+    new_commit = NewCommit(None, "M", {"a": Blob(b"text")})
+    write_commits(repository, [new_commit])
+    for path in repository.objects_dir.glob("??/*"):
+        os.utime(path, (1, 1))
+    pack = Pack(repository)
+    blob = pack.add("blob", b"text")
+    pack.store()
+    repo.git("prune", "--expire=1.hour.ago")
+    assert repo.git("cat-file", "blob", blob) == "text"

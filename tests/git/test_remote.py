@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runner.errors import RunnerError
+from runner.git import maintenance
 from runner.git.commits import Blob, NewCommit, write_commits
 from runner.git.files import CommitFiles, Objects
 from runner.git.history import revisions
@@ -142,6 +143,22 @@ def test_a_fetched_tip_is_kept_even_past_a_stale_lock_and_the_users_refs_are_lef
     remote.fetch([tip := remote.snapshot().refs["refs/heads/main"]])
     assert idle.git("rev-parse", "refs/routine-runner/tips/default") == tip
     assert idle.git("for-each-ref", "refs/heads", "refs/remotes") == before
+
+
+@pytest.mark.parametrize("is_locked", [False, True])
+def test_a_tip_is_fetched_in_one_call_whether_or_not_another_process_holds_its_pin(origin, repo, is_locked):
+    with GitHttp(origin) as server:
+        clone = server.clone()
+        if is_locked:
+            clone.write(".git/refs/routine-runner/tips/default.lock", "")
+        repo.push()
+        remote = remote_of(clone)
+        snapshot = remote.snapshot()
+        server.calls = 0
+        tip = remote.fetch_default_branch(snapshot)
+    assert server.calls == 1
+    assert clone.git("cat-file", "-t", tip) == "commit"
+    assert maintenance.pinned(remote.repository, "default") == (None if is_locked else tip)
 
 
 def test_the_users_push_settings_send_nothing_more(origin, repo):
