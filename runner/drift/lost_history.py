@@ -27,9 +27,18 @@ MAX_RUNS_IN_A_PUSH = 50
 Missing = dict[str, list[str]]
 
 
-def missing_runs(store: Store, ledger: Ledger, view: Transaction, reader: Reader) -> Missing:
-    """Return the runs that are neither in the ledger nor parked. `reader` must read the view's snapshot."""
-    tallies = read_tallies(view)
+def missing_runs(
+    store: Store,
+    ledger: Ledger,
+    view: Transaction,
+    reader: Reader,
+    tallies: Mapping[str, Tally] | None = None,
+) -> Missing:
+    """Return the runs that are neither in the ledger nor parked. `reader` must read the view's snapshot.
+
+    `tallies` are the view's, if the caller has read them already.
+    """
+    tallies = tallies or read_tallies(view)
     if not _missing(ledger, view, reader, tallies):
         return {}
     # A listing of refs is not atomic, so a line that was just landing may have been in neither place.

@@ -29,6 +29,7 @@ _KEPT_BY: dict[Callable[[Any], Any], Any] = {
     entry_fields.read_number: _Number | None,
     entry_fields.read_counts: dict[str, _Number] | None,
     entry_fields.read_mapping: dict[str, Any] | None,
+    entry_fields.read_mappings: tuple[Annotated[dict[str, Any], Meta(min_length=1)], ...],
 }
 # These fields still go through their functions.
 _NOT_TYPED = frozenset(name for name, read in OPTIONAL_FIELDS.items() if read not in _KEPT_BY)

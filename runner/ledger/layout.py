@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from runner.errors import RunnerError
@@ -84,6 +85,7 @@ class Layout(NamedTuple):
         )
 
 
+@lru_cache(maxsize=16384)
 def folder_name(routine: str) -> str:
     """Return a routine's name as a path that is safe on any system. URL-decoding gives the name back."""
     return _NEEDS_ESCAPE.sub(lambda match: "".join(f"%{byte:02X}" for byte in os.fsencode(match[0])), routine)

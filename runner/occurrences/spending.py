@@ -24,6 +24,7 @@ from runner.state.store import Transaction, UnreadableState
 from runner.state.tallies import Tally, read_tallies
 
 KEY = "spending"
+_MAX_ROUNDING_USD = 5e-9  # A tally is rounded, so it may be this much higher than its lines.
 
 
 class CapRefusal(RunnerError):
@@ -215,12 +216,13 @@ def lost_runs(
     """
     for name, tally in tallies.items():
         for day, usd in tally.spent.items():
-            lost_usd = round(usd - usd_in_lines.get((name, day), 0.0), 8)
-            if lost_usd <= 0:
+            lost_usd = usd - usd_in_lines.get((name, day), 0.0)
+            if lost_usd <= _MAX_ROUNDING_USD:
                 continue
             midnight = parse_instant(day)
             if midnight >= since:
                 current = names.current(name)
+                lost_usd = round(lost_usd, 8)
                 yield Entry(midnight, current, "red", (), outcome="lost", cost_usd=lost_usd, ran_as=name)
 
 

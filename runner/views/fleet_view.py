@@ -193,7 +193,7 @@ class FleetView:
         if not self.snapshot:
             return {}
         missing = lost_history.missing_runs(
-            self._project.store, self._project.ledger, self._state, self.reader
+            self._project.store, self._project.ledger, self._state, self.reader, self.tallies
         )
         return {name: run_ids for name, run_ids in missing.items() if self.sees(name)}
 

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from runner.drift.warnings import is_report
@@ -40,24 +42,28 @@ class RunSums:
     reports_usd: float = 0.0
     unscheduled_usd: float = 0.0
 
-    def add(self, entry: Entry, period: Period) -> None:
-        usd = entry.cost_usd or 0.0
-        has_reported = is_report(entry)
-        if usd:
-            day = (entry.ts - period.since).days
-            self.usd_by_day[day] = self.usd_by_day.get(day, 0.0) + usd
-        if has_reported:
-            self.reports += 1
-            self.first_report = min(self.first_report or entry.ts, entry.ts)
-            self.reports_usd += usd
-            if entry.trigger not in (None, "schedule", "manual"):
-                self.unscheduled_usd += usd
-        if period.start <= entry.ts < period.end:
-            if has_reported or usd:
-                self.runs += 1
-            self.tokens += sum((entry.tokens or {}).values())
-            gave_way_usd = self._charge_earlier_rungs(entry) if entry.rungs else 0.0
-            self._charge_model(entry.model or "unknown", max(0.0, usd - gave_way_usd))
+    def add(self, entries: Iterable[Entry], period: Period) -> None:
+        since, start, end = period
+        for entry in entries:
+            ts = entry.ts
+            usd = entry.cost_usd or 0.0
+            has_reported = is_report(entry)
+            if usd:
+                day = (ts - since).days
+                self.usd_by_day[day] = self.usd_by_day.get(day, 0.0) + usd
+            if has_reported:
+                self.reports += 1
+                if self.first_report is None or ts < self.first_report:
+                    self.first_report = ts
+                self.reports_usd += usd
+                if entry.trigger not in (None, "schedule", "manual"):
+                    self.unscheduled_usd += usd
+            if start <= ts < end:
+                if has_reported or usd:
+                    self.runs += 1
+                self.tokens += sum((entry.tokens or {}).values())
+                gave_way_usd = self._charge_earlier_rungs(entry) if entry.rungs else 0.0
+                self._charge_model(entry.model or "unknown", max(0.0, usd - gave_way_usd))
 
     def _charge_earlier_rungs(self, entry: Entry) -> float:
         """Charge the models of a ladder that gave way to the next, and return what they cost."""
@@ -101,11 +107,9 @@ def sum_runs(view: FleetView, period: Period, read: list[Entry] | None) -> list[
 
 def _add_up(entries: Iterable[Entry], period: Period) -> list[RunSums]:
     by_names: dict[tuple[str, str], RunSums] = {}
-    for entry in entries:
-        names = (entry.routine, entry.ran_as or entry.routine)
-        if names not in by_names:
-            by_names[names] = RunSums(*names)
-        by_names[names].add(entry, period)
+    for (routine, ran_as), group in groupby(entries, attrgetter("routine", "ran_as")):
+        names = (routine, ran_as or routine)
+        by_names.setdefault(names, RunSums(*names)).add(group, period)
     return list(by_names.values())
 
 
