@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from runner.errors import RunnerError
 from runner.git.access import token_header, with_settings
 from runner.git.remote import Remote
-from runner.github.api import GitHub, web_url
+from runner.github.api import GitHub
+from runner.github.names import web_url
 from runner.occurrences.payload import PayloadDecoder
 
 _BOT_NAME = "github-actions[bot]"

@@ -6,7 +6,8 @@ from functools import cached_property
 from runner.channels.base import Channel, PostPart, before_posting
 from runner.channels.message import STANDING_BODY
 from runner.clock import Deadline
-from runner.github.api import API_URL, GitHub, repository_slug
+from runner.github.api import API_URL, GitHub
+from runner.github.names import repository_slug
 from runner.markup.mentions import inert
 from runner.own_post_marks import MARK_LENGTH
 

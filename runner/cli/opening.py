@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from runner.git.remote import Unreachable
 from runner.git.repository import Repository
+from runner.github.names import repository_name
 from runner.ledger.ledger import Ledger
 from runner.project import Project
 from runner.redact import Redactor
@@ -31,8 +32,6 @@ def open_repository() -> Repository:
 
 def project_name() -> str:
     """Return the repository's full name, such as acme/api, or "" if it has no remote."""
-    from runner.github.api import repository_name  # Most commands start faster without GitHub's client.
-
     project = Project.local()
     return repository_name(project.env, project.remote.url)
 

@@ -14,7 +14,7 @@ from runner.dashboard.history import HistoryRow, history_pages, page_count
 from runner.dashboard.paths import INDEX, STATIC_FILES, STATIC_FOLDER, history_page, run_page
 from runner.dashboard.render import environment
 from runner.git.files import CommitFiles
-from runner.github.api import repository_slug, web_url
+from runner.github.names import repository_slug, web_url
 from runner.ledger.entry import Entry
 from runner.routine.widgets import WIDGETS_PATH, WIDGETS_ROUTINE, Widgets, read_widgets
 from runner.views.fleet_view import FleetView

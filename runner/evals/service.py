@@ -23,7 +23,8 @@ from runner.evals.sources import case_roots, commit_for_case, objects_without_ca
 from runner.evals.trial import TrialPlan, TrialRunner, Version
 from runner.git.remote import Unreachable
 from runner.git.tree import CommitTree
-from runner.github.api import GitHub, repository_name
+from runner.github.api import GitHub
+from runner.github.names import repository_name
 from runner.ledger.entry import month_of_run
 from runner.occurrences.caps import caps_on
 from runner.occurrences.fire import Fire

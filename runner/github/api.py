@@ -1,6 +1,5 @@
 """Makes every call to GitHub's REST and GraphQL APIs."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from urllib.parse import quote
 
 from runner import clock
 from runner.clock import Deadline
+from runner.github.names import repository_slug
 from runner.network import http
 from runner.network.failure import ServiceError
 from runner.own_post_marks import marked
@@ -20,9 +20,6 @@ _MAX_PAGES_SEARCHED = 10
 _MAX_OPEN_ISSUE_PAGES = 3
 _MAX_PAGES = 100
 _CLOCK_SKEW = timedelta(minutes=1)
-_REMOTE = re.compile(
-    r"(?:\w+://)?(?:[^/]*@)?(?:ssh\.|www\.)?(?P<host>[\w.-]+)(?::\d+/|[:/])(?P<slug>[\w.-]+/[\w.-]+?)(?:\.git)?/?"
-)
 _REMEDIES = {
     401: "Renew the GitHub token",
     403: "Give the GitHub token write permission for this",
@@ -30,26 +27,6 @@ _REMEDIES = {
     410: "Turn on issues for the repository, or name an issue that exists",
 }
 _READ_REMEDIES = _REMEDIES | {403: "The GitHub token needs permission to read this", 410: "It is gone"}
-
-
-def web_url(env: Mapping[str, str]) -> str:
-    """Return the address of GitHub's website, which the environment may set to an Enterprise server."""
-    return (env.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
-
-
-def repository_slug(env: Mapping[str, str], remote_url: str) -> str | None:
-    """Return `owner/name` if the remote is on GitHub or the environment names a repository, else None."""
-    remote = _REMOTE.fullmatch(remote_url)
-    github_host = web_url(env).partition("://")[2]
-    if remote and remote["host"].lower() == github_host.lower():
-        return remote["slug"]
-    return env.get("GITHUB_REPOSITORY") or None
-
-
-def repository_name(env: Mapping[str, str], remote_url: str) -> str:
-    """Return the repository's full name. Outside GitHub, that is the last two parts of the remote's path."""
-    parts = re.split("[:/]", remote_url.rstrip("/").removesuffix(".git"))
-    return repository_slug(env, remote_url) or "/".join(parts[-2:])
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from textwrap import shorten
 from urllib.parse import quote
 
 from runner.git.remote import Remote
-from runner.github.api import repository_slug, web_url
+from runner.github.names import repository_slug, web_url
 from runner.ledger.entry import Entry
 from runner.ledger.ledger import Ledger
 from runner.outbox.attachments import landed_attachments, landing_commit

@@ -4,7 +4,6 @@ An open incident is remembered on the remote, and its alert goes through the out
 be reached, the alert is sent at once and the incident is remembered in this clone instead.
 """
 
-import hashlib
 import secrets
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +18,7 @@ from runner.outbox.destinations import (
     is_named_by_escalation,
 )
 from runner.outbox.items import OutboxItem, Post, PostKind, save_item
+from runner.outbox.open_incidents import INCIDENT_PREFIX, local_marker
 from runner.outbox.post_handler import message_for
 from runner.outbox.sender import SEND_SECONDS, OutgoingPost, send_all
 from runner.redact import Redactor
@@ -26,13 +26,7 @@ from runner.routine.definitions import Definitions
 from runner.routine.model import Destination, Routine
 from runner.state.store import Store, Transaction
 
-_PREFIX = "incident/"
 _MAX_TEXT_LENGTH = 20_000
-
-
-def read_open_incidents(view: Transaction, prefix: str) -> list[str]:
-    """Return the open incidents whose keys start with `prefix`, sorted."""
-    return sorted(key.removeprefix(_PREFIX) for key in view.keys(_PREFIX + prefix))
 
 
 def routine_of(incident: str) -> str | None:
@@ -65,7 +59,7 @@ class IncidentAlerts:
         self._channels = channels
         self._redactor = redactor
         self._clock = clock
-        self._markers_dir = local_dir / "incidents"
+        self._local_dir = local_dir
         self._send_staged = send_staged
 
     def stage(
@@ -76,15 +70,12 @@ class IncidentAlerts:
         if item:
             _stage_if_news(tx, item, starts=starts, is_open_locally=False)
 
-    def is_open(self, view: Transaction, incident: str) -> bool:
-        return view.has(_PREFIX + incident) or self._local_marker(incident).exists()
-
     def announce(self, incident: str, text: str, routine: Routine | None, *, starts: bool) -> list[str]:
         """Make the change and, if it is news, send the alert now. Return messages for the user."""
         item = self._make_item(incident, text, routine, starts=starts)
         if item is None:
             return []
-        marker = self._local_marker(incident)
+        marker = local_marker(self._local_dir, incident)
         is_open_locally = marker.exists()
         try:
             is_news = self._store.transact(
@@ -154,14 +145,10 @@ class IncidentAlerts:
                 marker.unlink(missing_ok=True)
         return messages
 
-    def _local_marker(self, incident: str) -> Path:
-        """Return the empty file that exists while the incident is known only to this clone."""
-        return self._markers_dir / hashlib.sha256(incident.encode(errors="replace")).hexdigest()[:32]
-
 
 def _stage_if_news(tx: Transaction, item: OutboxItem, *, starts: bool, is_open_locally: bool) -> bool:
     """Open or close the item's incident. If that is news, put the item in the outbox and return True."""
-    key = _PREFIX + item.subject
+    key = INCIDENT_PREFIX + item.subject
     is_open_on_remote = tx.has(key)
     if not starts:
         tx.delete(key)

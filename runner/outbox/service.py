@@ -20,6 +20,7 @@ from runner.outbox.calls import CallGroup
 from runner.outbox.destinations import Places, alert_destinations, has_audience
 from runner.outbox.expiries import ExpiryGroup, stage_expiry
 from runner.outbox.items import OutboxItem, save_item
+from runner.outbox.open_incidents import is_open, read_open_incidents
 from runner.outbox.tasks import GroupT, save_group
 from runner.outbox.writes import WriteGroup, group_for_run, read_write_groups
 from runner.project import Project
@@ -208,7 +209,7 @@ def recovered(project: Project, incident: str, text: str, *, routine: Routine | 
 def may_be_open(project: Project, incident: str) -> bool:
     """Return False if what is already known of the remote, and of this clone, shows no such incident."""
     known = project.remote.known()
-    return known is None or _incident_alerts(project).is_open(project.store.view(known), incident)
+    return known is None or is_open(project.store.view(known), project.repository.local_dir, incident)
 
 
 def stage_alert(
@@ -225,14 +226,12 @@ def send_staged_alerts(project: Project) -> list[str]:
 
 def open_incidents(project: Project, prefix: str = "") -> list[str]:
     """Return the incidents that the remote has as open, and whose keys start with `prefix`."""
-    from runner.outbox.incidents import read_open_incidents
-
     return read_open_incidents(project.store.view(project.snapshot), prefix)
 
 
 def channel_problems(project: Project, routine: Routine) -> list[str]:
     """Return what would stop this machine from posting for the routine. No service is called."""
-    return channel_checker(project).problems_for(routine)
+    return channel_checker(project).problems_for(routine) if has_audience(routine) else []
 
 
 def channel_checker(project: Project) -> "ChannelChecker":

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from runner.git.remote import Remote
-from runner.github.api import repository_slug
+from runner.github.names import repository_slug
 from runner.github.write_table import EXPIRE
 from runner.github.writes.run_facts import run_facts
 from runner.ledger.submission import FileChange

@@ -1,14 +1,8 @@
-"""Gives a run on a pull request its head's files, and takes away what a fork's code must not have."""
+"""Decides whether a run has a pull request's files, and what it may then push or propose."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from runner.errors import RunnerError
-from runner.events.paths import text_at
-from runner.git.submodules import declared_submodules
-from runner.github.api import GitHub
-from runner.github.items import FiredItem
-from runner.github.pull_head import fired_pull, read_head
 from runner.ledger.submission import FileChange
 from runner.occurrences.fire import Fire
 from runner.routine.model import Routine
@@ -22,47 +16,11 @@ def on_pull_request(
 
     `note` is told which files the run has, and why.
     """
-    pull = fired_pull(fire.payload) if routine.works_on_head else None
-    if pull is None:
+    if not (routine.works_on_head and fire.payload):
         return without_push(routine), source
-    github = GitHub.find(env, source.remote.url)
-    if github and routine.github.own_token:
-        github = replace(github, token=env.get(routine.github.token_env, "").strip() or github.token)
+    from runner.run.pull_request_head import on_head  # Other runs start faster without GitHub's client.
 
-    def on_default(why: str) -> tuple[Routine, Source]:
-        note(f"the run has the default branch's files, as pull request #{pull.number} {why}")
-        return without_push(routine), source
-
-    if not _is_ours(pull, source, github):
-        return on_default("is in another repository")
-    if github is None and "pull_request" not in fire.payload:
-        return on_default("is not on GitHub, and the event does not name its head")
-    try:
-        head = read_head(pull.number, fire.payload, github)
-        if head.is_merged:
-            return on_default("is merged")
-        if head.is_fork and fire.rerun_of:
-            if not fire.fork_commit:
-                return on_default("is from a fork, and the run that this repeats did not have its files")
-            # No writer has asked for a run on what the fork has pushed since.
-            head = head._replace(commit=fire.fork_commit)
-        elif head.is_fork and not _is_asked_for_by_a_writer(routine, fire, github):
-            return on_default("is from a fork, and no writer's command or label started this")
-        source.remote.fetch([head.commit])
-    except RunnerError as error:
-        raise RunnerError(
-            f"the head of pull request #{pull.number} cannot be read ({error}); mend that,"
-            f" or set `checkout: default` in {routine.path}"
-        ) from error
-
-    note(f"the run has the files of pull request #{pull.number}, at commit {head.commit[:12]}")
-    # The branch's own name is its author's text, and would become a path in the run's git directory.
-    source = source.with_code(head.commit, f"refs/heads/pull/{pull.number}", routine)
-    source = replace(source, pull_request=pull.number)
-    if head.is_fork:
-        note("it is from a fork, so the run is sandboxed, and has no `secrets` or `repositories`")
-        routine = _for_fork(routine, source, note)
-    return routine, source
+    return on_head(routine, source, fire, env, note) or (without_push(routine), source)
 
 
 def proposal_problem(source: Source, changes: Sequence[FileChange]) -> str | None:
@@ -75,39 +33,6 @@ def proposal_problem(source: Source, changes: Sequence[FileChange]) -> str | Non
         return None
     differs = f"{mixed[0]} differs between pull request #{source.pull_request} and the default branch"
     return f"{differs}, so nothing was proposed; use `push`, or set `checkout: default`"
-
-
-def _is_ours(pull: FiredItem, source: Source, github: GitHub | None) -> bool:
-    if github:
-        return github.repository.lower() == pull.repository.lower()
-    # On another host, such as Gitea, the remote's address ends in the repository's name.
-    address = source.remote.url.lower().rstrip("/").removesuffix(".git").replace(":", "/")
-    return address.endswith(f"/{pull.repository.lower()}")
-
-
-def _is_asked_for_by_a_writer(routine: Routine, fire: Fire, github: GitHub | None) -> bool:
-    """`from: anyone` and `bots` do not count here. Whoever runs a routine by hand can push already."""
-    if fire.trigger == "manual":
-        return True
-    sender = text_at("sender.login", fire.payload)
-    is_request = routine.trigger and routine.trigger.is_request
-    return bool(is_request and sender and github and github.can_write(sender))
-
-
-def _for_fork(routine: Routine, source: Source, note: Callable[[str], None]) -> Routine:
-    setup = routine.setup
-    if setup and setup.secrets:
-        # The cached result holds what those secrets fetched.
-        setup = replace(setup, secrets=(), cache=())
-    routine = replace(routine, sandboxed=True, secrets=(), setup=setup, repositories=())
-    if routine.submodules:
-        # A fork could otherwise name any private repository that the runner's login can read.
-        repository = source.tree.repository
-        wanted = list(declared_submodules(repository, source.tree.commit))
-        if wanted != list(declared_submodules(repository, source.definitions.commit)):
-            note("its submodules are left out, as they differ from the default branch's")
-            routine = replace(routine, submodules=None)
-    return routine
 
 
 def without_push(routine: Routine) -> Routine:

@@ -12,7 +12,7 @@ from runner import clock
 from runner.agent import claude
 from runner.errors import RunnerError
 from runner.events.commands import with_command
-from runner.github.api import repository_name
+from runner.github.names import repository_name
 from runner.ledger.entry import Entry, new_run_id
 from runner.ledger.reader import Reader
 from runner.ledger.submission import Receipt, Submission, as_unsaved

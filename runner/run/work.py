@@ -11,7 +11,7 @@ from runner.agent.prompt import PromptContext
 from runner.agent.session import ClaimedDigest, SessionInput, run_session
 from runner.agent.tools.tool import Tool, ToolFailed
 from runner.errors import RunnerError
-from runner.github.api import repository_name
+from runner.github.names import repository_name
 from runner.github.writes.run_facts import run_facts
 from runner.ledger.entry import Entry
 from runner.ledger.reader import Reader

@@ -3,7 +3,8 @@ import socket
 import pytest
 
 from runner.clock import Deadline
-from runner.github.api import GitHub, repository_slug
+from runner.github.api import GitHub
+from runner.github.names import repository_slug
 from runner.network import http
 from runner.network.failure import ServiceError
 from tests.support.github_api import GitHubApi

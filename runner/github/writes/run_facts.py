@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from runner.github.api import web_url
+from runner.github.names import web_url
 
 
 @dataclass(frozen=True)
