@@ -73,8 +73,9 @@ class Baseline:
         return self._checkout.changed(skipping=self._skipped_setup_folders)
 
     def changed_outside_folders(self) -> list[str]:
-        """Do the same without looking into the gate's folders either. This is asked after each command."""
-        return self._checkout.changed(skipping=[*self._skipped_setup_folders, *self._skipped_gate_folders])
+        """Do the same quickly, without looking into the gate's folders, as is done after each command."""
+        skipped = [*self._skipped_setup_folders, *self._skipped_gate_folders]
+        return self._checkout.changed(skipped, is_quick=True)
 
     def is_left_by_setup(self, path: str) -> bool:
         """Return whether `setup` made, changed or deleted the file, and it is still as `setup` left it."""

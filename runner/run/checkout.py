@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,17 +19,17 @@ from runner.ledger.submission import FileChange
 from runner.routine import repositories
 from runner.routine.repositories import is_in_repositories
 from runner.run import overlay
-from runner.run.checkout_cache import MIN_FILES, CheckoutCache, KeptFiles, discard, stamped_index
+from runner.run.checkout_cache import MIN_FILES, CheckoutCache, discard
+from runner.run.checkout_changes import ChangeLister
 from runner.run.checkout_update import update_checkout
 from runner.run.folder_stamps import FolderStamps
-from runner.run.folder_watch import FolderWatch, topmost
 from runner.run.git_dir import PrivateGitDir
+from runner.run.kept_files import EVERYWHERE, KeptFiles
 from runner.run.nested import write_nested
 from runner.run.source import Source
 from runner.run.stored_files import LazyStoredFiles, StoredFiles
 
 _NEARLY_FULL_BYTES = 1 << 20
-_MAX_PATHS_TO_LIST = 50  # Git compares each file with each path, so with more a full look is quicker.
 
 
 class Checkout:
@@ -49,7 +48,6 @@ class Checkout:
         )
         self.stored = StoredFiles(b"")  # This is what was checked out, as Git stores it.
         self._kept: KeptFiles | None = None
-        self._watch: FolderWatch | None = None
         self._proposes = False
         self.committed_outputs: list[str] = []
         self._outputs: Sequence[str] = ()
@@ -57,6 +55,7 @@ class Checkout:
         self._conversion = source.conversion
         self._git_dir = PrivateGitDir(self.root, folder / "git")
         self._git = self._git_dir.git
+        self._changes = ChangeLister(self._git_dir, None, source.left_out)
         self._submodules: dict[str, PrivateGitDir] = {}  # These are the ones that the runner checked out.
         self._has_repositories = any(not fetched.is_submodule for fetched in source.fetched)
         # A sandbox must show these folders, and must not let its commands change them.
@@ -64,36 +63,33 @@ class Checkout:
         if self._has_repositories:
             self.read_only.append(self.root / repositories.FOLDER)
 
-    def changed(self, skipping: Iterable[str] = ()) -> list[str]:
+    def changed(self, skipping: Iterable[str] = (), *, is_quick: bool = False) -> list[str]:
         """Return the paths that were created, changed or deleted, leaving out ignored files.
 
-        Git does not look for new files in the folders that `skipping` names.
+        Git does not look for new files in the folders that `skipping` names. Every file that the run could
+        publish is checked, unless `is_quick`, with which a write through a hard link may be missed.
         """
         excluded = [f"--exclude=/{_as_ignore_pattern(folder)}/" for folder in skipping]
-        roots = self._may_differ()
-        if roots:
-            new = self._list("--others", "--exclude-standard", *excluded, "--", *roots)
-            listed = sorted({*new, *self._git_dir.modified_in(roots)})
-        else:
-            listed = self._list("--modified", "--others", "--exclude-standard", *excluded)
+        publishable = EVERYWHERE if self._proposes else self._output_roots()
+        checking = None if is_quick else publishable
+        listed = self._list("--modified", "--others", "--exclude-standard", *excluded, checking=checking)
         return [
             path for path in listed if not (path in self.stored.submodules and (self.root / path).is_dir())
         ]
 
     def ignored_outputs(self) -> list[str]:
         """Return the new files that match `outputs` and that a .gitignore covers."""
-        roots = overlay.roots_of(self._outputs)
-        listed = self._list("--others", "--ignored", "--exclude-standard", "--", *roots) if roots else []
+        roots = self._output_roots()
+        listed = self._list("--others", "--ignored", "--exclude-standard", within=roots) if roots else []
         return list(filter(self._is_output, listed))
 
     def has_ignored_files(self) -> bool:
-        options = ("--others", "--ignored", "--exclude-standard", "--directory")
-        return bool(self._list(*options, "--", *self._may_differ()))
+        return bool(self._list("--others", "--ignored", "--exclude-standard", "--directory"))
 
-    def stop_watching(self) -> None:
-        """Look at every file from now on, as code is about to run that could hide a change from a watch."""
-        if self._watch:
-            self._watch.close()
+    def distrust_watch(self) -> None:
+        """Say that code is about to run that nobody has reviewed, and that could hide a write."""
+        if self._kept:
+            self._kept.distrust_watch()
 
     def in_submodules(self) -> list[str]:
         """Return the files that were written in submodules' folders, into which git does not look.
@@ -178,20 +174,13 @@ class Checkout:
     def _is_output(self, path: str) -> bool:
         return globs.matches(self._outputs, path)
 
-    def _may_differ(self) -> list[str]:
-        """Return the paths at or below which git must look for changes. No paths means everywhere.
+    def _output_roots(self) -> set[str]:
+        return set(map(globs.fixed_root, self._outputs))
 
-        A watch can miss a write, so git always looks at every file that the run could publish.
-        """
-        touched = self._watch.touched(self.root) if self._watch and not self._proposes else None
-        if touched is None:
-            return []
-        # This always has ".git", which was made after the watch began, and in which git lists nothing.
-        paths = topmost({*touched, *map(globs.fixed_root, self._outputs)})
-        return [] if "" in paths or len(paths) > _MAX_PATHS_TO_LIST else sorted(paths)
-
-    def _list(self, *options: str) -> list[str]:
-        listed = self._git_dir.list_files(*options)
+    def _list(
+        self, *options: str, within: Collection[str] = EVERYWHERE, checking: Collection[str] | None = None
+    ) -> list[str]:
+        listed = self._changes.list_files(*options, within=within, checking=checking)
         # A .gitignore can undo what info/exclude says of that folder.
         return [path for path in listed if not (self._has_repositories and is_in_repositories(path))]
 
@@ -232,21 +221,23 @@ class Checkout:
     def close(self) -> None:
         """Leave the files to a later run, if they are to be kept. The checkout cannot be used afterwards."""
         if self.cache and self._kept:
-            self.cache.give_back(self.folder, self._kept, self._watch)
+            self.cache.give_back(self.folder, self._kept)
         self.stop_watching()
+
+    def stop_watching(self) -> None:
+        if self._kept:
+            self._kept.stop_watching()
 
     def _write_files(self, source: Source) -> None:
         """Write the files as Git stores them, which is the only form in which they are ever kept."""
         index = self._git_dir.path / "index"
-        kept = self.cache.take(self.folder, index) if self.cache else None
+        kept = self.cache.take(self.folder, self._git_dir.path) if self.cache else None
         self.root.mkdir(exist_ok=True)
         tree = overlay.tree_for_run(self._git_dir, source, self._outputs)
-        is_little_changed = False
+        written = None
         if kept:
             try:
-                is_little_changed = update_checkout(
-                    self._git_dir, kept.tree, tree, kept.missing, source.left_out
-                )
+                written = update_checkout(self._git_dir, kept.tree, tree, kept.clean(), source.left_out)
             except (RunnerError, OSError):
                 kept = None
                 discard(self.root)
@@ -255,28 +246,34 @@ class Checkout:
         if not kept:
             self._git("read-tree", "--reset", "-u", tree)
 
-        stamps = self.cache.stamp(self.folder, index, kept) if self.cache and kept else None
-        if kept and stamps and is_little_changed:
-            self.stored = self._list_lazily(tree, [*self._outputs, *source.upstream_globs], kept.submodules)
-        else:
-            self.stored = StoredFiles(self._git("ls-files", "--stage", "-z"))
-        if self.cache and not kept and len(self.stored) >= MIN_FILES:
-            stamps = self.cache.stamp(self.folder, index, None)
-        if stamps:
-            self._keep(stamps, tree)
+        if kept and written is not None and self._keep(kept, tree, written, source.left_out):
+            self.stored = self._list_lazily(kept, [*self._outputs, *source.upstream_globs])
+            return
+        self.stored = StoredFiles(self._git("ls-files", "--stage", "-z"))
+        if kept or len(self.stored) >= MIN_FILES:
+            stamps = kept.stamps if kept else FolderStamps(self.root)
+            kept = KeptFiles(stamps, index, self._git_dir.path, tree, self.stored.submodules)
+            self._keep(kept, tree, None, source.left_out)
 
-    def _list_lazily(self, tree: str, patterns: Sequence[str], submodules: Sequence[str]) -> StoredFiles:
+    def _keep(
+        self, kept: KeptFiles, tree: str, written: Sequence[str] | None, left_out: Sequence[str]
+    ) -> bool:
+        """Stamp the files and start to watch them, and return whether they can be kept."""
+        if not (self.cache and self.cache.stamp(self.folder, kept, written)):
+            return False
+        kept.tree = tree
+        kept.start_watching()
+        self._kept = kept
+        self._changes = ChangeLister(self._git_dir, kept, left_out)
+        return True
+
+    def _list_lazily(self, kept: KeptFiles, patterns: Sequence[str]) -> StoredFiles:
         """List the files that the patterns could match, and leave the others until they are asked for."""
         roots = {globs.fixed_root(pattern) for pattern in patterns} - {""}
-        listing = self._git("ls-tree", "-r", "-z", tree, "--", *roots) if roots else b""
-        env = {"GIT_INDEX_FILE": str(stamped_index(self.folder))}
+        listing = self._git("ls-tree", "-r", "-z", kept.tree, "--", *roots) if roots else b""
+        env = {"GIT_INDEX_FILE": str(kept.index)}
         list_all = functools.partial(self._git, "ls-files", "--stage", "-z", env=env)
-        return LazyStoredFiles(list_all, roots, listing, submodules)
-
-    def _keep(self, stamps: FolderStamps, tree: str) -> None:
-        self._kept = KeptFiles(stamps, tree, self.stored.submodules)
-        with suppress(OSError):  # Without a watch, every file is looked at.
-            self._watch = FolderWatch(self.root, stamps.folders)
+        return LazyStoredFiles(list_all, roots, listing, kept.submodules)
 
     def _matching(self, patterns: Sequence[str]) -> list[str]:
         candidates = self.stored.files(map(globs.fixed_root, patterns))

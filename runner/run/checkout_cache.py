@@ -5,9 +5,9 @@
     checkouts/routine-run-….locked/  a run's folder, if nothing can be moved from here to TMPDIR
 
 A run takes a kept checkout by moving it into its own folder, so no two runs can have the same one, and a run
-that is killed never gives it back. Only what git wrote is ever stamped, and all that lacks its stamp is
-removed when a checkout is taken. That look at every file is what keeps runs apart. The same is removed when
-a checkout is given back, so that no private data waits in the cache, and there a watch can say where to look.
+that is killed never gives it back. All that is not as git wrote it is removed when a checkout is taken, which
+is what keeps runs apart. The same is removed when a checkout is given back, so that no private data waits in
+the cache. `kept_files` says how it is found.
 """
 
 import errno
@@ -18,38 +18,29 @@ import shutil
 import tempfile
 import time
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from runner.baseline import cache, listing
 from runner.baseline.listing import CHECKOUT
+from runner.errors import RunnerError
 from runner.run import folder_users
 from runner.run.folder_stamps import FolderStamps
-from runner.run.folder_watch import FolderWatch
+from runner.run.kept_files import KeptFiles
 from runner.temporary import temporary_folder
 
 MIN_FILES = 1000  # A smaller checkout is written about as quickly as it is kept.
 MAX_IDLE_SECONDS = 14 * 24 * 3600
 
-_FORMAT = 3
+_FORMAT = 4
 _INDEX = "index"
 _STAMPS = "stamps"
 _TAKEN = "kept"  # In a run's folder, this holds the index as it was when the files were stamped.
 _CHECKSUM_BYTES = 4
 # A power cut can lose a file's content and keep its stamp, so nothing is trusted across a restart.
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-
-
-@dataclass
-class KeptFiles:
-    """What is known of the files in a run's checkout that may be kept."""
-
-    stamps: FolderStamps
-    tree: str  # The files and the index are those of this commit or tree.
-    submodules: Sequence[str]  # Finding these again would take a list of the whole index.
-    missing: Sequence[str] = ()  # These were touched, and have been removed.
 
 
 class CheckoutCache:
@@ -72,8 +63,8 @@ class CheckoutCache:
                 return self._folder
         return None
 
-    def take(self, run_folder: Path, index: Path) -> KeptFiles | None:
-        """Move the newest free checkout into the run's folder, and its index to `index`, if there is one."""
+    def take(self, run_folder: Path, git_dir: Path) -> KeptFiles | None:
+        """Move the newest free checkout into the run's folder, if there is one. The caller must clean it."""
         taken = run_folder / _TAKEN
         for entry in self._newest_first(f"{self._key}-*"):
             try:
@@ -81,53 +72,54 @@ class CheckoutCache:
             except OSError:
                 continue  # Another run has just taken it, or it is on another file system.
             try:
-                kept = _load(taken, run_folder / CHECKOUT)
+                stamps, tree, submodules = _load(taken)
                 (taken / CHECKOUT).rename(run_folder / CHECKOUT)
-                kept.missing = kept.stamps.remove_touched()
-                (taken / _INDEX).rename(index)
+                index = (taken / _INDEX).rename(git_dir / _INDEX)
             except (OSError, ValueError):
                 discard(taken)
                 discard(run_folder / CHECKOUT)
                 return None
-            return kept
+            return KeptFiles(FolderStamps(run_folder / CHECKOUT, stamps), index, git_dir, tree, submodules)
         return None
 
-    def stamp(self, run_folder: Path, index: Path, kept: KeptFiles | None) -> FolderStamps | None:
-        """Record what git has just written, or return None if it cannot be kept."""
+    def stamp(self, run_folder: Path, kept: KeptFiles, written: Iterable[str] | None) -> bool:
+        """Record what git has just written, and return whether the files can be kept.
+
+        `written` has the paths that git wrote, if they are known.
+        """
         if not _BOOT_ID.exists():
-            return None
+            return False
         with suppress(OSError):
-            stamps = kept.stamps if kept else FolderStamps(run_folder / CHECKOUT)
-            stamps.record()
+            kept.stamps.record(kept.index.stat().st_mtime_ns, written)
             self._older_processes = self._older_processes or folder_users.process_ids()
             (run_folder / _TAKEN).mkdir(exist_ok=True)
             # Git never writes into an index but replaces it, so a link serves as a copy.
-            os.link(index, stamped_index(run_folder))
+            os.link(kept.index, run_folder / _TAKEN / _INDEX)
+            kept.index = run_folder / _TAKEN / _INDEX
             listing.await_next_timestamp(run_folder)
-            return stamps
-        return None
+            return True
+        return False
 
-    def give_back(self, run_folder: Path, kept: KeptFiles, watch: FolderWatch | None) -> None:
+    def give_back(self, run_folder: Path, kept: KeptFiles) -> None:
         """Remove all that the run left in its checkout, and keep the rest if that is safe and fits."""
-        with suppress(OSError):
+        with suppress(OSError, RunnerError):
             self._cache.mkdir(parents=True, exist_ok=True, mode=0o700)
             self._folder.mkdir(exist_ok=True, mode=0o700)
-            size = kept.stamps.size + stamped_index(run_folder).stat().st_size
+            size = kept.stamps.size + kept.index.stat().st_size
             with temporary_folder("checkout", self._folder) as leaving:
                 if self._make_room(size) and listing.stamps_show_every_write(leaving):
                     (self._folder / self._key).write_text(str(size))
-                    self._store(run_folder, kept, watch, leaving / _TAKEN, size)
+                    self._store(run_folder, kept, leaving / _TAKEN, size)
 
-    def _store(
-        self, run_folder: Path, kept: KeptFiles, watch: FolderWatch | None, entry: Path, size: int
-    ) -> None:
+    def _store(self, run_folder: Path, kept: KeptFiles, entry: Path, size: int) -> None:
         # From here on, a path that the run knew no longer leads to the files.
         (run_folder / _TAKEN).rename(entry)
         (run_folder / CHECKOUT).rename(entry / CHECKOUT)
         if folder_users.is_in_use(f"{entry.parent.name}/{entry.name}", self._older_processes or ()):
             return
         kept.stamps.root = entry / CHECKOUT
-        kept.stamps.remove_touched(watch.touched(kept.stamps.root) if watch else None)
+        kept.index = entry / _INDEX
+        kept.remove_touched()
         _save(entry, kept)
         entry.rename(self._folder / f"{self._key}-{size}-{os.urandom(8).hex()}")
 
@@ -156,11 +148,6 @@ class CheckoutCache:
         return []
 
 
-def stamped_index(run_folder: Path) -> Path:
-    """Return the index as it was when the files were stamped, before any was converted."""
-    return run_folder / _TAKEN / _INDEX
-
-
 def discard(path: Path) -> None:
     """Move something in a run's folder out of the way. Deleting it now would use up the run's time."""
     with suppress(FileNotFoundError):
@@ -185,10 +172,9 @@ def _can_move(source: Path, target: Path) -> bool:
 
 def _checksum(entry: Path, saved: bytes) -> bytes:
     """Return a number that changes with the stamps, the index, their format and the machine's restarts."""
-    checksum = 0
-    for part in (f"{_FORMAT} {marshal.version}".encode(), _BOOT_ID.read_bytes(), saved):
-        checksum = zlib.crc32(part, checksum)
-    return zlib.crc32((entry / _INDEX).read_bytes(), checksum).to_bytes(_CHECKSUM_BYTES)
+    index = (entry / _INDEX).lstat()
+    versions = f"{_FORMAT} {marshal.version} {index.st_ino} {index.st_size} {index.st_mtime_ns}"
+    return zlib.crc32(saved, zlib.crc32(versions.encode() + _BOOT_ID.read_bytes())).to_bytes(_CHECKSUM_BYTES)
 
 
 def _save(entry: Path, kept: KeptFiles) -> None:
@@ -196,11 +182,11 @@ def _save(entry: Path, kept: KeptFiles) -> None:
     (entry / _STAMPS).write_bytes(_checksum(entry, saved) + saved)
 
 
-def _load(entry: Path, root: Path) -> KeptFiles:
-    """Read what `_save` wrote, for files that will be at `root`. Raises ValueError if it is not that."""
+def _load(entry: Path) -> tuple[dict[str, Any], str, list[str]]:
+    """Return the stamps, tree and submodules that `_save` wrote. Raises ValueError if they are not that."""
     content = (entry / _STAMPS).read_bytes()
     saved = content[_CHECKSUM_BYTES:]
     if content[:_CHECKSUM_BYTES] != _checksum(entry, saved):
         raise ValueError("the stamps are damaged, or are from before a restart")
     stamps, tree, submodules = marshal.loads(saved)
-    return KeptFiles(FolderStamps(root, stamps), tree, submodules)
+    return stamps, tree, submodules

@@ -14,6 +14,8 @@ from runner.run.git_dir import PrivateGitDir
 
 MAX_SINGLE_CHANGES = 3000  # Each takes room on git's command line.
 
+_WITH_SUBMODULES = "--ignore-submodules=none"
+
 
 class _Change(NamedTuple):
     path: str
@@ -28,17 +30,17 @@ class _Change(NamedTuple):
 
 def update_checkout(
     git_dir: PrivateGitDir, old_tree: str, tree: str, missing: Sequence[str], left_out: Sequence[str]
-) -> bool:
+) -> list[str] | None:
     """Make the checkout hold `tree`, apart from the folders in `left_out`. Raises GitError if git cannot.
 
-    The index must hold `old_tree`, and so must the files, but for the `missing` ones. Returns whether the
-    changes were all simple, in which case the submodules are where they were.
+    The index must hold `old_tree`, and so must the files, but for the `missing` ones. If the changes were all
+    simple, this returns the paths that were written, and the submodules are where they were.
     """
     changes = _changes(git_dir, old_tree, tree, left_out) if old_tree != tree else []
     if changes is None:
         # Only --reset looks at the files that are the same in both trees.
         git_dir.git("read-tree", "--reset" if missing else "-m", "-u", tree)
-        return False
+        return None
     written = {change.path: change.node for change in changes if change.node and not change.is_left_out}
     if written:
         _write_files(git_dir, written)
@@ -47,7 +49,7 @@ def update_checkout(
     to_restore = sorted(set(missing).difference(written))
     if to_restore:
         git_dir.git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=_listing(to_restore))
-    return True
+    return [*written, *to_restore]
 
 
 def _changes(
@@ -56,8 +58,11 @@ def _changes(
     """Return how the tree differs from the index, or None unless the differences are few and simple."""
     # Comparing two trees is quicker, but a tree that was made for an earlier run has gone with that run.
     is_gone = git_dir.git("cat-file", "--batch-check", stdin=f"{old_tree}\n".encode()).endswith(b"missing\n")
-    command = ("diff-index", "--cached", "-R") if is_gone else ("diff-tree", "-r", old_tree)
-    fields = os.fsdecode(git_dir.git(*command, "-z", "--ignore-submodules=none", tree)).split("\0")[:-1]
+    if is_gone:
+        listed = git_dir.git("diff-index", "--cached", "-R", "-z", _WITH_SUBMODULES, tree).split(b"\0")[:-1]
+    else:
+        listed = git_dir.compare_trees(old_tree, tree, _WITH_SUBMODULES)
+    fields = list(map(os.fsdecode, listed))
     if len(fields) > 2 * MAX_SINGLE_CHANGES:
         return None
     prefixes = tuple(f"{folder}/" for folder in left_out)

@@ -86,7 +86,7 @@ class Shells:
             home=checkout.home,
             git_secrets=self._remote.secrets() if secrets else (),
             on_refusal=partial(self._timeline.note, "network", ok=False),
-            before_command=(lambda: None) if is_reviewed else checkout.stop_watching,
+            before_command=(lambda: None) if is_reviewed else checkout.distrust_watch,
             settings=self._routine.env,
             limits=ResourceLimits(self._routine.budget.max_memory_mb, self._routine.budget.max_disk_mb),
         )
@@ -179,7 +179,7 @@ class RunEnvironment:
                 cache=self.checkout.cache,
             )
             with closing(fresh), self.saved_baseline.lent_to(folder):
-                fresh.stop_watching()
+                fresh.distrust_watch()
                 fresh.add_proposed(self.source, proposal)
                 fresh.apply(fresh.smudged(changes))
                 with in_place_of(self.checkout.folder, folder):

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,6 +22,7 @@ class PrivateGitDir:
         self.path = path
         env = {"PATH": os.environ.get("PATH", os.defpath), **_NO_USER_CONFIG}
         self._repository = Repository(root, path, env)
+        self._repository.settings = []  # It has none that the runner asks about, so git need not list them.
 
     def create(
         self, lender: Repository, commit: str, extra_files: Mapping[str, str] | None = None, config: str = ""
@@ -74,23 +75,12 @@ class PrivateGitDir:
         """Return the paths that `git ls-files` lists with these options."""
         return sorted(set(os.fsdecode(self.git("ls-files", "-z", *options, env=env)).split("\0")[:-1]))
 
-    def modified_in(self, roots: Sequence[str]) -> list[str]:
-        """Return the files at or below these paths that were changed or deleted.
-
-        `git ls-files --modified` looks at every file of the index, whatever paths it is given. So it gets an
-        index of only those files whose size or times differ.
-        """
-        # To find a submodule dirty, git would run in it, and obey config that the run could have written.
-        listed = self.git("diff-files", "-z", "--ignore-submodules=dirty", "--", *roots)
-        fields = listed.split(b"\0")[:-1]
-        rows = []
-        for summary, path in zip(fields[::2], fields[1::2], strict=True):
-            mode, _, blob, *_ = summary.removeprefix(b":").split()
-            rows.append(b"%s %s\t%s\0" % (mode, blob, path))
-        if not rows:
-            return []
-        with self.small_index(b"".join(rows)) as env:
-            return self.list_files("--modified", env=env)
+    def stale_files(self, index: Path, roots: Collection[str]) -> list[str]:
+        """Return the files at or below these paths whose inode, size, mode or times are not the index's."""
+        paths = () if "" in roots else roots
+        # To look at a submodule, git would run in it, and obey config that the run could have written.
+        command = ("diff-files", "--name-only", "-z", "--ignore-submodules=all", "--", *paths)
+        return os.fsdecode(self.git(*command, env={"GIT_INDEX_FILE": str(index)})).split("\0")[:-1]
 
     @contextmanager
     def small_index(self, rows: bytes) -> Iterator[dict[str, str]]:
@@ -99,6 +89,13 @@ class PrivateGitDir:
             env = {"GIT_INDEX_FILE": str(folder / "index")}
             self.git("update-index", "-z", "--index-info", stdin=rows, env=env)
             yield env
+
+    def compare_trees(self, old: str, new: str, *options: str, paths: Iterable[str] = ()) -> list[bytes]:
+        """Return a summary and then a path for each file that differs, as `git diff-tree` prints them."""
+        no_index = {"GIT_INDEX_FILE": str(self.path / "none")}  # Git would load it, and never use it.
+        return self.git("diff-tree", "-r", "-z", *options, old, new, "--", *paths, env=no_index).split(b"\0")[
+            :-1
+        ]
 
     def git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         location = {"GIT_DIR": str(self.path), "GIT_WORK_TREE": str(self.root)}

@@ -43,8 +43,7 @@ def tree_for_run(git_dir: PrivateGitDir, source: Source, outputs: Sequence[str])
 
 def compare(git_dir: PrivateGitDir, commit: str, other: str, patterns: Sequence[str]) -> TreeDifference:
     """Return how `other` differs from `commit` in the files that match the patterns."""
-    listed = git_dir.git("diff-tree", "-r", "-z", commit, other, "--", *roots_of(patterns))
-    fields = listed.split(b"\0")[:-1]
+    fields = git_dir.compare_trees(commit, other, paths=roots_of(patterns))
     difference = TreeDifference({}, set())
     for summary, path in zip(fields[::2], fields[1::2], strict=True):
         if not globs.matches(patterns, os.fsdecode(path)):
@@ -70,8 +69,7 @@ def _deleted_since_fork(
         fork = git_dir.git("merge-base", commit, published).decode().strip()
     except RunnerError:
         return set()  # They share no history, as far as this clone has it.
-    options = ("-r", "-z", "--name-only", "--diff-filter=D")
-    return set(git_dir.git("diff-tree", *options, fork, published, "--", *roots).split(b"\0"))
+    return set(git_dir.compare_trees(fork, published, "--diff-filter=D", paths=roots)[1::2])
 
 
 def _changed_tree(git_dir: PrivateGitDir, commit: str, rows: bytes) -> str:

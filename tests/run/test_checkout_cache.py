@@ -24,7 +24,6 @@ git status --short; git ls-files -t --stage | cksum"""
 TAMPERINGS = """cp -p src/1 "$HOME/time"
 printf PRIVATE | dd of=src/1 conv=notrunc status=none; touch -r "$HOME/time" src/1
 chmod 600 src/2; rm src/3; mv src/4 src/x; mv src/5 src/4; mv src/x src/5
-ln src/6 .git/other-name; echo PRIVATE >> .git/other-name; rm .git/other-name
 mv one swap; mv two one; mv swap two; chmod 500 three
 echo PRIVATE > ignored.log; mkdir -p empty src/.git; echo PRIVATE > src/.git/config; mkfifo src/pipe
 echo PRIVATE >> .git/config; echo PRIVATE > ~/file
@@ -161,7 +160,7 @@ def test_git_looks_only_at_the_outputs_and_at_what_a_command_touched(repo, origi
     log = log_git(repo, tmp_path)
     script = "rm -r two; mkdir -p new/deep; echo PRIVATE | tee -a src/1 new/deep/file; echo x >> one/file"
     done = run_command(repo, script, outputs=["one/*"])
-    assert "--exclude-standard -- .git new one src/1 two\n" in log.read_text()
+    assert "--exclude-standard -- new one/file src/1 two\n" in log.read_text()
     assert all(path in done.stdout + done.stderr for path in ("src/1", "two/file", "new/deep/file"))
     assert origin.read("one/file") == "one  \nx\n"
     assert not holds_private_text(cache)
@@ -190,6 +189,17 @@ def test_an_agent_cannot_hide_a_write_from_the_watch(repo, large, cache):
     done, _ = run_agent(repo, bash("ln two/file .git/other; echo PRIVATE >> .git/other; rm .git/other"))
     assert "two/file" in done.stdout + done.stderr
     assert kept(cache) and not holds_private_text(cache)
+
+
+@pytest.mark.needs("bwrap")
+def test_all_files_are_checked_before_and_after_an_agent_and_not_after_each_command(repo, large, tmp_path):
+    large.look()
+    repo.add_routine("x", tools=["Bash"])
+    log = log_git(repo, tmp_path)
+    done, _ = run_agent(repo, *(bash(f"echo scratch > src/{number}") for number in range(3)))
+    assert "src/2" in done.stdout + done.stderr
+    looks_everywhere = [line for line in log.read_text().splitlines() if line.endswith(" --")]
+    assert sum("diff-files" in line or "ls-files" in line for line in looks_everywhere) == 2
 
 
 def test_a_submodule_is_remembered_with_a_kept_checkout(repo, large):
