@@ -13,7 +13,7 @@ from runner.actions.push_workflows import started_by_results
 from runner.atomic import write_file
 from runner.clock import Deadline
 from runner.errors import RunnerError
-from runner.git.files import CommitFiles, DiskFiles, Files, Objects
+from runner.git.files import CommitFiles, DiskFiles, Files
 from runner.git.remote import Remote, Unreachable
 from runner.github.api import GitHub
 from runner.ledger.draft import name_some
@@ -158,7 +158,7 @@ class SettingsChooser:
         except Unreachable:
             # A new branch starts from the default one and loses nothing, but leaving a branch would.
             return bool(configured)
-        return self._has_lines(CommitFiles(Objects(repository), commit))
+        return self._has_lines(CommitFiles(repository, commit))
 
     def _has_lines(self, files: Files) -> bool:
         layout = Layout.of(files, self._config.storage.ledger_dir, self._env)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 
 from runner.errors import RunnerError
-from runner.git.files import CommitFiles, Objects
+from runner.git.files import CommitFiles
 from runner.git.history import revisions
 from runner.git.remote import Remote
 from runner.ledger.entry import Entry
@@ -26,8 +26,7 @@ class FileVersions:
         self._tip = tip
         self._layout = layout
         self._now = now
-        objects = Objects(remote.repository)
-        self._files_of = lru_cache(maxsize=8)(lambda commit: CommitFiles(objects, commit))
+        self._files_of = lru_cache(maxsize=8)(lambda commit: CommitFiles(remote.repository, commit))
         self._changes: dict[tuple[str, int], _Changes] = {}
 
     def holder(self, entry: Entry, path: str, blob: str | None) -> CommitFiles | None:

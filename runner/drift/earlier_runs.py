@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from runner.git.files import CommitFiles, Objects
+from runner.git.files import CommitFiles
 from runner.git.repository import Repository
 from runner.ledger.entry import Entry
 from runner.ledger.reader import Reader
@@ -14,7 +14,6 @@ class EarlierRuns:
 
     def __init__(self, repository: Repository, commit: str, reader: Reader) -> None:
         self._repository = repository
-        self._objects = Objects(repository)
         self._commit = commit
         self._reader = reader
         self._rebuilt: dict[str | None, Submission] = {}
@@ -64,8 +63,8 @@ class EarlierRuns:
         return self._repository.text("log", *options, self._commit, *search).strip() or self._commit
 
     def _changes(self, contents: dict[str, bytes | None], landing: str) -> list[FileChange]:
-        before = CommitFiles(self._objects, self._repository.resolve(f"{landing}^"))
-        after = CommitFiles(self._objects, landing)
+        before = CommitFiles(self._repository, self._repository.resolve(f"{landing}^"))
+        after = CommitFiles(self._repository, landing)
         changes = []
         for path, content in contents.items():
             old = before.node(path)

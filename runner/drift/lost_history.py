@@ -10,7 +10,7 @@ from itertools import islice
 
 from runner.drift.earlier_runs import EarlierRuns
 from runner.errors import RunnerError
-from runner.git.files import CommitFiles, Objects
+from runner.git.files import CommitFiles
 from runner.ledger.draft import name_some
 from runner.ledger.entry import Entry, month_of
 from runner.ledger.layout import Layout
@@ -76,7 +76,7 @@ def restore(
     commit = repository.resolve(f"{revision}^{{commit}}")
     if commit is None:
         raise RunnerError(f"this clone has no commit {revision}; fetch it, or use a clone that has it")
-    files = CommitFiles(Objects(repository), commit)
+    files = CommitFiles(repository, commit)
     earlier = Reader(files, Layout.of(files, ledger_dir, env), END_OF_TIME, remote=ledger.remote)
     entries = sorted(earlier.since(datetime(1970, 1, 1, tzinfo=UTC)), key=lambda entry: entry.ts)
     runs = EarlierRuns(repository, commit, earlier)

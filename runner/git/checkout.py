@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from runner.git.conversion import Cleaned, Conversion, read_index
-from runner.git.files import CommitFiles, DiskFiles, Objects
+from runner.git.files import CommitFiles, DiskFiles
 from runner.git.repository import Repository
 
 
@@ -73,7 +73,7 @@ def links_and_repositories(repository: Repository, folder: str) -> list[str]:
 def as_stored(repository: Repository, contents: Mapping[str, bytes]) -> Cleaned:
     """Convert the files as `git add` would in the user's checkout."""
     on_disk = DiskFiles(repository.root)
-    head = CommitFiles(Objects(repository), repository.resolve("HEAD"))
+    head = CommitFiles(repository, repository.resolve("HEAD"))
 
     def read(path: str) -> bytes | None:
         # A sparse checkout may leave an attribute file out, and git obeys it all the same.

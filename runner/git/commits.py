@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from runner.git.files import LINK, CommitFiles, Node, Objects
+from runner.git.files import LINK, CommitFiles, Node
 from runner.git.pack import Pack
 from runner.git.repository import GitError, Repository
 
@@ -93,10 +93,9 @@ def write_commits(
     committer = identity(repository) or identity(repository, "author") or FALLBACK_IDENTITY
     identities = {"author": identity(repository, "author") or committer, "committer": committer}
     pack = Pack(repository)
-    objects = Objects(repository)
     all_fields = []
     for commit in commits:
-        base = known if known and known.commit == commit.parent else CommitFiles(objects, commit.parent)
+        base = known if known and known.commit == commit.parent else CommitFiles(repository, commit.parent)
         tree = pack.add_tree(base, {path: _node(pack, path, blob) for path, blob in commit.files.items()})
         message = f"{commit.message.rstrip()}\n\nNonce: {os.urandom(12).hex()}\n"
         parents = commit.parents or ([commit.parent] if commit.parent else [])

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from runner.git import lfs
-from runner.git.files import CommitFiles, Node, Objects
+from runner.git.files import CommitFiles, Node
 from runner.git.pack import Pack
 from runner.git.repository import GitError, Repository
 from runner.temporary import temporary_folder
@@ -69,7 +69,7 @@ class Conversion:
     @classmethod
     def at(cls, repository: Repository, commit: str) -> "Conversion":
         """Return a conversion that obeys the attribute files of that commit."""
-        return cls(repository, CommitFiles(Objects(repository), commit).read)
+        return cls(repository, CommitFiles(repository, commit).read)
 
     def attributes(self, paths: Collection[str]) -> dict[str, dict[str, str]]:
         """Return, for each path, the attributes that are set and can change its bytes."""

@@ -2,25 +2,23 @@
 
 import os
 import re
-import select
-import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
-from runner.clock import POLL_SECONDS
 from runner.git.links import Route, follow
-from runner.git.repository import GitError, Repository
-from runner.git.repository import UnreadableObject as UnreadableObject
+from runner.git.read_ahead import ReadAhead
+from runner.git.repository import Repository
 
 FOLDER = "40000"
 LINK = "120000"
 SUBMODULE = "160000"
 
-# Reading this many objects one by one takes about as long as starting a git that reads them together.
+# This is an entry of a tree as git stores it: its mode, its name and its id.
+TreeRow = tuple[bytes, bytes, bytes]
+
+# Fewer objects than this are read one by one, so that they do not displace a long read that is under way.
 _MIN_READ_AHEAD = 64
-_MAX_READ_AHEAD = 512
-_READ_AHEAD_BYTES = 8 << 20
 
 
 class Node(NamedTuple):
@@ -85,82 +83,19 @@ class DiskFiles:
         pass
 
 
-class Objects:
-    """Reads any number of objects one by one, or ahead in batches."""
-
-    def __init__(self, repository: Repository) -> None:
-        self._repository = repository
-        self._lock = threading.Lock()
-        self._expected: set[str] = set()
-        self._batches: Iterator[dict[str, bytes]] = iter(())
-        self._batch: dict[str, bytes] = {}
-
-    def read_ahead(self, names: Iterable[str]) -> None:
-        """Say which objects will be read next, and in what order, so that git can give many at a time."""
-        wanted = list(dict.fromkeys(names))
-        if len(wanted) >= _MIN_READ_AHEAD:
-            with self._lock:
-                self._expected = set(wanted)
-                self._batches = _read_in_batches(self._repository, wanted)
-
-    def _from_batch(self, name: str) -> bytes | None:
-        with self._lock:
-            if name in self._expected and name not in self._batch:
-                self._batch = next(self._batches, {})
-            self._expected.discard(name)
-            return self._batch.pop(name, None)
-
-    def read(self, name: str, limit: int | None = None) -> bytes:
-        """Return an object's content. Raises GitError if it is missing, or is over `limit` bytes."""
-        known = self._from_batch(name) if limit is None else None
-        if known is not None:
-            return known
-        return self._repository.read_object(name, limit)
-
-    def close(self) -> None:
-        """Drop what was read ahead."""
-        self._batch = {}
-
-    def copy(self, name: str, target: IO[bytes]) -> None:
-        self._repository.copy_object(name, target)
-
-
-def _read_in_batches(repository: Repository, names: list[str]) -> Iterator[dict[str, bytes]]:
-    """Yield the objects a few megabytes at a time. Any that git cannot give is left to be read by itself."""
-    count = _MIN_READ_AHEAD
-    while names:
-        try:
-            batch = repository.read_objects(names[:count])
-        except GitError:
-            return
-        names = names[count:]
-        size = sum(map(len, batch.values()))
-        count = min(_MAX_READ_AHEAD, 1 + count * _READ_AHEAD_BYTES // (size + 1))
-        yield batch
-
-
-def await_output(repository: Repository, stream: IO[bytes], command: str) -> None:
-    """Wait until a running git has something to read, or has ended."""
-    poller = select.poll()
-    poller.register(stream, select.POLLIN)
-    deadline = repository.read_deadline()
-    while not poller.poll(POLL_SECONDS * 1000):
-        if deadline.ended:
-            raise repository.too_slow(command)
-
-
 class CommitFiles:
     """The files of a commit. With no commit, there are none."""
 
-    def __init__(self, objects: Objects, commit: str | None) -> None:
+    def __init__(self, repository: Repository, commit: str | None) -> None:
         self.commit = commit
-        self._objects = objects
-        self._folders: dict[str, dict[str, tuple[bytes, bytes, bytes]]] = {}
+        self._repository = repository
+        self._ahead = ReadAhead(repository)
+        self._folders: dict[str, dict[str, TreeRow]] = {}
         self._link_texts: dict[str, str] = {}
 
     def node(self, path: str) -> Node | None:
         folder, _, name = path.rpartition("/")
-        row = self._rows(folder).get(name)
+        row = self.rows(folder).get(name)
         return Node(row[0].decode(), row[2].hex()) if row else None
 
     def route(self, path: str) -> Route:
@@ -178,7 +113,7 @@ class CommitFiles:
         if node is None or node.mode != LINK:
             return None
         if node.id not in self._link_texts:
-            self._link_texts[node.id] = os.fsdecode(self._objects.read(node.id))
+            self._link_texts[node.id] = os.fsdecode(self._read_object(node.id))
         return self._link_texts[node.id]
 
     def obstacle(self, path: str) -> str | None:
@@ -196,7 +131,7 @@ class CommitFiles:
 
     def names(self, folder: str) -> dict[str, bool]:
         mode = FOLDER.encode()
-        return {name: row[0] == mode for name, row in self._rows(folder).items()}
+        return {name: row[0] == mode for name, row in self.rows(folder).items()}
 
     def has(self, path: str) -> bool:
         node = self.node(path)
@@ -204,7 +139,7 @@ class CommitFiles:
 
     def read(self, path: str, limit: int | None = None) -> bytes | None:
         node = self.node(path)
-        return self._objects.read(node.id, limit) if node and node.is_file else None
+        return self._read_object(node.id, limit) if node and node.is_file else None
 
     def open(self, path: str) -> IO[bytes]:
         import tempfile  # Only a single-file ledger needs it, and it is slow to import.
@@ -212,7 +147,7 @@ class CommitFiles:
         node = self.node(path)
         copy = tempfile.TemporaryFile()  # noqa: SIM115
         if node:
-            self._objects.copy(node.id, copy)
+            self._repository.copy_object(node.id, copy)
         copy.seek(0)
         return copy
 
@@ -220,22 +155,22 @@ class CommitFiles:
         self.read_ahead(folder for folder in folders if folder not in self._folders)
 
     def read_ahead(self, paths: Iterable[str]) -> None:
-        self._objects.read_ahead(node.id for node in map(self.node, paths) if node)
+        names = [node.id for node in map(self.node, paths) if node]
+        if len(names) >= _MIN_READ_AHEAD:
+            self._ahead = ReadAhead(self._repository, names)
 
-    def nodes(self, path: str) -> Mapping[str, Node]:
-        """Return the entries of a folder, by name."""
-        return {
-            name: Node(mode.decode(), raw_id.hex()) for name, (mode, _, raw_id) in self._rows(path).items()
-        }
+    def _read_object(self, name: str, limit: int | None = None) -> bytes:
+        content = self._ahead.take(name) if limit is None else None
+        return self._repository.read_object(name, limit) if content is None else content
 
-    def _rows(self, path: str) -> Mapping[str, tuple[bytes, bytes, bytes]]:
-        """Return a folder's entries as git stores them: mode, name and id.
+    def rows(self, path: str) -> Mapping[str, TreeRow]:
+        """Return a folder's entries by name, in git's order.
 
         They are not decoded here, because a long history has many entries and few are ever used.
         """
         if self.commit and path not in self._folders:
             node = self.node(path) if path else Node(FOLDER, f"{self.commit}^{{tree}}")
-            tree = self._objects.read(node.id) if node and node.mode == FOLDER else b""
+            tree = self._read_object(node.id) if node and node.mode == FOLDER else b""
             rows = re.findall(rb"(?s)0*(\d+) ([^\0]+)\0(.{%d})" % (len(self.commit) // 2), tree)
             names = os.fsdecode(b"\0".join([row[1] for row in rows])).split("\0") if rows else []
             self._folders[path] = dict(zip(names, rows, strict=True))

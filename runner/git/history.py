@@ -1,13 +1,14 @@
 """Finds out when files changed on a branch. This is the only module that imports GitPython."""
 
 import os
+import select
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 from typing import IO, NamedTuple
 
-from runner.git.files import await_output
+from runner.clock import POLL_SECONDS
 from runner.git.remote import Remote
 from runner.git.repository import GitError, Repository
 
@@ -129,7 +130,7 @@ def _records(repository: Repository, stream: IO[bytes]) -> Iterator[list[str]]:
     """
 
     def read() -> bytes:
-        await_output(repository, stream, "log")
+        _await_output(repository, stream)
         return os.read(stream.fileno(), 1 << 16)
 
     rest = b""
@@ -140,6 +141,16 @@ def _records(repository: Repository, stream: IO[bytes]) -> Iterator[list[str]]:
         yield os.fsdecode(rest).strip("\0").split("\0")
 
 
+def _await_output(repository: Repository, stream: IO[bytes]) -> None:
+    """Wait until `git log` has something to read, or has ended."""
+    poller = select.poll()
+    poller.register(stream, select.POLLIN)
+    deadline = repository.read_deadline()
+    while not poller.poll(POLL_SECONDS * 1000):
+        if deadline.ended:
+            raise repository.too_slow("log")
+
+
 def _old_blob(raw_fields: str) -> str | None:
     old_mode, _, blob, *_ = raw_fields.split()
     return blob if old_mode.startswith(":100") else None
@@ -147,7 +158,7 @@ def _old_blob(raw_fields: str) -> str | None:
 
 def _names_a_parent(repository: Repository, commit: str) -> bool:
     """Return whether the stored commit has a parent. Git's log hides it where a shallow clone is cut off."""
-    return b"\nparent " in repository.git("cat-file", "commit", commit).partition(b"\n\n")[0]
+    return b"\nparent " in repository.read_object(commit).partition(b"\n\n")[0]
 
 
 def _clamp_commit_time(repository: Repository, commit: str, seconds: int) -> int:

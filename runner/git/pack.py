@@ -5,11 +5,12 @@ import os
 import zlib
 from collections.abc import Mapping
 
-from runner.git.files import FOLDER, CommitFiles, Node
+from runner.git.files import FOLDER, CommitFiles, Node, TreeRow
 from runner.git.loose import write_loose
 from runner.git.repository import Repository
 
 _TYPES = {"commit": 1, "tree": 2, "blob": 3}
+_FOLDER_MODE = FOLDER.encode()
 _MAX_LOOSE = 100  # Git itself keeps a pack, and not loose objects, from this number on.
 
 
@@ -31,22 +32,23 @@ class Pack:
 
         The result is None for a subfolder that is left empty, since git stores no such folder.
         """
-        nodes: dict[str, Node | None] = dict(base.nodes(folder))
+        rows = dict(base.rows(folder))
         changes_below: dict[str, dict[str, Node | None]] = {}
         for path, node in changes.items():
             name, _, rest = path.partition("/")
             if rest:
                 changes_below.setdefault(name, {})[rest] = node
+            elif node:
+                rows[name] = _row(name, node)
             else:
-                nodes[name] = node
+                rows.pop(name, None)
         for name, inner_changes in changes_below.items():
             tree = self.add_tree(base, inner_changes, f"{folder}/{name}" if folder else name)
-            existing = nodes.get(name)
             if tree:
-                nodes[name] = Node(FOLDER, tree)
-            elif existing and existing.mode == FOLDER:
-                nodes[name] = None
-        content = _tree_content(nodes)
+                rows[name] = _row(name, Node(FOLDER, tree))
+            elif name in rows and rows[name][0] == _FOLDER_MODE:
+                del rows[name]
+        content = b"".join([b"%s %s\0%s" % row for row in sorted(rows.values(), key=_sort_key)])
         return self.add("tree", content) if content or not folder else None
 
     def store(self) -> None:
@@ -63,15 +65,13 @@ class Pack:
         self._repository.git(*command, stdin=pack)
 
 
-def _tree_content(nodes: Mapping[str, Node | None]) -> bytes:
-    rows = []
-    for name, node in nodes.items():
-        if node:
-            raw_name = os.fsencode(name)
-            # Git sorts a folder as if its name ended in a slash.
-            sort_key = raw_name + b"/" if node.mode == FOLDER else raw_name
-            rows.append((sort_key, b"%s %s\0%s" % (node.mode.encode(), raw_name, bytes.fromhex(node.id))))
-    return b"".join(row for _, row in sorted(rows))
+def _row(name: str, node: Node) -> TreeRow:
+    return node.mode.encode(), os.fsencode(name), bytes.fromhex(node.id)
+
+
+def _sort_key(row: TreeRow) -> bytes:
+    """Git sorts a folder as if its name ended in a slash."""
+    return row[1] + b"/" if row[0] == _FOLDER_MODE else row[1]
 
 
 def _header(kind: str, size: int) -> bytes:

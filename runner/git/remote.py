@@ -31,7 +31,7 @@ _FETCH += " --no-recurse-submodules --no-auto-gc --refmap= --stdin"
 _PUSH = "push --porcelain --progress --no-follow-tags --recurse-submodules=no --no-verify"
 _NO_REFS = "refs/routine-runner/none/"
 # These patterns match what git says of a failure. They are compiled only when there is one.
-_STALE = r"\(stale info\)|cannot lock ref .*(?:but expected|reference already exists)"
+_STALE = r"\(stale info\)|cannot lock ref [^;]*(?:but expected|reference already exists)"
 _BUSY = r"cannot lock ref|failed to (?:lock|update ref)|\.lock'|transaction failed"
 _BROKEN_REF = r"(?:^|; )fatal: bad object (refs/[^\s;]+|HEAD)"
 _ANSWERED = r"\[(?:remote )?rejected\]|error: 40[134]\b|Authentication failed|does not support"

@@ -6,16 +6,15 @@ import stat
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from runner.errors import RunnerError
-from runner.git.files import LINK, SUBMODULE, CommitFiles, Objects, UnreadableObject
+from runner.git.files import LINK, SUBMODULE, CommitFiles
 from runner.git.links import Route, follow, is_within
 from runner.git.partial import prefetch
-from runner.git.repository import Repository
+from runner.git.repository import Repository, UnreadableObject
 
 MAX_LINKED_FILES = 100_000
 
@@ -133,9 +132,8 @@ class CommitTree(Tree):
         self.repository = repository
         self.commit = commit
         self._blobs: dict[str, str] = {}  # Reading by id saves git a walk of the folder for each file.
-        self._objects = Objects(repository)
         is_id = len(commit) in (40, 64)
-        self._stored = CommitFiles(self._objects, commit if is_id else repository.resolve(commit))
+        self._stored = CommitFiles(repository, commit if is_id else repository.resolve(commit))
         self._walks: dict[str, _WalkResult] = {}
 
     def files(self, *roots: str) -> list[TreeFile]:
@@ -171,8 +169,7 @@ class CommitTree(Tree):
 
     def paths_outside(self, folder: str) -> list[str]:
         """Return the path of every file and link outside one folder, without reading any file."""
-        with closing(self._objects):
-            roots = [name for name in self._stored.names("") if name != folder]
+        roots = [name for name in self._stored.names("") if name != folder]
         listing = self.repository.git("ls-tree", "-r", "-z", "--name-only", self.commit, "--", *roots)
         inside = f"{folder}/"
         paths = os.fsdecode(listing).split("\0")[:-1]
@@ -181,35 +178,30 @@ class CommitTree(Tree):
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         found = {}
         listed = {}
-        with closing(self._objects):
-            for path in paths:
-                if path in self._blobs:
-                    listed[path] = self._blobs[path]
-                    continue
-                target = self._stored.route(path).target
-                content = self._stored.read(target) if target else None
-                if content is not None:
-                    found[path] = content
+        for path in paths:
+            if path in self._blobs:
+                listed[path] = self._blobs[path]
+                continue
+            target = self._stored.route(path).target
+            content = self._stored.read(target) if target else None
+            if content is not None:
+                found[path] = content
         contents = self.repository.read_objects(listed.values())
         return found | {path: contents[blob] for path, blob in listed.items() if blob in contents}
 
     def route(self, path: str) -> Route:
         if path in self._blobs:
             return Route(path)
-        with closing(self._objects):
-            return self._stored.route(path)
+        return self._stored.route(path)
 
     def linked(self, root: str) -> set[str]:
-        with closing(self._objects):
-            is_plain_file = self._stored.has(root)
-        return set() if is_plain_file else super().linked(root)
+        return set() if self._stored.has(root) else super().linked(root)
 
     def _walk(self, root: str) -> _WalkResult:
         if root not in self._walks:
             # Folders that were read are remembered, so a root that is absent needs no listing.
-            with closing(self._objects):
-                route = self._stored.route(root)
-                absent = route.target and not route.links and not self._stored.node(route.target)
+            route = self._stored.route(root)
+            absent = route.target and not route.links and not self._stored.node(route.target)
             self._walks[root] = _WalkResult([], set()) if absent else super()._walk(root)
         return self._walks[root]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from runner import globs
 from runner.errors import RunnerError
-from runner.git.files import CommitFiles, Objects
+from runner.git.files import CommitFiles
 from runner.git.remote import Remote, Snapshot
 from runner.ledger.draft import CommitDraft, name_some
 from runner.ledger.layout import Layout, notes_folder
@@ -35,8 +35,8 @@ class Branch(NamedTuple):
         self.remote.fetch([commit] if commit else [])
         return commit
 
-    def draft(self, snapshot: Snapshot, objects: Objects) -> CommitDraft:
-        tip = CommitFiles(objects, self.tip(snapshot))
+    def draft(self, snapshot: Snapshot) -> CommitDraft:
+        tip = CommitFiles(self.remote.repository, self.tip(snapshot))
         layout = Layout.of(tip, self.directory, self.env)
         own_branch = self.ref(snapshot) != snapshot.default_branch
         return CommitDraft(

@@ -9,7 +9,7 @@ from pathlib import Path
 from runner.errors import RunnerError
 from runner.git import checkout
 from runner.git.commits import is_safe_path
-from runner.git.files import CommitFiles, Objects
+from runner.git.files import CommitFiles
 from runner.git.remote import Remote
 from runner.git.repository import Repository
 from runner.ledger.layout import Layout
@@ -67,10 +67,9 @@ class Details:
         """
         if not self.contents:
             return ()
-        objects = Objects(repository)
         merge_base = repository.attempt("merge-base", head, tip).stdout.decode() if head and tip else ""
-        checkout_versions = [CommitFiles(objects, commit) for commit in (merge_base.strip() or head, head)]
-        current = CommitFiles(objects, tip)
+        checkout_versions = [CommitFiles(repository, commit) for commit in (merge_base.strip() or head, head)]
+        current = CommitFiles(repository, tip)
         changes = []
         for path, content in self.contents.items():
             handed_in = self._last_handed_in(path)

@@ -2,10 +2,9 @@
 
 import re
 from contextlib import closing
-from functools import cached_property
 
 from runner.errors import RunnerError
-from runner.git.files import CommitFiles, Files, Objects
+from runner.git.files import CommitFiles, Files
 from runner.git.history import revisions
 from runner.git.remote import Remote
 from runner.ledger.entry import UnreadableData
@@ -42,14 +41,10 @@ class ExpiredRecords:
             raise UnreadableData(f"{path}: this record is in the branch's history, and {error}") from None
         return None
 
-    @cached_property
-    def _objects(self) -> Objects:
-        return Objects(self._remote.repository)
-
     def _files_of(self, commit: str) -> CommitFiles | None:
         if commit not in self._commits:
             is_here = self._remote.fetch_old_commit(commit)
-            self._commits[commit] = CommitFiles(self._objects, commit) if is_here else None
+            self._commits[commit] = CommitFiles(self._remote.repository, commit) if is_here else None
         return self._commits[commit]
 
     def _last_holder(self, path: str) -> CommitFiles | None:
@@ -58,4 +53,4 @@ class ExpiredRecords:
         paths = [path, path.rpartition("/")[0] + INDEX_SUFFIX]
         with closing(revisions(self._remote, self._tip or "HEAD", paths)) as history:
             parent = next((revision.parent for revision in history if revision.before.get(path)), None)
-        return CommitFiles(self._objects, parent) if parent else None
+        return CommitFiles(self._remote.repository, parent) if parent else None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from runner import clock as clocks
 from runner.errors import Failed, RunnerError
 from runner.git.commits import identity
-from runner.git.files import CommitFiles, DiskFiles, Files, Objects
+from runner.git.files import CommitFiles, DiskFiles, Files
 from runner.git.partial import prefetch
 from runner.git.remote import Moved, RefUpdate, Remote, Snapshot
 from runner.ledger.branch import Branch
@@ -94,7 +94,7 @@ class Ledger:
                 if pushed.outcome != "done":
                     problems.append(self.state_refused(pushed.message))
             sample = Entry(self._clock(), routine or "routine", "green", ())
-            draft = self.branch.draft(snapshot, Objects(self.remote.repository))
+            draft = self.branch.draft(snapshot)
             draft.check(sample, draft.layout.record_path(sample))
         except RunnerError as error:
             problems.append(str(error))
@@ -191,11 +191,10 @@ class Ledger:
 
     def parked_submissions(self, snapshot: Snapshot) -> list[Submission]:
         """Return what is parked on the remote. It runs no git command when nothing is."""
-        objects = Objects(self.remote.repository)
         try:
-            batches = list(self._pending_store.remote_batches(snapshot, objects))
+            batches = list(self._pending_store.remote_batches(snapshot))
         except Moved:
-            batches = list(self._pending_store.remote_batches(self.remote.snapshot(), objects))
+            batches = list(self._pending_store.remote_batches(self.remote.snapshot()))
         return [submission for batch in batches for submission in batch.submissions]
 
     def parked_refs(self, snapshot: Snapshot) -> list[str]:
@@ -223,7 +222,7 @@ class Ledger:
         """
         repository = self.remote.repository
         tip = self.tip(snapshot)
-        reader = self._reader(CommitFiles(Objects(repository), tip), now, self.deferred(snapshot))
+        reader = self._reader(CommitFiles(repository, tip), now, self.deferred(snapshot))
         if tip:
             # A partial clone gets the latest months, which most readers want, in one round trip.
             today = self._clock() if now is None else min(now, self._clock())

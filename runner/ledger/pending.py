@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from runner.git.commits import Blob, NewCommit, write_commits
-from runner.git.files import CommitFiles, DiskFiles, Objects
+from runner.git.files import CommitFiles, DiskFiles
 from runner.git.remote import Pushed, RefUpdate, Remote, Snapshot
 from runner.git.repository import GitError
 from runner.ledger.deferred import DeferredLines, is_deferred_ref
@@ -79,11 +79,12 @@ class PendingStore:
         for folder in self._folders():
             yield from self._read_batch(str(folder), None, DiskFiles(folder).read)
 
-    def remote_batches(self, snapshot: Snapshot, objects: Objects) -> Iterator[PendingBatch]:
+    def remote_batches(self, snapshot: Snapshot) -> Iterator[PendingBatch]:
         refs = self.refs(snapshot)
         self._remote.fetch(refs.values())
         for ref, commit in refs.items():
-            yield from self._read_batch(ref, commit, _bounded_reader(CommitFiles(objects, commit)))
+            files = CommitFiles(self._remote.repository, commit)
+            yield from self._read_batch(ref, commit, _bounded_reader(files))
 
     def clear_locally(self, batch: PendingBatch) -> None:
         shutil.rmtree(batch.location, ignore_errors=True)

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from runner.clock import Deadline
 from runner.errors import Failed
-from runner.git.files import Objects
 from runner.git.remote import Moved, Pushed, RefUpdate, Snapshot, Unreachable
 from runner.ledger.branch import Branch, with_files_set_aside
 from runner.ledger.deferred import is_deferred_ref
@@ -58,7 +57,6 @@ class Publisher:
         self._branch = branch
         self._pending_store = pending_store
         self._remote = branch.remote
-        self._objects = Objects(branch.remote.repository)
         self._deadline = Deadline(LANDING_SECONDS)
         self._uploaded = set(self.parked)  # The remote has the LFS objects of these line ids.
         self._may_delete = True
@@ -117,7 +115,7 @@ class Publisher:
 
     def prepare(self, snapshot: Snapshot) -> PreparedLanding:
         """Build the commit that lands the submissions on that snapshot, and push nothing."""
-        draft = self._branch.draft(snapshot, self._objects)
+        draft = self._branch.draft(snapshot)
         self._fill_draft(snapshot, draft, only=())
         ref = self._branch.ref(snapshot)
         tip = snapshot.refs.get(ref)
@@ -139,7 +137,7 @@ class Publisher:
         self, snapshot: Snapshot, only: Sequence[Submission], also: Sequence[RefUpdate]
     ) -> Pushed | None:
         """Build one commit and push it. Return None if another commit must be built at once."""
-        draft = self._branch.draft(snapshot, self._objects)
+        draft = self._branch.draft(snapshot)
         self.ref = self._branch.ref(snapshot)
         self.layout = draft.layout
         tip = snapshot.refs.get(self.ref)
@@ -218,7 +216,7 @@ class Publisher:
         # Local batches come first, so that they win over their copies on the remote, which are trusted less.
         return [
             *self._pending_store.local_batches(),
-            *self._pending_store.remote_batches(snapshot, self._objects),
+            *self._pending_store.remote_batches(snapshot),
             *self._pending_store.deferred(snapshot, self.single_file).batches(),
         ]
 

@@ -9,7 +9,7 @@ from runner.agent.tools.define import Arguments, define
 from runner.agent.tools.tool import Tool, ToolDenied, ToolFailed
 from runner.clock import Deadline
 from runner.git.conversion import Conversion
-from runner.git.files import CommitFiles, Objects
+from runner.git.files import CommitFiles
 from runner.git.remote import Unreachable
 from runner.git.tree import CommitTree
 from runner.ledger.submission import FileChange
@@ -259,7 +259,7 @@ def _propose_draft(project: Project, caller: Caller, draft: authoring.RoutineDra
     assert isinstance(project.tree, CommitTree)
     base = None if draft.before is None else project.repository.blob_id(draft.before)
     path = project.tree.route(draft.path).target or draft.path
-    committed = CommitFiles(Objects(project.repository), project.tree.commit)
+    committed = CommitFiles(project.repository, project.tree.commit)
     cleaned = Conversion.at(project.repository, project.tree.commit).clean(
         {path: draft.content}, committed.node
     )

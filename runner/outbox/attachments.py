@@ -15,7 +15,7 @@ from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.git import lfs
 from runner.git.conversion import Conversion
-from runner.git.files import CommitFiles, Objects
+from runner.git.files import CommitFiles
 from runner.git.history import revisions
 from runner.git.remote import Remote
 from runner.git.repository import Repository
@@ -51,14 +51,13 @@ def find_attachments(
         if path and path not in unpublished:
             targets_by_path.setdefault(path, []).append(target)
     attachments = []
-    with closing(Objects(repository)) as objects:
-        published = CommitFiles(objects, None if targets_by_path.keys() <= written.keys() else ledger_tip())
-        for path in list(targets_by_path)[:MAX_ATTACHMENTS]:
-            # This follows no symlink, whether it is the file itself or a folder above it.
-            content = written[path] if path in written else published.read(path)
-            if content is not None:
-                size = lfs.content_size(content)
-                attachments.append(Attachment(path, repository.blob_id(content), size, targets_by_path[path]))
+    published = CommitFiles(repository, None if targets_by_path.keys() <= written.keys() else ledger_tip())
+    for path in list(targets_by_path)[:MAX_ATTACHMENTS]:
+        # This follows no symlink, whether it is the file itself or a folder above it.
+        content = written[path] if path in written else published.read(path)
+        if content is not None:
+            size = lfs.content_size(content)
+            attachments.append(Attachment(path, repository.blob_id(content), size, targets_by_path[path]))
     return attachments
 
 
@@ -81,10 +80,9 @@ def landed_attachments(
     attachments: Sequence[Attachment], repository: Repository, commit: str
 ) -> list[Attachment]:
     """Return the attachments that the commit holds. One that met a conflict was not published."""
-    with closing(Objects(repository)) as objects:
-        files = CommitFiles(objects, commit)
-        nodes = {attachment.path: files.node(attachment.path) for attachment in attachments}
-        attributes = Conversion(repository, files.read).attributes(nodes)
+    files = CommitFiles(repository, commit)
+    nodes = {attachment.path: files.node(attachment.path) for attachment in attachments}
+    attributes = Conversion(repository, files.read).attributes(nodes)
     landed = []
     for attachment in attachments:
         node = nodes[attachment.path]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from runner.errors import RunnerError
 from runner.git.commits import NewCommit, write_commits
-from runner.git.files import FOLDER, CommitFiles, Node, Objects
+from runner.git.files import FOLDER, CommitFiles, Node
 from runner.git.pack import Pack
 from runner.git.repository import Repository
 from runner.ledger.draft import name_some
@@ -19,7 +19,7 @@ def as_differences(
     repository: Repository, changes: Sequence[FileChange], base: str, seen: Nodes
 ) -> dict[str, FileDifference]:
     """Store a run's files, and pair each with what the run found there: `base`, with `seen` on top."""
-    committed = CommitFiles(Objects(repository), base)
+    committed = CommitFiles(repository, base)
     pack = Pack(repository)
     found = {}
     for change in changes:
@@ -69,7 +69,7 @@ def first_commit(repository: Repository, changes: Differences, base: str, defaul
     `base` is the commit that the changes were made on. Raises RunnerError if they rest on files that the
     default branch never had.
     """
-    current = CommitFiles(Objects(repository), default)
+    current = CommitFiles(repository, default)
     stale = [path for path, change in changes.items() if _file(current, path) != change.old]
     files = {path: change.new for path, change in changes.items()}
     if not stale:
@@ -85,7 +85,7 @@ def first_commit(repository: Repository, changes: Differences, base: str, defaul
 def rebased_commit(repository: Repository, changes: Differences, default: str, message: str) -> str | None:
     """Return a commit of only these changes on `default`, or None if that has them all."""
     files = _applied(repository, changes, default, {})
-    committed = CommitFiles(Objects(repository), default)
+    committed = CommitFiles(repository, default)
     if all(node == _file(committed, path) for path, node in files.items()):
         return None
     return _write(repository, default, files, message)
@@ -113,7 +113,7 @@ def next_commit(
         files = _applied(repository, changes, start, carried)
     else:
         files = _replaced(repository, changes, branch, default)
-    committed = CommitFiles(Objects(repository), start)
+    committed = CommitFiles(repository, start)
     before = {path: carried[path] if path in carried else _file(committed, path) for path in files}
     whole = {**carried, **files}
     if can_merge and all(node == _file(committed, path) for path, node in whole.items()):
@@ -131,7 +131,7 @@ def next_commit(
 
 def _applied(repository: Repository, changes: Differences, commit: str, carried: Nodes) -> Nodes:
     """Return the changed files, merged with whatever others have done to them while the run worked."""
-    committed = CommitFiles(Objects(repository), commit)
+    committed = CommitFiles(repository, commit)
     return {
         path: _merged(repository, path, change, carried[path] if path in carried else _file(committed, path))
         for path, change in changes.items()
@@ -159,7 +159,7 @@ def _write(
 ) -> str:
     """Commit `base` with these files. With `on_top_of`, the commit merges `base` into that one."""
     pack = Pack(repository)
-    tree = pack.add_tree(CommitFiles(Objects(repository), base), files)
+    tree = pack.add_tree(CommitFiles(repository, base), files)
     parents = None
     if on_top_of:
         parents = (on_top_of,) if contains(repository, on_top_of, base) else (on_top_of, base)

@@ -8,9 +8,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 
-from runner.git.files import CommitFiles, Objects
+from runner.git.files import CommitFiles
 from runner.git.history import Revision, may_have_changed, revisions
 from runner.git.remote import Remote
+from runner.git.repository import Repository
 from runner.git.tree import CommitTree, Tree
 from runner.renames import base_name
 from runner.routine.config import CONFIG_FILE, Config, check_config
@@ -79,11 +80,11 @@ def enabled_since(
     of_routines = [_RoutineHistory(routine, names.every(routine.name), since=now) for routine in routines]
     histories = _by_file(of_routines, definitions.tree)
     pending = dict(histories)  # These are still being followed. The key is the path that each had then.
-    objects = Objects(remote.repository)
+    repository = remote.repository
     config = definitions.config
     config_paths = {CONFIG_FILE, *_link_paths(definitions.tree, CONFIG_FILE)}
     linked = {path: history.link_paths for path, history in histories.items() if history.link_paths}
-    with closing(_changes(definitions, remote, objects, histories, now, horizon)) as changes:
+    with closing(_changes(definitions, remote, histories, now, horizon)) as changes:
         while pending and (change := next(changes, None)):
             # This maps each file that the change affects to its earlier blob. None means "look it up".
             blobs = {path: blob for path, blob in change.before.items() if path in pending}
@@ -92,14 +93,18 @@ def enabled_since(
                     blobs[path] = None
             if config_paths & change.before.keys() and change.parent:
                 newer_config = config
-                config, _ = check_config(CommitTree(remote.repository, change.parent))
+                config, _ = check_config(CommitTree(repository, change.parent))
                 if _default_timing(newer_config) != _default_timing(config):
-                    blobs = _blobs(objects, change.parent, pending)
+                    blobs = _blobs(repository, change.parent, pending)
             for path, blob in blobs.items():
                 history = pending.pop(path)
-                older = objects.read(blob) if blob else _read_through_links(objects, change.parent, path)
+                older = (
+                    repository.read_object(blob)
+                    if blob
+                    else _read_through_links(repository, change.parent, path)
+                )
                 if older is None:
-                    path, older = _moved_from(history, change, objects, config)
+                    path, older = _moved_from(history, change, repository, config)
                 history.step_back(change.time, None if older is None else parse_routine(path, older, config))
                 if history.followed:
                     pending[path] = history
@@ -123,7 +128,6 @@ def _by_file(of_routines: Iterable[_RoutineHistory], tree: Tree) -> dict[str, _F
 def _changes(
     definitions: Definitions,
     remote: Remote,
-    objects: Objects,
     histories: Mapping[str, _FileHistory],
     now: datetime,
     horizon: datetime | None,
@@ -141,7 +145,7 @@ def _changes(
         tip: str | None = tree.commit
     else:  # Edits in the checkout count as made now.
         tip = remote.repository.resolve("HEAD")
-        yield Revision("", now, tip, _blobs(objects, tip, [CONFIG_FILE, *paths, *former_paths]))
+        yield Revision("", now, tip, _blobs(remote.repository, tip, [CONFIG_FILE, *paths, *former_paths]))
     routine_paths = paths if len(paths) <= _MAX_PATHS_NAMED and not former_paths else [folder]
     watched = [CONFIG_FILE, *routine_paths, *sorted(link_paths)]
     # Between one tick and the next, these files have seldom changed.
@@ -154,9 +158,9 @@ def _link_paths(tree: Tree, path: str) -> tuple[str, ...]:
     return route.paths if route.links else ()
 
 
-def _blobs(objects: Objects, commit: str | None, paths: Iterable[str]) -> dict[str, str | None]:
+def _blobs(repository: Repository, commit: str | None, paths: Iterable[str]) -> dict[str, str | None]:
     """Return the blob id of each path in a commit, or None where the path is not a plain file."""
-    files = CommitFiles(objects, commit)
+    files = CommitFiles(repository, commit)
     blobs = {}
     for path in paths:
         node = files.node(path)
@@ -164,21 +168,21 @@ def _blobs(objects: Objects, commit: str | None, paths: Iterable[str]) -> dict[s
     return blobs
 
 
-def _read_through_links(objects: Objects, commit: str | None, path: str) -> bytes | None:
-    files = CommitFiles(objects, commit)
+def _read_through_links(repository: Repository, commit: str | None, path: str) -> bytes | None:
+    files = CommitFiles(repository, commit)
     target = files.route(path).target
     return files.read(target) if target else None
 
 
 def _moved_from(
-    history: _FileHistory, change: Revision, objects: Objects, config: Config
+    history: _FileHistory, change: Revision, repository: Repository, config: Config
 ) -> tuple[str, bytes | None]:
     """Return the routine's path and content before `change` moved it. The content is None if it did not."""
     if len(history.names) == 1:
         return "", None
     for path, blob in change.before.items():
         if blob and path.lower().endswith(".md"):
-            content = objects.read(blob)
+            content = repository.read_object(blob)
             if parse_routine(path, content, config).name in history.names:
                 return path, content
     return "", None

@@ -8,7 +8,7 @@ from runner import globs
 from runner.clock import iso
 from runner.errors import RunnerError
 from runner.git.commits import Blob, NewCommit, is_safe_path, write_commits
-from runner.git.files import CommitFiles, Objects
+from runner.git.files import CommitFiles
 from runner.git.history import fetch_whole_history
 from runner.git.remote import Remote, Snapshot
 from runner.ledger.entry import Entry, UnreadableData
@@ -148,7 +148,7 @@ def _with_outputs_of(source: Source, runs: Sequence[UpstreamRun], own_outputs: S
     if source.published is None:
         return source
     repository = source.remote.repository
-    tip = CommitFiles(Objects(repository), source.published.commit)
+    tip = CommitFiles(repository, source.published.commit)
     files: dict[str, Blob | None] = {}
     for run in sorted(runs, key=lambda run: run.entry.ts):
         outdated = {}

@@ -222,17 +222,10 @@ class Transaction:
         commits = {ref: known[ref] for ref in refs if ref in known and ref not in self._stored_by_ref}
         if not commits:
             return
-        repository = self._remote.repository
-        names = {commit: f"{commit}:{_FILE}" for commit in commits.values()}
-        # Most commits are here already, but asking a partial clone would make it fetch each one separately.
-        found = {} if repository.promisor else repository.read_objects(names.values())
-        missing = [commit for commit, name in names.items() if name not in found]
-        if missing:
-            self._remote.fetch(missing)
-            found |= repository.read_objects(names[commit] for commit in missing)
+        found = self._remote.read_from_each(commits.values(), _FILE)
         for ref, commit in commits.items():
             try:
-                self._stored_by_ref[ref] = self._decode(ref, found.get(names[commit], b""))
+                self._stored_by_ref[ref] = self._decode(ref, found.get(commit, b""))
             except UnreadableState as error:
                 self._stored_by_ref[ref] = _Stored(unquote(ref.removeprefix(self._root)), {}, (), error=error)
 

@@ -12,7 +12,7 @@ from runner.drift.decide import Subject
 from runner.drift.report import DriftReport
 from runner.drift.survey import survey
 from runner.errors import RunnerError
-from runner.git.files import CommitFiles, DiskFiles, Files, Objects
+from runner.git.files import CommitFiles, DiskFiles, Files
 from runner.git.remote import Snapshot
 from runner.ledger.entry import Entry
 from runner.ledger.layout import Layout
@@ -77,7 +77,7 @@ class FleetView:
         pin = "refs/routine-runner/tips/followed" if branch else "refs/routine-runner/tips/default"
         tips = (pin, f"refs/remotes/{project.remote.name}/{branch or 'HEAD'}", "HEAD")
         commit = project.repository.text("rev-list", "-1", "--ignore-missing", *tips, "--").strip()
-        files = CommitFiles(Objects(project.repository), commit or None)
+        files = CommitFiles(project.repository, commit or None)
         layout = Layout.of(files, project.storage.ledger_dir, project.env)
         view = cls(project, snapshot=None)
         view.reader = Reader(files, layout, view.now, project.storage.names)
@@ -94,7 +94,7 @@ class FleetView:
         repository = self.remote.repository
         if not self.snapshot:
             return DiskFiles(repository.root)
-        return CommitFiles(Objects(repository), self._project.ledger.tip(self.snapshot))
+        return CommitFiles(repository, self._project.ledger.tip(self.snapshot))
 
     @property
     def redactor(self) -> Redactor:

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from runner.git.commits import FALLBACK_IDENTITY, Blob, NewCommit, is_safe_path, write_commits
-from runner.git.files import CommitFiles, Objects
+from runner.git.files import CommitFiles
 from runner.git.pack import Pack
 from runner.git.repository import GitError
 from runner.git.tree import CommitTree
@@ -41,12 +41,12 @@ def test_paths_that_could_leave_the_work_tree_are_unsafe(path):
 
 
 def test_reading_goes_on_after_an_object_that_is_missing_or_too_large(repo):
-    objects = Objects(remote_of(repo).repository)
-    files = CommitFiles(objects, repo.git("rev-parse", "HEAD"))
+    repository = remote_of(repo).repository
+    files = CommitFiles(repository, repo.git("rev-parse", "HEAD"))
     with pytest.raises(GitError, match="over 3 bytes"):
         files.read("README.md", limit=3)
     with pytest.raises(GitError, match="cannot read"):
-        objects.read("1" * 40)
+        repository.read_object("1" * 40)
     assert (files.read("README.md"), files.read("README.md/below")) == (b"# A project\n", None)
 
 

@@ -7,7 +7,7 @@ import pytest
 from runner.errors import RunnerError
 from runner.git import maintenance
 from runner.git.commits import Blob, NewCommit, write_commits
-from runner.git.files import CommitFiles, Objects
+from runner.git.files import CommitFiles
 from runner.git.history import revisions
 from runner.git.remote import Moved, RefUpdate, Unreachable
 from runner.git.tree import CommitTree
@@ -197,7 +197,7 @@ def test_a_partial_clone_gets_its_missing_files_in_one_round_trip(origin, repo):
     [
         lambda remote, tip: CommitTree(remote.repository, tip).files(""),
         lambda remote, tip: CommitTree(remote.repository, tip).read(["README.md"]),
-        lambda remote, tip: CommitFiles(Objects(remote.repository), tip).read("README.md"),
+        lambda remote, tip: CommitFiles(remote.repository, tip).read("README.md"),
         lambda remote, tip: list(revisions(remote, tip, ["README.md"])),
     ],
     ids=["listing", "batch", "one file", "history"],

@@ -6,7 +6,7 @@ from itertools import islice
 import pytest
 
 from runner.clock import iso, now
-from runner.git.files import Objects
+from runner.git.repository import Repository
 from runner.ledger.entry import Entry, load_json, month_of
 from tests.support.ledgers import ledger_of, line
 from tests.support.repos import BULLETS
@@ -25,8 +25,8 @@ def test_batches_give_the_same_runs_as_the_files_on_disk(repo, monkeypatch):
     ledger = ledger_of(repo)
     since = now() - timedelta(days=50)
     read_singly = []
-    copy = Objects.copy
-    monkeypatch.setattr(Objects, "copy", lambda *args: read_singly.append(args) or copy(*args))
+    copy = Repository.copy_object
+    monkeypatch.setattr(Repository, "copy_object", lambda *args: read_singly.append(args) or copy(*args))
     reader = ledger.reader(ledger.remote.snapshot())
 
     runs = list(reader.since(since))
@@ -52,8 +52,8 @@ def test_absent_runs_are_found_whichever_lines_were_read_before(repo, monkeypatc
     reader = ledger.reader(ledger.remote.snapshot())
     list(reader.since(now() - timedelta(days=days_read)))
     read_singly = []
-    copy = Objects.copy
-    monkeypatch.setattr(Objects, "copy", lambda *args: read_singly.append(args) or copy(*args))
+    copy = Repository.copy_object
+    monkeypatch.setattr(Repository, "copy_object", lambda *args: read_singly.append(args) or copy(*args))
 
     absent = reader.absent_runs_of_each(months.items())
 
