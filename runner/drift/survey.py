@@ -107,10 +107,9 @@ def _needed_entries(entries: Iterator[Entry], expected: Expectations, owed: date
     has_report = False
     worked = 0
     for count, entry in enumerate(entries, 1):
-        is_report = expected.ends_silence(entry)
-        if count <= _MAX_LINES_KEPT or is_report:
+        if count <= _MAX_LINES_KEPT or expected.ends_silence(entry):
             yield entry
-        has_report |= is_report
+            has_report = has_report or expected.ends_silence(entry)
         if entry.outcome in (None, "completed", "failed"):
             worked += 1
         has_enough_to_compare = worked > RUNS_COMPARED or count >= _MAX_LINES_KEPT

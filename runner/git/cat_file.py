@@ -23,6 +23,11 @@ CAT_FILE = (
 # Git keeps each commit that it has parsed, and holds packs open after a gc has deleted them.
 MAX_AGE_SECONDS = 60.0
 _CHUNK = 1 << 16
+# Git writes each heading and each small object by itself. Waking for every write slows both processes, so
+# in a long answer a short read is followed by a pause.
+_MAX_PROMPT_READS = 32
+_SHORT_READ_BYTES = 4096
+_PAUSE_SECONDS = 0.0002
 
 # This takes an object's name and size, and returns the stream that its content is written to.
 OpenTarget = Callable[[str, int], IO[bytes]]
@@ -79,6 +84,7 @@ class _Exchange(io.RawIOBase):
         self._stdout = child.stdout.fileno()
         self._stderr = child.stderr.fileno()
         self._new_deadline = new_deadline
+        self._reads = 0
         self._unsent = feed(self._stdin, memoryview(request))
         self._poller = select.poll()
         self._poller.register(self._stdout, select.POLLIN)
@@ -101,10 +107,17 @@ class _Exchange(io.RawIOBase):
             if self._stderr in ready:
                 self.read_errors()
             if self._stdout in ready:
-                return os.readv(self._stdout, [buffer])
+                return self._read(buffer)
             deadline = deadline or self._new_deadline()
             self.has_timed_out = deadline.ended
         return 0
+
+    def _read(self, buffer: Any) -> int:
+        size = os.readv(self._stdout, [buffer])
+        self._reads += 1
+        if self._reads > _MAX_PROMPT_READS and size < _SHORT_READ_BYTES:
+            time.sleep(_PAUSE_SECONDS)
+        return size
 
     def read_errors(self) -> None:
         with suppress(BlockingIOError):

@@ -190,10 +190,10 @@ def charged_runs(
     parked_by_id = charged_parked_runs(parked)
     landed = (entry for entry in reader.since(since) if entry.run_id not in parked_by_id)
     not_landed = (entry for entry in parked_by_id.values() if entry.ts >= since)
-    usd_in_lines: dict[tuple[str, str], float] = defaultdict(float)
+    usd_in_lines: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for entry in chain(landed, not_landed):
         if entry.cost_usd:
-            usd_in_lines[entry.ran_as or entry.routine, entry.ts.date().isoformat()] += entry.cost_usd
+            usd_in_lines[entry.ran_as or entry.routine][entry.ts.date().isoformat()] += entry.cost_usd
         yield entry
     yield from lost_runs(tallies, usd_in_lines, reader.names, since)
 
@@ -205,7 +205,7 @@ def charged_parked_runs(parked: Iterable[Entry]) -> dict[str, Entry]:
 
 def lost_runs(
     tallies: Mapping[str, Tally],
-    usd_in_lines: Mapping[tuple[str, str], float],
+    usd_in_lines: Mapping[str, Mapping[str, float]],
     names: Renames,
     since: datetime,
 ) -> Iterator[Entry]:
@@ -215,8 +215,9 @@ def lost_runs(
     `usd_in_lines` is by the name that the routine ran under, and by day.
     """
     for name, tally in tallies.items():
+        usd_by_day = usd_in_lines.get(name, {})
         for day, usd in tally.spent.items():
-            lost_usd = usd - usd_in_lines.get((name, day), 0.0)
+            lost_usd = usd - usd_by_day.get(day, 0.0)
             if lost_usd <= _MAX_ROUNDING_USD:
                 continue
             midnight = parse_instant(day)

@@ -113,12 +113,14 @@ def _add_up(entries: Iterable[Entry], period: Period) -> list[RunSums]:
     return list(by_names.values())
 
 
-def _usd_by_name_and_day(all_sums: Sequence[RunSums], period: Period) -> dict[tuple[str, str], float]:
+def _usd_by_name_and_day(all_sums: Sequence[RunSums], period: Period) -> dict[str, dict[str, float]]:
     first_day = period.since.toordinal()
     numbers = {number for sums in all_sums for number in sums.usd_by_day}
     days = {number: date.fromordinal(first_day + number).isoformat() for number in numbers}
-    totals: dict[tuple[str, str], float] = defaultdict(float)
+    totals: dict[str, dict[str, float]] = defaultdict(dict)
     for sums in all_sums:
+        usd_by_day = totals[sums.ran_as]
         for number, usd in sums.usd_by_day.items():
-            totals[sums.ran_as, days[number]] += usd
+            day = days[number]
+            usd_by_day[day] = usd_by_day.get(day, 0.0) + usd
     return totals

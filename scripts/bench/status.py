@@ -1,5 +1,9 @@
-"""`routine status` on 1,000 daily routines with a month of lines, beside the last release."""
+"""`routine status` on 1,000 daily routines with a month of lines, beside the last release.
 
+Each command starts with nothing that an earlier one has kept, as on a new CI runner.
+"""
+
+import shutil
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
@@ -46,6 +50,7 @@ def main() -> None:
         add_to_tallies(repo, sorted(runs, key=lambda run: run.ts))
 
         def status(program: str) -> Cost:
+            shutil.rmtree(repo.path / ".git/routine-runner", ignore_errors=True)
             return measure([program, "status"], repo.path, repo.env, expect=1)
 
         costs = medians({"ours": partial(status, "routine"), "released": partial(status, released_routine())})
