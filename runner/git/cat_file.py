@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import subprocess
+import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
@@ -22,6 +23,8 @@ CAT_FILE = (
 )
 # Git keeps each commit that it has parsed, and holds packs open after a gc has deleted them.
 MAX_AGE_SECONDS = 60.0
+# Another thread's read is usually over by then. One from a partial clone may be waiting for the remote.
+_MAX_WAIT_SECONDS = 0.02
 _CHUNK = 1 << 16
 # Git writes each heading and each small object by itself. Waking for every write slows both processes, so
 # in a long answer a short read is followed by a pause.
@@ -44,12 +47,19 @@ class CatFile:
         os.set_blocking(child.stdin.fileno(), False)
         os.set_blocking(child.stderr.fileno(), False)
         self._child = child
+        self._lock = threading.Lock()
+        self._lock.acquire()  # The thread that starts the process has it first.
         self._started_at = time.monotonic()
         self._stop = weakref.finalize(self, _stop_process, child)
 
-    @property
-    def is_usable(self) -> bool:
-        return time.monotonic() - self._started_at < MAX_AGE_SECONDS and self._child.poll() is None
+    def take(self) -> bool:
+        """Reserve the process for one `copy`. Return False if it is old, dead, or busy with a slow read."""
+        if not self._lock.acquire(timeout=_MAX_WAIT_SECONDS):
+            return False
+        if time.monotonic() - self._started_at < MAX_AGE_SECONDS and self._child.poll() is None:
+            return True
+        self._lock.release()
+        return False
 
     def copy(
         self, names: Sequence[str], open_target: OpenTarget, new_deadline: Callable[[], Deadline]
@@ -68,6 +78,7 @@ class CatFile:
             # Half an answer may be left in the pipe, and git does not try a damaged object twice.
             if not is_whole or exchange.errors:
                 self._stop()
+            self._lock.release()
         return Finished(0 if is_whole else 1, b"", exchange.errors, exchange.has_timed_out)
 
 

@@ -6,7 +6,6 @@ import math
 import os
 import re
 import subprocess
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -65,8 +64,7 @@ class Repository:
         self.env |= {**_NEVER_PROMPT, "LC_ALL": "C", "GIT_LITERAL_PATHSPECS": "1"}
         # The Remote sets this, since damaged objects can only come back from there.
         self.repair: Callable[[], None] = lambda: None
-        # A thread takes this process out while it reads. Another thread starts its own, and need not wait.
-        self._idle_reader: deque[CatFile] = deque(maxlen=1)
+        self._reader: CatFile | None = None
 
     @classmethod
     def find(cls, start: Path, env: Mapping[str, str] = os.environ) -> "Repository":
@@ -308,22 +306,18 @@ class Repository:
         if try_to_copy():
             return
         self.repair()
-        self._idle_reader.clear()  # A repair may make the whole repository afresh.
+        self._reader = None  # A repair may make the whole repository afresh.
         target.seek(0)
         target.truncate()
         if not try_to_copy():
             raise UnreadableObject(f"git cannot read the object {name}; run `git fetch`, then `git fsck`")
 
     def _cat_file(self, names: Sequence[str], open_target: OpenTarget) -> process.Finished:
-        try:
-            reader = self._idle_reader.pop()
-        except IndexError:
-            reader = None
-        if reader is None or not reader.is_usable:
+        reader = self._reader
+        if reader is None or not reader.take():
             reader = CatFile(process.start(_argv(CAT_FILE), self.env, self.root))
-        result = reader.copy(names, open_target, self.read_deadline)
-        self._idle_reader.append(reader)
-        return result
+            self._reader = reader
+        return reader.copy(names, open_target, self.read_deadline)
 
 
 def _command_in(args: Iterable[str]) -> str:

@@ -32,7 +32,7 @@ def declared_submodules(repository: Repository, commit: str) -> list[DeclaredSub
         return []
 
     # Git skips a byte order mark in a file, and not in a blob.
-    text = repository.git("cat-file", "blob", f"{commit}:.gitmodules").removeprefix(b"\xef\xbb\xbf")
+    text = repository.read_object(f"{commit}:.gitmodules").removeprefix(b"\xef\xbb\xbf")
     listing = repository.git("config", "--no-includes", "--file", "-", "--list", "-z", stdin=text)
     sections: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for row in os.fsdecode(listing).split("\0")[:-1]:

@@ -168,7 +168,7 @@ class OwnEvents:
         except RunnerError:
             self.remote.snapshot()  # This raises in an outage, so that the event is judged again later.
             return ""
-        stored = self.remote.repository.attempt("cat-file", "commit", commit).stdout
+        stored = self.remote.repository.read_objects([commit]).get(commit, b"")
         return stored.decode(errors="replace").partition("\n\n")[2]
 
     def _ledger_ref(self) -> str:

@@ -86,7 +86,7 @@ def test_a_slow_read_holds_up_no_other_thread(repo, readers):
         assert repository.read_object("HEAD:README.md") == README
         may_go_on.set()
         slow.result()
-    assert [reader.poll() is None for reader in readers] == [True, False]
+    assert [reader.poll() is None for reader in readers] == [False, True]
 
 
 def test_a_process_that_is_dead_or_old_is_replaced_and_none_outlives_its_repository(

@@ -1,14 +1,19 @@
-"""How often a run talks to its remote, counted by a real HTTP server."""
+"""How often a run talks to its remote, counted by a real HTTP server, and how often it starts git."""
+
+import shutil
+from datetime import timedelta
 
 import pytest
 
+from runner.clock import iso, now
 from runner.ledger.branch import Branch
 from runner.occurrences.fire import Fire
 from runner.occurrences.service import admit
-from tests.cli.test_tick import add_due
+from tests.cli.test_tick import add_due, hours_ago
 from tests.support.chat_services import Slack
+from tests.support.clocks import clock_at
 from tests.support.git_http import GitHttp
-from tests.support.machines import Machine, Time, end_run
+from tests.support.machines import Machine, Time, end_run, push_at
 from tests.support.messages_api import MessagesApi, finish, use
 from tests.support.repos import GREEN_COMMAND
 
@@ -49,6 +54,29 @@ def test_an_idle_run_on_a_machine_that_is_behind_makes_four_calls_and_no_commit(
     assert server.calls == 4
     assert origin.git("for-each-ref", "refs/heads") == branches
     assert [line["outcome"] for line in origin.deferred_lines()] == ["idle"]
+
+
+def test_an_idle_run_starts_few_git_processes(origin, repo, tmp_path):
+    machine = origin.clone()
+    repo.add_routine("watch", schedule="0 * * * *", **NOTHING_NEW)
+    push_at(repo, hours_ago(2))
+    machine.routine("tick", expect=0)
+    repo.push()
+    log = tmp_path / "started"
+    counting_git = tmp_path / "bin/git"
+    counting_git.parent.mkdir()
+    counting_git.write_text(f'#!/bin/sh\necho "$*" >> {log}\nexec {shutil.which("git")} "$@"\n')
+    counting_git.chmod(0o755)
+    env = {
+        "PATH": f"{counting_git.parent}:{machine.env['PATH']}",
+        **clock_at(iso(now() + timedelta(hours=1))),
+    }
+
+    assert "green, idle" in machine.routine("tick", env=env, expect=0).stdout
+
+    commands = log.read_text().splitlines()
+    assert sum(" push " in command for command in commands) == 2
+    assert len(commands) <= 15, commands  # It is 12, but a slow machine may list or read once more.
 
 
 def test_runs_that_start_together_are_leased_in_the_push_that_claims_them(origin, repo):
