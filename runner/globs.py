@@ -1,7 +1,7 @@
 """Matches repository paths against globs: `*`, `?`, `[a-z]`, `{a,b}`, and `**` for any depth."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -16,6 +16,14 @@ _MAX_ALTERNATIVES = 256
 def matches(patterns: Iterable[str], path: str) -> bool:
     """Return whether any pattern matches the path, which has no `.` or `..` segment."""
     return any(_matcher(pattern)(path) for pattern in patterns)
+
+
+def matching(patterns: Iterable[str], paths: Sequence[str]) -> list[str]:
+    """Return the paths that `matches` is true of, in their order. For many paths this is quicker."""
+    matched: set[str] = set()
+    for pattern in patterns:
+        matched.update(filter(_matcher(pattern), paths))
+    return [path for path in paths if path in matched]
 
 
 @lru_cache(maxsize=4096)

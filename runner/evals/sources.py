@@ -57,7 +57,7 @@ def commit_for_case(version: Source, routine: Routine, case: Case, *, is_trusted
         changes[path] = None if text is None else Blob(text.encode(errors="replace"), path in executable)
     changes |= {file.path: None for file in code.files(*case_roots(code))}
     if not is_trusted:
-        stored = [*code.paths_outside(EVALS_FOLDER), *changes]
+        stored = [*code.paths_containing([ATTRIBUTES_FILE], EVALS_FOLDER), *changes]
         changes |= {path: None for path in stored if posixpath.basename(path) == ATTRIBUTES_FILE}
 
     if not changes:

@@ -74,7 +74,7 @@ class Conversion:
     def attributes(self, paths: Collection[str]) -> dict[str, dict[str, str]]:
         """Return, for each path, the attributes that are set and can change its bytes."""
         uncached: dict[str, dict[str, str]] = {path: {} for path in paths if path not in self._attributes}
-        if uncached and (self._has_local_attributes or self._attribute_files(uncached)):
+        if uncached and self._may_have_attributes(uncached):
             with self._scratch(uncached) as scratch:
                 answer = scratch.git("check-attr", "-z", "--stdin", *_CONVERTING, stdin=_listing(uncached))
             fields = os.fsdecode(answer).split("\0")[:-1]
@@ -154,6 +154,8 @@ class Conversion:
         repository = self._repository
         has_autocrlf = repository.is_on("core.autocrlf") and repository.setting("core.autocrlf") != "input"
         writes_crlf = has_autocrlf or repository.setting("core.eol") == "crlf"
+        if not (writes_crlf or self._may_have_attributes(paths)):
+            return []
         # An attribute file in the scratch index would overrule the one that was given.
         candidates = [path for path in paths if not _is_attribute_file(path)]
         lacking = {file.path for file in self.lacking(candidates)}
@@ -222,6 +224,9 @@ class Conversion:
         user = Path(env.get("XDG_CONFIG_HOME") or f"{env.get('HOME')}/.config", "git/attributes")
         files = (self._repository.git_dir / "info/attributes", user, Path("/etc/gitattributes"))
         return bool(self._repository.setting("core.attributesfile")) or any(map(os.path.exists, files))
+
+    def _may_have_attributes(self, paths: Iterable[str]) -> bool:
+        return self._has_local_attributes or bool(self._attribute_files(paths))
 
     def _attribute_files(self, paths: Iterable[str]) -> dict[str, bytes]:
         """Return the attribute files that can apply to the paths."""

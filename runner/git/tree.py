@@ -7,11 +7,12 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from runner.errors import RunnerError
-from runner.git.files import LINK, SUBMODULE, CommitFiles
+from runner.git.files import LINK, SUBMODULE, CommitFiles, Node
 from runner.git.links import Route, follow, is_within
 from runner.git.partial import prefetch
 from runner.git.repository import Repository, UnreadableObject
@@ -167,13 +168,26 @@ class CommitTree(Tree):
                 found.append(TreeFile(path, 0, mode))
         return found
 
-    def paths_outside(self, folder: str) -> list[str]:
-        """Return the path of every file and link outside one folder, without reading any file."""
-        roots = [name for name in self._stored.names("") if name != folder]
-        listing = self.repository.git("ls-tree", "-r", "-z", "--name-only", self.commit, "--", *roots)
-        inside = f"{folder}/"
-        paths = os.fsdecode(listing).split("\0")[:-1]
-        return [path for path in paths if path != folder and not path.startswith(inside)]
+    def node(self, path: str) -> Node | None:
+        """Return the file or link at the path, if there is one. No link is followed."""
+        node = self._stored.node(path)
+        return node if node and (node.is_file or node.mode == LINK) else None
+
+    def paths_containing(self, words: Iterable[str], outside: str) -> list[str]:
+        """Return each path outside one folder that has one of these lower-case words in it, in any case."""
+        roots = [name for name in self._stored.names("") if name != outside]
+        command = ("ls-tree", "-r", "-z", "--name-only", self.commit, "--", *roots)
+        listing = os.fsdecode(self.repository.git(*command))
+        # The listing is searched whole, since a fleet's reports are too many to take one by one.
+        folded = listing.casefold()
+        positions = sorted(match.start() for word in words for match in re.finditer(re.escape(word), folded))
+        paths = listing.split("\0") if positions else []
+        found = set()
+        number = 0
+        for start, end in pairwise([0, *positions]):
+            number += folded.count("\0", start, end)
+            found.add(paths[number])
+        return sorted(path for path in found if not is_within(path, outside))
 
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         found = {}

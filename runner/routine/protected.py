@@ -1,7 +1,6 @@
 """Decides which paths no run may publish to, because they steer the runner or later runs."""
 
 import posixpath
-import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -62,10 +61,7 @@ class ProtectedPaths:
     def _in_any_folder(self) -> set[str]:
         """These are the paths of every AGENTS.md, CLAUDE.md and .claude in the commit."""
         paths = set()
-        may_have_name = re.compile("|".join(map(re.escape, _AT_ANY_DEPTH))).search
-        for path in self._tree.paths_outside(self._config.storage.ledger_dir):
-            if not may_have_name(path.casefold()):
-                continue  # This spares splitting each of a fleet's many reports.
+        for path in self._tree.paths_containing(_AT_ANY_DEPTH, self._config.storage.ledger_dir):
             names = path.split("/")
             for depth, name in enumerate(names, start=1):
                 if name.casefold() in _AT_ANY_DEPTH:

@@ -106,8 +106,8 @@ class Baseline:
 
     def rewritten_outputs(self) -> list[str]:
         """Return the committed outputs that the work wrote, even if it wrote the same bytes."""
-        statuses = self._checkout.statuses(self._outputs)
-        return [path for path, version in self._outputs.items() if _version_of(statuses[path]) != version]
+        statuses = self._checkout.statuses(self._checkout.may_have_changed(self._outputs))
+        return [path for path, status in statuses.items() if _version_of(status) != self._outputs[path]]
 
     def _is_output(self, path: str) -> bool:
         return globs.matches(self._output_globs, path)

@@ -86,6 +86,10 @@ class Checkout:
     def has_ignored_files(self) -> bool:
         return bool(self._list("--others", "--ignored", "--exclude-standard", "--directory"))
 
+    def may_have_changed(self, paths: Collection[str]) -> Collection[str]:
+        """Return the paths that are not known to be untouched. For an output, call `changed` first."""
+        return self._changes.may_have_changed(paths)
+
     def distrust_watch(self) -> None:
         """Say that code is about to run that nobody has reviewed, and that could hide a write."""
         if self._kept:
@@ -276,8 +280,7 @@ class Checkout:
         return LazyStoredFiles(list_all, roots, listing, kept.submodules)
 
     def _matching(self, patterns: Sequence[str]) -> list[str]:
-        candidates = self.stored.files(map(globs.fixed_root, patterns))
-        return [path for path in candidates if globs.matches(patterns, path)]
+        return globs.matching(patterns, self.stored.files(map(globs.fixed_root, patterns)))
 
     def _convert_large_files(self, files: Sequence[str]) -> list[str]:
         """Put the content of the Git LFS files that are no outputs in place of their pointers."""

@@ -36,6 +36,13 @@ class ChangeLister:
         with self._git_dir.small_index(self._index_rows(paths)) as env:
             return self._git_dir.list_files(*options, "--", *paths, env=env)
 
+    def may_have_changed(self, paths: Collection[str]) -> Collection[str]:
+        touched = self._touched(None)
+        if touched is None:
+            return paths
+        folders = tuple(f"{path}/" for path in touched)
+        return [path for path in paths if path in touched or path.startswith(folders)]
+
     def _touched(self, checking: Collection[str] | None) -> set[str] | None:
         """Return the paths at or below which the files may differ from the kept tree, if they are few."""
         kept = self._kept

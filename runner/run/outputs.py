@@ -3,10 +3,9 @@
 import os
 import re
 import stat
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -178,7 +177,7 @@ class Collector:
         for path in self._baseline.rewritten_outputs():
             if path in changed:
                 continue
-            if self._published.get(path) == self._checkout.stored[path]:
+            if self._published(path) == self._checkout.stored[path]:
                 self._changes.unchanged.append(path)
             else:
                 unpublished.append(path)
@@ -196,7 +195,7 @@ class Collector:
                 self._list_in(self._changes.discarded, path)
             elif status and status.st_size > MAX_OUTPUT_FILE_BYTES:
                 self._list_in(self._changes.too_large, path)
-            elif status or not self._is_output(path) or path in self._published:
+            elif status or not self._is_output(path) or self._published(path):
                 kept[path] = status
         return kept
 
@@ -251,7 +250,7 @@ class Collector:
     def _add(self, path: str, content: bytes | None, executable: bool) -> None:
         """Add an output or a proposed file, unless Git has it already. No `content` means a deletion."""
         is_output = self._is_output(path)
-        published = self._published.get(path)
+        published = self._published(path)
         current = published if is_output else self._checkout.stored.get(path)
         if content is not None and current:
             blob = self._source.tree.repository.blob_id(content)
@@ -315,13 +314,10 @@ class Collector:
             return conversion.smudge({path: stored})[path].splitlines() != stored.splitlines()
         return False
 
-    @cached_property
-    def _published(self) -> Mapping[str, Node]:
-        """The files in the outputs' folders on the ledger branch, by path."""
+    def _published(self, path: str) -> Node | None:
+        """Return an output as it is on the ledger branch."""
         tree = self._source.published
-        roots = {globs.fixed_root(pattern) for pattern in self._routine.outputs}
-        files = tree.files(*roots) if tree and roots else []
-        return {file.path: Node(file.mode, file.blob) for file in files if file.blob}
+        return tree.node(path) if tree and self._is_output(path) else None
 
     def _is_output(self, path: str) -> bool:
         return globs.matches(self._routine.outputs, path)

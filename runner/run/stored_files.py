@@ -1,14 +1,16 @@
 """Looks up the files of a checkout's index, without parsing the many that nobody asks about."""
 
 import os
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from runner.git.files import SUBMODULE, Node
-from runner.run.folder_watch import parents_of
+from runner.run.folder_watch import parents_of, topmost
 
-_PLAIN_FILE = b"100"  # This starts the mode of a file, whether or not it is executable.
+# The mode of a file starts with 100, whether or not it is executable.
+_PLAIN_FILE_PATH = re.compile(r"\x00100[^\t]*\t([^\x00]*)")
 
 
 class StoredFiles(Mapping[str, Node]):
@@ -43,13 +45,12 @@ class StoredFiles(Mapping[str, Node]):
     def files(self, roots: Iterable[str] = ("",)) -> list[str]:
         """Return the plain files at or below these paths, sorted. The empty path is the whole tree."""
         rows = []
-        for root in set(roots):
-            rows += (
-                [*_between(self._rows_for(root), root, f"{root}\0"), *self._inside(root)]
-                if root
-                else self._rows
-            )
-        return sorted({os.fsdecode(_path_of(row)) for row in rows if row.startswith(_PLAIN_FILE)})
+        for root in topmost(roots):
+            if root:
+                rows += [*_between(self._rows_for(root), root, f"{root}\0"), *self._inside(root)]
+            else:
+                rows = self._rows
+        return sorted(_PLAIN_FILE_PATH.findall(os.fsdecode(b"\0".join([b"", *rows]))))
 
     def updated(self, changes: Mapping[str, Node | None]) -> "StoredFiles":
         """Return these files with some replaced, added or, for None, deleted."""
@@ -91,16 +92,11 @@ class LazyStoredFiles(StoredFiles):
     ) -> None:
         self._list_all = list_all
         self._roots = set(roots)
-        self._root_rows = sorted(map(_as_index_row, tree_listing.split(b"\0")[:-1]), key=_path_of)
+        self._root_rows = tree_listing.split(b"\0")[:-1]  # These are in the same order as an index's.
         self.submodules = list(submodules)
 
     def _rows_for(self, path: str) -> list[bytes]:
         return self._rows if self._roots.isdisjoint((path, *parents_of(path))) else self._root_rows
-
-
-def _as_index_row(tree_row: bytes) -> bytes:
-    mode, _, blob_and_path = tree_row.split(b" ", 2)
-    return b"%s %s" % (mode, blob_and_path.replace(b"\t", b" 0\t", 1))
 
 
 def _between(rows: list[bytes], first: str, past_last: str) -> list[bytes]:
@@ -114,5 +110,6 @@ def _path_of(row: bytes) -> bytes:
 
 
 def _node_of(row: bytes) -> Node:
-    mode, blob, _ = row.split(b" ", 2)
-    return Node(mode.decode(), blob.decode())
+    """Read a row of an index or of a tree. The first has a stage beside the id, and the second a type."""
+    mode, *others = row.partition(b"\t")[0].decode().split()
+    return Node(mode, max(others, key=len))
