@@ -5,12 +5,12 @@ from contextlib import ExitStack
 
 from runner.agent.calls import CallLog
 from runner.agent.compliance import Classifier
+from runner.agent.session_input import SessionInput
 from runner.agent.session_types import (
     CheckFailure,
     ClaimedDigest,
     ClassifierReview,
     SessionEnded,
-    SessionInput,
     SessionStep,
 )
 from runner.agent.tools.tool import ToolFailed

@@ -10,30 +10,16 @@ from runner.agent.compliance import Classifier
 from runner.agent.finishing import Finishing
 from runner.agent.loop import Loop
 from runner.agent.model import Busy, ContextFull, ModelUnavailable
+from runner.agent.session_input import SessionInput
 from runner.agent.session_types import (
-    ClaimedDigest,
-    ClassifierReview,
     Session,
     SessionEnded,
-    SessionInput,
-    SessionStep,
-    ToolCall,
 )
 from runner.agent.tools.checkpoint import CheckpointTool
-from runner.agent.tools.context import SessionToolContext
 from runner.agent.tools.finish import FinishTool
 from runner.agent.tools.registry import build_session_tools
+from runner.agent.tools.session_context import SessionToolContext
 from runner.agent.tools.tool import Tool
-
-__all__ = [
-    "ClaimedDigest",
-    "ClassifierReview",
-    "Session",
-    "SessionInput",
-    "SessionStep",
-    "ToolCall",
-    "run_session",
-]
 
 
 def run_session(inputs: SessionInput) -> Session:

@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from runner import globs
-from runner.agent.session import ClaimedDigest
-from runner.agent.session_types import CheckFailure
+from runner.agent.session_types import CheckFailure, ClaimedDigest
 from runner.agent.sizes import clip
 from runner.ledger.draft import name_some
 from runner.ledger.submission import FileChange
@@ -127,7 +126,7 @@ class WorkChecks:
         elif changes.barred:
             move_to_patch(changes, environment.checkout, environment.source)
         findings.changes = changes  # They can then be set aside, even if a check crashes.
-        changes.withheld += environment.watch.refused
+        changes.withheld += environment.tools.watch.refused if environment.tools else ()
         changes.unconverted += self._attempt.notes.unconverted()
         checked = _Checked(claim, changes)
 

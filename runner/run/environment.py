@@ -5,13 +5,10 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from runner import globs
 from runner.agent.memory import Memory
-from runner.agent.tools.context import ToolContext
-from runner.agent.tools.folder import Folder
 from runner.agent.tools.tool import Tool
-from runner.agent.tools.toolbox import Toolbox, open_toolbox
 from runner.baseline.cache import cache_folder, open_entry
 from runner.clock import Deadline
 from runner.git.files import Node
@@ -31,8 +28,6 @@ from runner.run.checkout_cache import CheckoutCache
 from runner.run.fetching import with_fetched
 from runner.run.reviewed_files import reviewed_files
 from runner.run.saved_baseline import SavedBaseline, in_place_of
-from runner.run.secret_check import SecretCheck
-from runner.run.secret_watch import SecretWatch
 from runner.run.source import Source
 from runner.run.timeline import Timeline
 from runner.sandbox.limits import ResourceLimits
@@ -40,6 +35,9 @@ from runner.sandbox.shell import Sandbox
 from runner.sandbox.time_zone import tz_value
 from runner.temporary import temporary_folder
 from runner.transcript.key_file import own_key_files
+
+if TYPE_CHECKING:
+    from runner.run.agent_tools import AgentTools
 
 
 class Shells:
@@ -102,11 +100,10 @@ class RunEnvironment:
     baseline: Baseline
     saved_baseline: SavedBaseline
     shells: Shells
-    toolbox: Toolbox
+    tools: "AgentTools | None"  # A `command` has none.
     deadline: Deadline
     resumed: Sequence[FileChange]  # These come from a checkpoint, and go into the checkout after `setup`.
     redactor: Redactor  # This one knows which secrets the run could have reached.
-    watch: SecretWatch
     isolates_scripts: bool  # In an eval, `gate` and `command` are sandboxed too.
 
     def changes(self) -> outputs.Changes:
@@ -117,7 +114,7 @@ class RunEnvironment:
             checkout=self.checkout,
             baseline=self.baseline,
             redactor=self.redactor,
-            written=self.toolbox.written,
+            written=self.tools.written if self.tools else set(),
             resumed=self.resumed,
         )
         return collector.collect()
@@ -190,7 +187,7 @@ class RunEnvironment:
 def open_environment(
     attempt: Attempt, source: Source, memory: Memory, shells: Shells, make_routines_tool: Callable[[], Tool]
 ) -> Iterator[RunEnvironment]:
-    """Check the source out, and open the tools.
+    """Check the source out, and open the agent's tools.
 
     Raises RunnerError if the checkout, the sandbox, a skill or an MCP server cannot be opened.
     """
@@ -198,31 +195,27 @@ def open_environment(
     redactor = _redactor_for(routine, attempt.redactor)
     if source.reviewed:
         attempt.options = replace(attempt.options, writes_setup_cache=False)
-    with (
-        _checked_out(attempt, source, shells.env) as (checkout, saved_baseline),
-        shells.open(checkout, isolated=routine.sandboxed) as shell,
-        open_toolbox(
-            ToolContext(
-                routine=routine,
-                folder=Folder(checkout.root),
-                source=source.definitions,
-                sandbox=shell,
-                deadline=attempt.deadline,
-                env=shells.env,
-                redactor=redactor,
-                is_protected=source.protected.covers,
-                memory=memory,
-                make_routines_tool=make_routines_tool,
-                github=attempt.findings.github,
-                staged_calls=attempt.findings.calls,
-            )
-        ) as toolbox,
-    ):
+    with ExitStack() as stack:
+        checkout, saved_baseline = stack.enter_context(_checked_out(attempt, source, shells.env))
         baseline = Baseline(checkout, routine.outputs)
-        watch = SecretWatch(
-            SecretCheck(redactor, source), checkout, baseline, partial(_is_kept, routine, baseline)
-        )
-        toolbox.tools[:] = map(watch.watching, toolbox.tools)
+        tools = None
+        if not routine.command:
+            from runner.run.agent_tools import open_agent_tools  # A `command` starts faster without them.
+
+            shell = stack.enter_context(shells.open(checkout, isolated=routine.sandboxed))
+            tools = stack.enter_context(
+                open_agent_tools(
+                    attempt,
+                    source,
+                    checkout,
+                    baseline,
+                    shell=shell,
+                    env=shells.env,
+                    redactor=redactor,
+                    memory=memory,
+                    make_routines_tool=make_routines_tool,
+                )
+            )
         yield RunEnvironment(
             routine=routine,
             source=source,
@@ -230,11 +223,10 @@ def open_environment(
             baseline=baseline,
             saved_baseline=saved_baseline,
             shells=shells,
-            toolbox=toolbox,
+            tools=tools,
             deadline=attempt.deadline,
             resumed=_resumed(attempt, checkout),
             redactor=redactor,
-            watch=watch,
             isolates_scripts=attempt.options.offline is not None,
         )
 
@@ -274,14 +266,6 @@ def _resumed(attempt: Attempt, checkout: Checkout) -> list[FileChange]:
     if checkpoint is None or attempt.routine.command:
         return []
     return checkout.smudged(attempt.resumed.outputs) if checkpoint.is_cleaned else attempt.resumed.outputs
-
-
-def _is_kept(routine: Routine, baseline: Baseline, path: str) -> bool:
-    """Return whether a file at this path would be published or proposed."""
-    is_wanted = (
-        routine.keeps_edit_of(path) or routine.falls_back_for(path) or globs.matches(routine.outputs, path)
-    )
-    return is_wanted and not (baseline.is_left_by_gate(path) or baseline.is_left_by_setup(path))
 
 
 def _redactor_for(routine: Routine, redactor: Redactor) -> Redactor:

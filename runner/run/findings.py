@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from runner.agent.budget import Meter
-from runner.agent.session import ClaimedDigest, Session
+from runner.agent.session_types import ClaimedDigest, Session
 from runner.clock import Deadline
 from runner.routine.model import Routine
 from runner.run import scripts, unpublished

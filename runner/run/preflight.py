@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
-from runner.agent import claude, prices, providers, search
+from runner.agent import prices, providers, search
 from runner.agent.memory import Memory
 from runner.agent.tools.tool import Tool
 from runner.clock import Deadline
@@ -200,7 +200,7 @@ def _model_problems(routine: Routine, config: Config, env: Mapping[str, str] | N
     if env is not None:
         search_problem = providers.search_problem(routine.usable_tools, env)
         no_batches = batch_problem(env) if routine.batch else None
-        problems = [*claude.credential_problems(env), search_problem, no_batches, *problems]
+        problems = [*providers.credential_problems(env), search_problem, no_batches, *problems]
     return [problem for problem in problems if problem]
 
 

@@ -6,13 +6,12 @@ from itertools import islice
 
 from runner.agent.prompt import Exchange
 from runner.events import templates
-from runner.ledger.entry import Entry
 from runner.ledger.reader import Reader
 from runner.occurrences.fire import Fire
 from runner.routine.inputs import with_defaults
 from runner.routine.model import Routine
+from runner.run.last_good import MAX_LINES_SEARCHED
 
-_MAX_LINES_SEARCHED = 2000
 _MAX_EXCHANGES = 10
 _MAX_EVENT_LENGTH = 20_000
 
@@ -46,17 +45,9 @@ def instruction(
     return f"{rendered.text}\n\n{templates.untrusted('event', event)}"
 
 
-def last_good_run(reader: Reader, name: str) -> Entry | None:
-    """Return the routine's newest completed run that was green or amber, if it has a recent one."""
-    for entry in islice(reader.newest_first(name), _MAX_LINES_SEARCHED):
-        if entry.status != "red" and entry.outcome in ("completed", None):
-            return entry
-    return None
-
-
 def earlier_exchanges(reader: Reader, name: str) -> list[Exchange]:
     """Return what the routine's last few runs reported, oldest first."""
-    entries = islice(reader.newest_first(name), _MAX_LINES_SEARCHED)
+    entries = islice(reader.newest_first(name), MAX_LINES_SEARCHED)
     runs = (entry for entry in entries if entry.outcome in ("completed", "failed", None))
     exchanges = []
     for run in islice(runs, _MAX_EXCHANGES):

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from runner.agent.session import ClassifierReview
+from runner.agent.session_types import ClassifierReview
 from runner.ledger.entry import Entry, Outcome
 from runner.ledger.submission import MAX_RESPONSE_LENGTH, Submission
 from runner.ledger.writes import listed_write, within_limit

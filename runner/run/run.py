@@ -4,12 +4,13 @@
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from runner import clock
-from runner.agent import claude
 from runner.errors import RunnerError
 from runner.events.commands import with_command
 from runner.github.names import repository_name
@@ -25,10 +26,10 @@ from runner.outbox.service import PostsWithResult, alert, flush, has_tasks, may_
 from runner.project import Project
 from runner.routine.input_filling import for_one_run, input_problems
 from runner.routine.model import Routine
-from runner.run import gate, ladder, preflight, prompt_context, scripts, setup, work
+from runner.run import gate, ladder, preflight, scripts
 from runner.run.attempt import Attempt
-from runner.run.checks import WorkChecks
 from runner.run.environment import RunEnvironment
+from runner.run.last_good import last_good_run
 from runner.run.options import HandedOver, RunOptions, RunResult
 from runner.run.report import submission_of
 from runner.run.transcribing import end_transcript
@@ -38,6 +39,8 @@ from runner.run.trust import TrustDecision
 def warm_up(routine: Routine, options: RunOptions) -> None:
     """Start loading the model's SDK while git waits on the network. A gated run is most often idle."""
     if not (routine.command or routine.gate or options.rehearse):
+        from runner.agent import claude  # The other runs start faster without it.
+
         claude.warm()
 
 
@@ -119,69 +122,57 @@ def _carry_out(project: Project, attempt: Attempt) -> None:
         if attempt.keeper:
             preflight.accept_trust(project, attempt.trust)
 
-        _work_and_check(project, attempt, environment, reader)
+        _gate_and_work(project, attempt, environment, reader)
         while ladder.climb(attempt):
             stack.close()
             environment = preflight.open_work(project, attempt, environment.source, stack)
-            _work_and_check(project, attempt, environment, reader)
+            _gate_and_work(project, attempt, environment, reader)
 
 
-def _work_and_check(project: Project, attempt: Attempt, environment: RunEnvironment, reader: Reader) -> None:
+def _gate_and_work(project: Project, attempt: Attempt, environment: RunEnvironment, reader: Reader) -> None:
     """Take the steps from the gate to the checks. Each rung of a ladder takes them again."""
-    routine = attempt.routine
-    lease = attempt.lease
-    findings = attempt.findings
-    checks = WorkChecks(attempt, environment)
-
-    # After a fault in this block the checks still run, so that the work's files are set aside.
+    last_good = None
+    variables: dict[str, str] = {}
+    gate_output = None
+    # The gate comes before a proposal's or a checkpoint's files, so it never runs what an agent wrote.
     with attempt.faults_recorded():
-        folder = environment.checkout.folder
         # An eval must not depend on what the ledger holds today.
-        last_good = None if attempt.options.offline else prompt_context.last_good_run(reader, routine.name)
-        variables = scripts.variables(lease.fire, lease.run_id, last_good, folder)
-        variables |= scripts.in_files(attempt.trust.for_scripts(), folder)
-        if routine.after or findings.upstream:
-            listing = json.dumps([upstream.to_json() for upstream in findings.upstream])
-            variables |= scripts.in_files({"ROUTINE_AFTER_FILE": listing}, folder)
+        if not attempt.options.offline:
+            last_good = last_good_run(reader, attempt.routine.name)
+        variables = _script_variables(attempt, last_good, environment.checkout.folder)
+        gate_output = gate.run_gate(attempt, environment, variables)
+        if attempt.findings.idle:
+            return
+        if attempt.keeper:
+            _show_status(project, attempt, None)
 
-        # Gate and setup. They come before a proposal's or a checkpoint's files, so they never run
-        # what an agent wrote.
-        gate_output = None
-        with attempt.faults_recorded():
-            gate_output = gate.run_gate(attempt, environment, variables)
-            if findings.idle:
-                return
-            if attempt.keeper:
-                _show_status(project, attempt, None)
-            setup.run_setup(attempt, environment)
-            if not attempt.options.offline:
-                _start_from_proposals(attempt, environment, project.env)
-        environment.checkout.apply(environment.resumed)
+    # Setup, agent or command, and checks. Most gated runs are idle, and end sooner without their code.
+    from runner.run.work import work_and_check
 
-        # Work.
-        with _issue_lock(project, attempt):
-            if not findings.fault and routine.command:
-                work.run_command(attempt, environment, variables, gate_output)
-            elif not findings.fault:
-                context = work.agent_context(
-                    attempt,
-                    environment,
-                    reader=reader,
-                    last_good=last_good,
-                    gate_output=gate_output,
-                    now=project.clock(),
-                )
-                work.run_agent(
-                    attempt,
-                    environment,
-                    context,
-                    checks,
-                    env=project.env,
-                    classifier_model=project.config.compliance,
-                )
+    work_and_check(
+        attempt,
+        environment,
+        reader=reader,
+        last_good=last_good,
+        variables=variables,
+        gate_output=gate_output,
+        env=project.env,
+        clock=project.clock,
+        classifier_model=project.config.compliance,
+        lock_issue=partial(_issue_lock, project, attempt),
+    )
 
-    # Checks. Those that ran at the agent's last Finish are not run again.
-    checks.conclude()
+
+def _script_variables(attempt: Attempt, last_good: Entry | None, folder: Path) -> dict[str, str]:
+    """Return the variables that the gate and the command get. Their files are written in `folder`."""
+    lease = attempt.lease
+    followed = attempt.findings.upstream
+    variables = scripts.variables(lease.fire, lease.run_id, last_good, folder)
+    variables |= scripts.in_files(attempt.trust.for_scripts(), folder)
+    if attempt.routine.after or followed:
+        listing = json.dumps([upstream.to_json() for upstream in followed])
+        variables |= scripts.in_files({"ROUTINE_AFTER_FILE": listing}, folder)
+    return variables
 
 
 def _issue_lock(project: Project, attempt: Attempt) -> AbstractContextManager[None]:
@@ -219,16 +210,6 @@ def _show_status(project: Project, attempt: Attempt, status: str | None) -> None
         )
         if warning:
             attempt.options.progress(attempt.redactor.text(warning))
-
-
-def _start_from_proposals(attempt: Attempt, environment: RunEnvironment, env: Mapping[str, str]) -> None:
-    """Give an agent the routine's open proposals. A `command` has no sandbox, so it must not meet them."""
-    routine = attempt.routine
-    if routine.propose and not (routine.command or attempt.findings.fault or environment.source.reviewed):
-        # Most runs propose nothing, and start faster without the Markdown parser and the GitHub client.
-        from runner.run.proposing import start_from_proposals
-
-        start_from_proposals(attempt, environment, env)
 
 
 def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions) -> RunResult:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runner import clock
-from runner.agent.session import ClaimedDigest
+from runner.agent.session_types import ClaimedDigest
 from runner.clock import Deadline
 from runner.ledger.bullets import bullet_problems
 from runner.ledger.entry import Entry

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from runner.agent.budget import Meter
-from runner.agent.session import SessionStep
+from runner.agent.session_types import SessionStep
 from runner.process import Finished
 from runner.redact import Redactor
 from runner.run.transcribing import add_script

@@ -18,7 +18,7 @@ from runner.ledger.submission import Submission
 from runner.routine.definitions import Definitions
 from runner.routine.fields import unique
 from runner.routine.model import Routine
-from runner.run.prompt_context import last_good_run
+from runner.run.last_good import last_good_run
 from runner.run.source import Source
 
 _EXECUTABLE_MODE = "100755"

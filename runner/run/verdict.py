@@ -23,7 +23,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from runner.agent.session import ClaimedDigest, ClassifierReview
+from runner.agent.session_types import ClaimedDigest, ClassifierReview
 from runner.ledger.bullets import fit_bullet
 from runner.ledger.draft import name_some
 from runner.ledger.entry import FailureKind, Status

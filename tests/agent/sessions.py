@@ -9,7 +9,8 @@ from types import SimpleNamespace
 from runner.agent import claude
 from runner.agent.budget import Meter
 from runner.agent.prompt import PromptContext
-from runner.agent.session import SessionInput, run_session
+from runner.agent.session import run_session
+from runner.agent.session_input import SessionInput
 from runner.agent.tools.tool import Tool
 from runner.clock import Deadline
 from runner.git.tree import WorkTree
@@ -63,7 +64,7 @@ def run_with(
         "compliance": "claude-haiku-5-5",
     }
     job = SessionInput(routine=routine, model=model, meter=meter or Meter(cap, {}), **{**defaults, **fields})
-    return SimpleNamespace(**vars(run_session(job)), meter=job.meter, steps=steps, markers=markers)
+    return SimpleNamespace(**run_session(job)._asdict(), meter=job.meter, steps=steps, markers=markers)
 
 
 def play(script, *, record=None, **options):

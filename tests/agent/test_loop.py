@@ -5,7 +5,7 @@ from itertools import repeat
 import pytest
 
 from runner.agent.budget import Meter
-from runner.agent.session import ClaimedDigest, ToolCall
+from runner.agent.session_types import ClaimedDigest, ToolCall
 from runner.agent.tools.tool import ToolDenied, ToolFailed
 from runner.clock import Deadline
 from runner.errors import RunnerError

@@ -8,7 +8,8 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 from runner.agent import claude
-from runner.agent.session import SessionInput, run_session
+from runner.agent.session import run_session
+from runner.agent.session_input import SessionInput
 from runner.agent.session_types import CheckFailure
 from runner.git.tree import WorkTree
 from runner.ledger.rungs import read_tried_rungs

@@ -15,7 +15,7 @@ BEFORE_THE_VERDICT = [
     "runner.run.preflight:problems_running",
     "runner.run.preflight:open_environment",
     "runner.run.environment:RunEnvironment.run_script",
-    "runner.run.work:run_session",
+    "runner.run.agent_work:run_session",
     "runner.run.outputs:Collector.collect",
     "runner.run.environment:RunEnvironment.verify",
     "runner.run.run:_follow_up",

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.agent.session import ClaimedDigest, ClassifierReview, Session
-from runner.agent.session_types import ConditionReview
+from runner.agent.session_types import ClaimedDigest, ClassifierReview, ConditionReview, Session
 from runner.clock import Deadline
 from runner.git.conversion import Unconverted
 from runner.process import Finished

@@ -1,13 +1,10 @@
 """This module holds what a tool's `build` function is given."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from runner.agent.budgeted_model import BudgetedModel
-from runner.agent.calls import CallLog
 from runner.agent.memory import Memory
-from runner.agent.prompt import PromptContext
 from runner.agent.tools.folder import Folder
 from runner.agent.tools.tool import Tool
 from runner.clock import Deadline
@@ -44,17 +41,3 @@ class ToolContext:
     staged_calls: list[Mapping[str, Any]] = field(default_factory=list)
     # Tools add each path that they write to this set.
     written: set[str] = field(default_factory=set)
-
-
-@dataclass(frozen=True, kw_only=True)
-class SessionToolContext:
-    """The parts of a session that a tool needs in order to send requests to the model itself."""
-
-    routine: Routine
-    prompt_context: PromptContext
-    model: BudgetedModel
-    log: CallLog
-    # This returns all the granted tools. It works only once they are built, so not inside `build`.
-    granted_tools: Callable[[], Sequence[Tool]]
-    # This returns what the routine's own agent needs of the budget in order to call Finish.
-    finishing_usd: Callable[[], float]

@@ -7,10 +7,14 @@ Finish, Checkpoint, Skill and MCP tools have no row, because `tools` does not gr
 """
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from runner.agent.tools.context import SessionToolContext, ToolContext
+from runner.agent.tools.context import ToolContext
 from runner.agent.tools.tool import Tool
 from runner.routine.tool_table import TOOLS
+
+if TYPE_CHECKING:
+    from runner.agent.tools.session_context import SessionToolContext
 
 
 def build_tools(context: ToolContext) -> list[Tool]:
@@ -18,12 +22,12 @@ def build_tools(context: ToolContext) -> list[Tool]:
     return _build_granted(context, needs_session=False)
 
 
-def build_session_tools(context: SessionToolContext) -> list[Tool]:
+def build_session_tools(context: "SessionToolContext") -> list[Tool]:
     """Return the granted tools that use the model or the log of calls."""
     return _build_granted(context, needs_session=True)
 
 
-def _build_granted(context: ToolContext | SessionToolContext, *, needs_session: bool) -> list[Tool]:
+def _build_granted(context: "ToolContext | SessionToolContext", *, needs_session: bool) -> list[Tool]:
     # The table's order is fixed, so the prompt cache holds however a routine orders its `tools`.
     rows = [row for row in TOOLS if row.name in context.routine.tools and row.needs_session == needs_session]
     return [import_module(f"runner.agent.tools.{row.module}").build(context) for row in rows]

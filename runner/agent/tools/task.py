@@ -5,8 +5,8 @@ from functools import partial
 from runner.agent import prompt
 from runner.agent.loop import Loop
 from runner.agent.session_types import SessionEnded
-from runner.agent.tools.context import SessionToolContext
 from runner.agent.tools.define import Arguments, define
+from runner.agent.tools.session_context import SessionToolContext
 from runner.agent.tools.tool import Tool, ToolDenied, ToolFailed
 
 _NAME = "Task"

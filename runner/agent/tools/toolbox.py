@@ -25,7 +25,7 @@ def open_toolbox(context: ToolContext) -> Iterator[Toolbox]:
     servers are given. Raises RunnerError, with a line for each server, tool or skill that is missing.
     """
     own_tools = build_tools(context)
-    if context.github and not context.routine.command:
+    if context.github:
         # Other runs start faster without the writes and their Markdown parser.
         from runner.agent.tools import github
 

@@ -9,9 +9,9 @@ from runner.agent.media import formats
 from runner.agent.media.show import html_to_text, show_image, show_pdf
 from runner.agent.replay import Replay
 from runner.agent.sizes import one_line
-from runner.agent.tools.context import SessionToolContext
 from runner.agent.tools.define import Arguments, define
 from runner.agent.tools.paging import window
+from runner.agent.tools.session_context import SessionToolContext
 from runner.agent.tools.tool import Tool, ToolDenied, ToolFailed, WithImages, images_of
 from runner.agent.tools.web_search import ask_the_web
 from runner.events.templates import untrusted

@@ -5,8 +5,8 @@ from dataclasses import replace
 from runner.agent.budget import OverBudget
 from runner.agent.model import ModelError, ModelUnavailable, Reply
 from runner.agent.search import cheapest_model, search_request
-from runner.agent.tools.context import SessionToolContext
 from runner.agent.tools.define import define
+from runner.agent.tools.session_context import SessionToolContext
 from runner.agent.tools.tool import Tool, ToolDenied, ToolFailed
 from runner.events.templates import untrusted
 

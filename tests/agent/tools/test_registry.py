@@ -8,7 +8,8 @@ from unittest.mock import MagicMock
 import pytest
 
 from runner.agent import tools
-from runner.agent.tools.context import SessionToolContext, ToolContext
+from runner.agent.tools.context import ToolContext
+from runner.agent.tools.session_context import SessionToolContext
 from runner.manage.tool import Routines
 from runner.routine.schemas import routine_schema
 from runner.routine.tool_table import ALIASES, LEFT_OUT, TOOLS
