@@ -24,7 +24,7 @@ STEPS = [
     "runner.scheduler.dispatch:admit",
     *BEFORE_THE_VERDICT,
     "runner.occurrences.lease:LeaseKeeper.finish",
-    "runner.ledger.ledger:Ledger.land",
+    "runner.ledger.ledger:Ledger.prepare_landing",
     "runner.run.run:_update_unsaved_alert",
     "runner.drift.check:check",
 ]
