@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 # This covers the branches of both kinds of proposal, `routine/…` and `routine-edit/…`.
 PROPOSAL_REFS = "refs/heads/routine"
-_STATE_FOLDERS = ("state/", "parked/", "probe/")
+_STATE_FOLDERS = ("state/", "parked/", "probe/", "replaced/")
 _MAX_LIKELY_READS = 500
 
 

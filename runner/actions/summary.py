@@ -42,7 +42,7 @@ def of_tick(result: "TickResult") -> str:
         blocks += map(markdown_text, (f"{where}{cost}.", *run.problems))
         if run.entry.status == "red" and run.receipt and run.receipt.where == "landed":
             blocks.append(f"`routine show {run.entry.run_id}` says why it is red, and what to do next.")
-    blocks += map(markdown_text, (*result.problems, *result.messages))
+    blocks += map(markdown_text, (*result.landing_notes, *result.problems, *result.messages))
     return "\n\n".join(blocks) or "Nothing was due."
 
 

@@ -11,6 +11,7 @@ from runner.actions.sync import compare
 from runner.drift.check import check
 from runner.drift.report import DriftReport
 from runner.errors import RunnerError
+from runner.ledger.ledger import describe_landing
 from runner.occurrences.service import claim_due
 from runner.outbox.approve_comment import obey_comment, run_named_in
 from runner.outbox.calls import routines_with_calls_due
@@ -84,7 +85,10 @@ def _routines_needing_a_job(project: Project, result: WatchdogResult) -> list[st
     """
     fleet = project.fleet
     next_job = next_watchdog(project.config, fleet.routines.values(), project.clock())
-    project.ledger.land(snapshot=project.snapshot, by=next_job)
+    assert project.snapshot
+    landing = project.ledger.land_waiting(project.snapshot, by=next_job)
+    result.messages += describe_landing(landing.line_count)
+    result.warnings += [*landing.problems, *project.ledger.warnings]
     due = {item.name for item in plan(project).routines if item.run or item.ended}
     deleted = {name for name in due if not fleet.knows(name)}
     if deleted:

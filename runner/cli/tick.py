@@ -46,7 +46,7 @@ def show_tick(result: TickResult, as_json: bool) -> int:
     if as_json:
         print_json(tick_as_json(result))
         return result.exit_code
-    if not (result.runs or result.ended):
+    if not (result.runs or result.ended or result.landed_count):
         say("Nothing to run.")
     show_tick_lines(result)
     return result.exit_code
@@ -66,12 +66,15 @@ def tick_as_json(result: TickResult) -> dict[str, Any]:
         "completed": result.completed,
         "runs": runs,
         "ended": [entry.to_json() for entry in result.ended],
+        "landed": result.landed_count,
         "problems": result.problems,
         "messages": result.messages,
     }
 
 
 def show_tick_lines(result: TickResult) -> None:
+    for note in result.landing_notes:
+        say(note)
     for entry in result.ended:
         say(_summary(entry))
     for run in result.runs:

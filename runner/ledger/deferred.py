@@ -4,16 +4,19 @@ Each routine has one ref for them, which is a parked batch that grows. The next 
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import groupby
 
 from runner.git.commits import Blob, NewCommit, write_commits
 from runner.git.remote import Moved, RefUpdate, Remote, Snapshot
 from runner.ledger.entry import Entry, UnreadableData
-from runner.ledger.pending_format import MANIFEST, PendingBatch, pack, unpack
+from runner.ledger.pending_format import MANIFEST, PendingBatch, describe_unreadable, pack, unpack
 from runner.ledger.submission import Submission
+
+# This returns the lines that a snapshot's branch has, from an instant on.
+ReadLanded = Callable[[Snapshot, datetime], Iterable[Entry]]
 
 # This is short of a day, so that a tick every few hours is enough to land a line within one.
 MAX_WAIT = timedelta(hours=20)
@@ -40,7 +43,8 @@ class DeferredLines:
     """The deferred batches in one snapshot. Nothing is fetched until one of them is read.
 
     `single_file` is the ledger file that this writer's environment names, if any. A warning for each batch
-    that cannot be read is put in `unreadable`, by its ref.
+    that cannot be read is put in `unreadable`, by its ref. `read_landed` finds the lines of a batch that
+    lands, and so leaves the remote, before it is fetched.
     """
 
     def __init__(
@@ -50,11 +54,14 @@ class DeferredLines:
         snapshot: Snapshot,
         single_file: str | None,
         unreadable: dict[str, str],
+        read_landed: ReadLanded | None = None,
     ) -> None:
         self._remote = remote
         self._prefix = f"{state_prefix}parked/"
         self._single_file = single_file
         self._unreadable = unreadable
+        self._read_landed = read_landed
+        self._just_landed: list[Submission] = []
         self._manifests: dict[str, bytes] | None = None
         self._list(snapshot)
 
@@ -62,8 +69,9 @@ class DeferredLines:
         return bool(self._commits)
 
     def is_overdue(self, at: datetime) -> bool:
-        """Return whether, at that instant, a line will have waited too long."""
-        return any(_was_opened_by(ref, at - MAX_WAIT) for ref in self._commits)
+        """Return whether, at that instant, a line that this writer can land will have waited too long."""
+        old = [ref for ref in self._commits if _was_opened_by(ref, at - MAX_WAIT)]
+        return any(batch.is_for(self._single_file) for batch in self._read(old))
 
     def batches(self) -> Iterator[PendingBatch]:
         """Yield every batch that can be read."""
@@ -73,14 +81,18 @@ class DeferredLines:
     def routines_besides(self, known: Iterable[str]) -> set[str]:
         """Return the routines that have deferred lines and are not among `known`."""
         known_keys = set(map(_key, known))
-        refs = [ref for key, refs in self._refs_by_key.items() if key not in known_keys for ref in refs]
-        return {submission.entry.routine for batch in self._read(refs) for submission in batch.submissions}
+        if self._refs_by_key.keys() - known_keys:
+            self._fetch()  # This may list the refs again.
+        refs = [ref for ref in self._commits if _key_in(ref) not in known_keys]
+        waiting = [submission for batch in self._read(refs) for submission in batch.submissions]
+        names = map(_routine_of, (*self._just_landed, *waiting))
+        return {name for name in names if _key(name) not in known_keys}
 
     def of(self, routine: str) -> list[Submission]:
         """Return the routine's deferred lines, oldest first."""
-        batches = [batch for batch in self._batches_of(routine) if batch.single_file in self._own_files]
-        submissions = [submission for batch in batches for submission in batch.submissions]
-        return [submission for submission in submissions if submission.entry.routine == routine]
+        batches = [batch for batch in self._batches_of(routine) if batch.is_for(self._single_file)]
+        waiting = [submission for batch in batches for submission in batch.submissions]
+        return [item for item in (*self._just_landed, *waiting) if item.entry.routine == routine]
 
     def updates_adding(self, submissions: Sequence[Submission]) -> list[RefUpdate] | None:
         """Return the ref updates that defer these lines, or None if they must land now."""
@@ -98,10 +110,6 @@ class DeferredLines:
             updates.append(RefUpdate(batch.location, batch.commit, commit))
         return updates
 
-    @property
-    def _own_files(self) -> tuple[str | None, ...]:
-        return None, self._single_file
-
     def _open_batch(self, entry: Entry) -> PendingBatch | None:
         for batch in self._batches_of(entry.routine):
             # A batch from a machine with a fast clock falls due late, and would hold this line back too.
@@ -114,6 +122,8 @@ class DeferredLines:
         return PendingBatch((), single_file=self._single_file, location=ref)
 
     def _batches_of(self, routine: str) -> Iterator[PendingBatch]:
+        if _key(routine) in self._refs_by_key:
+            self._fetch()  # This may list the refs again.
         return self._read(self._refs_by_key.get(_key(routine), ()))
 
     def _read(self, refs: Iterable[str]) -> Iterator[PendingBatch]:
@@ -124,7 +134,7 @@ class DeferredLines:
             try:
                 batch = _unpack_deferred(manifest)
             except UnreadableData as fault:
-                self._unreadable[ref] = f"{ref} is left where it is, as {fault}"
+                self._unreadable[ref] = describe_unreadable(ref, self._remote.name, fault)
                 continue
             yield batch._replace(location=ref, commit=self._commits[ref])
 
@@ -133,7 +143,19 @@ class DeferredLines:
         self._commits = {ref: commit for ref, commit in parked if is_deferred_ref(ref)}
         self._refs_by_key: dict[str, list[str]] = {}
         for ref in self._commits:
-            self._refs_by_key.setdefault(ref.rpartition(_MARK)[2], []).append(ref)
+            self._refs_by_key.setdefault(_key_in(ref), []).append(ref)
+
+    def _list_again(self) -> None:
+        """List the batches anew. The lines of those that have gone are too new for the caller's branch."""
+        snapshot = self._remote.snapshot()
+        gone = [ref for ref in self._commits if ref not in snapshot.refs]
+        self._list(snapshot)
+        if not (gone and self._read_landed):
+            return
+        keys = set(map(_key_in, gone))
+        since = datetime.fromtimestamp(min(_opened_ms(ref) or 0 for ref in gone) / 1000, UTC)
+        lines = [entry for entry in self._read_landed(snapshot, since) if _key(entry.routine) in keys]
+        self._just_landed = list(filter(can_be_deferred, map(Submission, reversed(lines))))
 
     def _fetch(self) -> dict[str, bytes]:
         """Return each batch's manifest by its ref. All are fetched together, in one round trip at most."""
@@ -141,7 +163,7 @@ class DeferredLines:
             try:
                 found = self._remote.read_from_each(self._commits.values(), MANIFEST)
             except Moved:  # Some servers give out only what a ref points at now.
-                self._list(self._remote.snapshot())
+                self._list_again()
                 found = self._remote.read_from_each(self._commits.values(), MANIFEST)
             self._manifests = {ref: found[commit] for ref, commit in self._commits.items() if commit in found}
         return self._manifests
@@ -156,8 +178,18 @@ def _unpack_deferred(manifest: bytes | None) -> PendingBatch:
 
 
 def _was_opened_by(ref: str, instant: datetime) -> bool:
-    milliseconds = ref.rpartition("/")[2].partition("-")[0]
-    return milliseconds.isdecimal() and int(milliseconds) <= instant.timestamp() * 1000
+    milliseconds = _opened_ms(ref)
+    return milliseconds is not None and milliseconds <= instant.timestamp() * 1000
+
+
+def _opened_ms(ref: str) -> int | None:
+    """Return the time in a batch's name, or None if it has none that a date can hold."""
+    stamp = ref.rpartition("/")[2].partition("-")[0]
+    return int(stamp) if stamp.isdecimal() and len(stamp) < 15 else None
+
+
+def _key_in(ref: str) -> str:
+    return ref.rpartition(_MARK)[2]
 
 
 def _routine_of(submission: Submission) -> str:

@@ -41,6 +41,10 @@ class UnreadableData(RunnerError):
     """The stored data is damaged, or a newer version wrote it."""
 
 
+class NewerFormat(UnreadableData):
+    """A newer version wrote the data, and only an upgrade helps."""
+
+
 @dataclass(frozen=True)
 class Entry:
     """One line of the ledger.
@@ -205,7 +209,7 @@ def check_version(document: Any) -> None:
     if not isinstance(document, dict):
         raise UnreadableData("it is not a JSON object")
     if document.get("v", VERSION) != VERSION:
-        raise UnreadableData(f"it has format version {document['v']!r}; upgrade routine-runner")
+        raise NewerFormat(f"it has format version {document['v']!r}; upgrade routine-runner")
 
 
 def load_json(content: bytes) -> Any:

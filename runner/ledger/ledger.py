@@ -1,9 +1,9 @@
 """The ledger of one repository. Other packages check, write and read the ledger through this module."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from runner import clock as clocks
 from runner.errors import Failed, RunnerError
@@ -11,6 +11,7 @@ from runner.git.commits import identity
 from runner.git.files import CommitFiles, DiskFiles, Files
 from runner.git.partial import prefetch
 from runner.git.remote import Moved, RefUpdate, Remote, Snapshot
+from runner.ledger import replaced_tips
 from runner.ledger.branch import Branch
 from runner.ledger.deferred import DeferredLines, can_be_deferred
 from runner.ledger.draft import Blocked
@@ -28,6 +29,20 @@ if TYPE_CHECKING:
     from runner.ledger.reader import Reader
 
 NO_IDENTITY = "git has no identity; run `git config user.name NAME` and `git config user.email ADDRESS`"
+
+
+class LandingReport(NamedTuple):
+    """What `Ledger.land_waiting` did."""
+
+    line_count: int = 0
+    # These say why lines that should have landed have not.
+    problems: Sequence[str] = ()
+
+
+def describe_landing(line_count: int) -> list[str]:
+    """Return a sentence on the lines that `Ledger.land_waiting` landed, or none if there were none."""
+    noun = "line" if line_count == 1 else "lines"
+    return [f"Committed {line_count} parked or deferred {noun} to the ledger."] if line_count else []
 
 
 class Ledger:
@@ -60,6 +75,8 @@ class Ledger:
         self._pending_store = PendingStore(remote, self.state_prefix)
         self._clock = clock
         self._names = names
+        # A second listing has shown that someone put the branch back to these tips, once replaced.
+        self._rewound_tips: set[str | None] = set()
         remote.followed = self.branch.configured
 
     def writing_to(self, folder: Path) -> "Ledger":
@@ -133,8 +150,7 @@ class Ledger:
         return self.deferred(snapshot).updates_adding(submissions) or [self.parking_update(submissions)]
 
     def parking_update(self, submissions: Sequence[Submission]) -> RefUpdate:
-        single_file = path_setting(self.branch.env, LEDGER_VARIABLE)
-        return self._pending_store.update_for(PendingBatch(submissions, single_file=single_file))
+        return self._pending_store.update_for(PendingBatch(submissions, single_file=self._single_file))
 
     def prepare_landing(
         self, submissions: Sequence[Submission], snapshot: Snapshot
@@ -145,7 +161,7 @@ class Ledger:
         caller pushes the updates as it would `saving_updates`, once the remote has any LFS objects.
         """
         _check_names(submissions)
-        if all(map(can_be_deferred, submissions)) or not self._pending_store.is_empty(snapshot):
+        if all(map(can_be_deferred, submissions)) or self._has_parked(snapshot):
             return None
         try:
             return Publisher(self.branch, self._pending_store, submissions, parked=True).prepare(snapshot)
@@ -153,14 +169,14 @@ class Ledger:
             return None
 
     def deferred(self, snapshot: Snapshot) -> DeferredLines:
-        return self._pending_store.deferred(snapshot, path_setting(self.branch.env, LEDGER_VARIABLE))
+        return self._pending_store.deferred(snapshot, self._single_file, self._landed_since)
 
     def has_lines_to_land(self, snapshot: Snapshot, by: datetime | None = None) -> bool:
-        """Return whether anything is parked, or a deferred line will be overdue `by` then, or is now."""
-        return not self._pending_store.is_empty(snapshot) or self.has_overdue_lines(snapshot, by)
+        """Return whether anything is parked, or a deferred line will be overdue `by` then, or is now.
 
-    def has_overdue_lines(self, snapshot: Snapshot, by: datetime | None = None) -> bool:
-        return self.deferred(snapshot).is_overdue(by or self._clock())
+        A batch that turns out to be unreadable does not count, and is noted in `warnings`.
+        """
+        return self._has_parked(snapshot) or self.deferred(snapshot).is_overdue(by or self._clock())
 
     def without_refused_files(self, submission: Submission) -> Submission | None:
         """Return the submission without the files that the remote refuses, or None if it refuses none.
@@ -170,21 +186,33 @@ class Ledger:
         _check_names([submission])
         return screen(submission, self.local_layout(), self._pending_store)
 
-    def land(
-        self, own: Sequence[Submission] = (), snapshot: Snapshot | None = None, by: datetime | None = None
-    ) -> list[Receipt]:
+    def land(self, own: Sequence[Submission] = (), snapshot: Snapshot | None = None) -> list[Receipt]:
         """Land all that is parked. Return a receipt for each of `own`, which the caller has just saved.
 
-        Deferred lines land too, but make a commit of their own only if they would be overdue `by` then.
+        Deferred lines land too, but make a commit of their own only if they are overdue.
         """
         seen = snapshot or (self.remote.latest if own else None)
-        if seen and all(map(can_be_deferred, own)) and not self.has_lines_to_land(seen, by):
+        if seen and all(map(can_be_deferred, own)) and not self.has_lines_to_land(seen):
             layout = self.local_layout()
             return [Receipt(item.entry, "deferred", layout.lines_path(item.entry)) for item in own]
         _check_names(own)
         publisher = Publisher(self.branch, self._pending_store, own, parked=True)
         problems = self._land_or_park(publisher, snapshot or (self.remote.known() if own else None))
         return [self._receipt(publisher, submission, problems) for submission in own]
+
+    def land_waiting(self, snapshot: Snapshot, by: datetime | None = None) -> LandingReport:
+        """Land what other writers have left, if `has_lines_to_land` says that it is time."""
+        if not self.has_lines_to_land(snapshot, by):
+            return LandingReport()
+        publisher = Publisher(self.branch, self._pending_store, own=(), parked=True)
+        problems = self._land_or_park(publisher, snapshot)[:1] + publisher.obstacles
+        return LandingReport(publisher.landed_count, list(dict.fromkeys(problems)))
+
+    def unreadable_batches(self, snapshot: Snapshot) -> list[str]:
+        """Read every parked and deferred batch on the remote. Return `warnings`."""
+        self.parked_submissions(snapshot)
+        list(self.deferred(snapshot).batches())
+        return self.warnings
 
     def parked_entries(self, snapshot: Snapshot) -> list[Entry]:
         return [submission.entry for submission in self.parked_submissions(snapshot)]
@@ -198,7 +226,10 @@ class Ledger:
         return [submission for batch in batches for submission in batch.submissions]
 
     def parked_refs(self, snapshot: Snapshot) -> list[str]:
-        return list(self._pending_store.refs(snapshot))
+        """Return the parked refs, apart from those that have been found to be unreadable."""
+        return [
+            ref for ref in self._pending_store.refs(snapshot) if ref not in self._pending_store.unreadable
+        ]
 
     def parked_run_ids(self, snapshot: Snapshot) -> set[str]:
         return {entry.run_id for entry in self.parked_entries(snapshot) if entry.run_id}
@@ -221,6 +252,7 @@ class Ledger:
         A line that is dated more than `reader.CLOCK_SKEW` after `now` counts as damaged.
         """
         repository = self.remote.repository
+        snapshot = self._not_overtaken(snapshot)
         tip = self.tip(snapshot)
         reader = self._reader(CommitFiles(repository, tip), now, self.deferred(snapshot))
         if tip:
@@ -236,6 +268,33 @@ class Ledger:
 
     def local_layout(self) -> Layout:
         return Layout.of(DiskFiles(self.remote.repository.root), self.branch.directory, self.branch.env)
+
+    @property
+    def _single_file(self) -> str | None:
+        return path_setting(self.branch.env, LEDGER_VARIABLE)
+
+    def _has_parked(self, snapshot: Snapshot) -> bool:
+        return self._pending_store.has_batches_to_land(snapshot, self._single_file)
+
+    def _not_overtaken(self, snapshot: Snapshot) -> Snapshot:
+        """Return the snapshot, or a newer one if deferred lines landed while it was being taken."""
+        branch = self.branch.ref(snapshot)
+        while replaced_tips.shows_replaced_tip(self.state_prefix, snapshot, branch):
+            tip = snapshot.refs.get(branch)
+            if tip in self._rewound_tips:
+                break
+            snapshot = self.remote.snapshot()
+            if snapshot.refs.get(branch) == tip:
+                self._rewound_tips.add(tip)
+        return snapshot
+
+    def _landed_since(self, snapshot: Snapshot, instant: datetime) -> Iterable[Entry]:
+        """Return the branch's lines from that instant on, under the names that they were written with."""
+        from runner.ledger.reader import Reader  # See `_reader`.
+
+        files = CommitFiles(self.remote.repository, self.tip(snapshot))
+        layout = Layout.of(files, self.branch.directory, self.branch.env)
+        return Reader(files, layout, self._clock()).since(instant)
 
     def _reader(self, files: Files, now: datetime | None, deferred: DeferredLines | None) -> "Reader":
         # A command that only writes starts faster without the reader.

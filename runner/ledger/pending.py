@@ -8,18 +8,21 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 from runner.git.commits import Blob, NewCommit, write_commits
 from runner.git.files import CommitFiles, DiskFiles
-from runner.git.remote import Pushed, RefUpdate, Remote, Snapshot
+from runner.git.remote import Moved, Pushed, RefUpdate, Remote, Snapshot
 from runner.git.repository import GitError
-from runner.ledger.deferred import DeferredLines, is_deferred_ref
-from runner.ledger.entry import UnreadableData
-from runner.ledger.pending_format import PendingBatch, pack, unpack
+from runner.ledger.deferred import DeferredLines, ReadLanded, is_deferred_ref
+from runner.ledger.entry import NewerFormat, UnreadableData
+from runner.ledger.pending_format import PendingBatch, describe_unreadable, pack, unpack
 from runner.ledger.submission import MAX_RUN_BYTES
 
 _ABANDONED_PROBE_SECONDS = 600
+# A batch that is younger than this is most likely just waiting for its turn.
+_NEWLY_PARKED_SECONDS = 60
 
 
 class PendingStore:
@@ -28,30 +31,40 @@ class PendingStore:
     def __init__(self, remote: Remote, state_prefix: str) -> None:
         self.unreadable: dict[str, str] = {}  # It holds a warning for each batch that could not be read.
         self._remote = remote
-        self._prefix = state_prefix
+        self.prefix = state_prefix
         self._folder = remote.repository.local_dir / "parked"
 
     def refs(self, snapshot: Snapshot) -> dict[str, str]:
         """Return the commit of each parked ref, oldest first. Those of deferred lines are left out."""
-        parked = sorted(snapshot.under(f"{self._prefix}parked/").items())
+        parked = sorted(snapshot.under(f"{self.prefix}parked/").items())
         return {ref: commit for ref, commit in parked if not is_deferred_ref(ref)}
 
-    def deferred(self, snapshot: Snapshot, single_file: str | None) -> DeferredLines:
-        return DeferredLines(self._remote, self._prefix, snapshot, single_file, self.unreadable)
+    def deferred(
+        self, snapshot: Snapshot, single_file: str | None, read_landed: ReadLanded | None = None
+    ) -> DeferredLines:
+        return DeferredLines(self._remote, self.prefix, snapshot, single_file, self.unreadable, read_landed)
 
-    def is_empty(self, snapshot: Snapshot) -> bool:
-        return not self.refs(snapshot) and not self._folders()
+    def has_batches_to_land(self, snapshot: Snapshot, single_file: str | None) -> bool:
+        """Return whether anything is parked. An old batch counts only if this writer can land it."""
+        names = [*self.refs(snapshot), *(folder.name for folder in self._folders())]
+        if not names:
+            return False
+        if min(map(age_of, names)) < _NEWLY_PARKED_SECONDS:
+            return True
+        batches = chain(self.local_batches(), self.remote_batches(snapshot))
+        try:
+            return any(batch.is_for(single_file) for batch in batches)
+        except Moved:  # Only a newer snapshot can tell, and a landing takes one.
+            return True
 
     def update_for(self, batch: PendingBatch) -> RefUpdate:
         """Commit the batch, and return the ref update that parks it once it is pushed."""
         commit = self._commit("Park a digest", {name: Blob(data) for name, data in pack(batch).items()})
-        return RefUpdate(
-            f"{self._prefix}parked/{_with_timestamp(batch.submissions[0].line_id)}", None, commit
-        )
+        return RefUpdate(f"{self.prefix}parked/{_with_timestamp(batch.submissions[0].line_id)}", None, commit)
 
     def update_keeping_refused(self, batch: PendingBatch, line_id: str) -> RefUpdate:
         """Return the update for a ref that keeps the files which the ledger branch will not take."""
-        return RefUpdate(f"{self._prefix}refused/{line_id}", None, batch.commit)
+        return RefUpdate(f"{self.prefix}refused/{line_id}", None, batch.commit)
 
     def keep_refused(self, line_id: str, files: Mapping[str, Blob]) -> str:
         """Save refused files in this clone, and return words that tell the user where they are."""
@@ -92,9 +105,9 @@ class PendingStore:
     def probe(self, files: Mapping[str, Blob], snapshot: Snapshot | None = None) -> Pushed:
         """Find out whether the remote accepts these files, by pushing them to a spare ref and deleting it."""
         commit = self._commit("Check that pushes are accepted", files)
-        fresh = RefUpdate(new_probe_ref(self._prefix), None, commit)
+        fresh = RefUpdate(new_probe_ref(self.prefix), None, commit)
         # An abandoned probe ref is used again, so that they do not pile up where deleting is forbidden.
-        existing = snapshot.under(f"{self._prefix}probe/") if snapshot else {}
+        existing = snapshot.under(f"{self.prefix}probe/") if snapshot else {}
         abandoned = [ref for ref in existing if age_of(ref) > _ABANDONED_PROBE_SECONDS]
         first_try = RefUpdate(abandoned[0], existing[abandoned[0]], commit) if abandoned else fresh
         for update in (first_try, fresh):
@@ -118,9 +131,11 @@ class PendingStore:
         try:
             yield unpack(read)._replace(location=location, commit=commit)
         except (UnreadableData, GitError, FileNotFoundError) as fault:
-            # Another process may have landed and removed a folder just now.
-            if commit or Path(location).exists():
-                self.unreadable[location] = f"{location} is left where it is, as {fault}"
+            if commit:
+                self.unreadable[location] = describe_unreadable(location, self._remote.name, fault)
+            elif Path(location).exists():  # Another process may have landed and removed it just now.
+                remedy = "" if isinstance(fault, NewerFormat) else "; move the folder out of .git"
+                self.unreadable[location] = f"{location} is left where it is, as {fault}{remedy}"
 
 
 def new_probe_ref(state_prefix: str) -> str:

@@ -9,7 +9,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from runner.git.commits import is_safe_path
-from runner.ledger.entry import VERSION, Entry, UnreadableData, check_version, dump_json, load_json
+from runner.ledger.entry import (
+    VERSION,
+    Entry,
+    NewerFormat,
+    UnreadableData,
+    check_version,
+    dump_json,
+    load_json,
+)
 from runner.ledger.layout import name_problem
 from runner.ledger.submission import FileChange, Submission
 
@@ -27,6 +35,10 @@ class PendingBatch(NamedTuple):
     single_file: str | None = None  # This is the ledger file that the writer's environment named, if any.
     location: str = ""  # This is the ref or local folder that the batch was read from.
     commit: str | None = None  # This is set only for a batch that was read from a ref on the remote.
+
+    def is_for(self, single_file: str | None) -> bool:
+        """Return whether a writer may land the batch, given the ledger file that its environment names."""
+        return self.single_file in (None, single_file)
 
 
 def pack(batch: PendingBatch) -> dict[str, bytes]:
@@ -76,6 +88,17 @@ def unpack(read: Callable[[str], bytes | None]) -> PendingBatch:
         )
     except (LookupError, TypeError, AttributeError, RecursionError):
         raise UnreadableData("it is not a parked entry") from None
+
+
+def describe_unreadable(ref: str, remote_name: str, fault: Exception) -> str:
+    """Say why a batch on the remote does not land, and what to do about it."""
+    problem = f"{ref} is left where it is, as {fault}"
+    if isinstance(fault, NewerFormat):
+        return problem
+    return (
+        f"{problem}; keep a copy with `git fetch {remote_name} {ref}:{ref}`, "
+        f"and then remove it with `git push {remote_name} :{ref}`"
+    )
 
 
 def to_bytes(submission: Submission) -> bytes:

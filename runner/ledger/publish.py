@@ -13,6 +13,7 @@ from typing import NamedTuple
 from runner.clock import Deadline
 from runner.errors import Failed
 from runner.git.remote import Moved, Pushed, RefUpdate, Snapshot, Unreachable
+from runner.ledger import replaced_tips
 from runner.ledger.branch import Branch, with_files_set_aside
 from runner.ledger.deferred import is_deferred_ref
 from runner.ledger.draft import Blocked, CommitDraft
@@ -51,6 +52,9 @@ class Publisher:
         self.parked = {submission.line_id for submission in own} if parked else set()
         self.attempted = list(own)  # These are the submissions that the latest try held.
         self.batches: list[PendingBatch] = []
+        self.landed_count = 0  # The commits that this object has pushed hold so many lines.
+        # This says why other writers' submissions were left out of the latest try.
+        self.obstacles: list[str] = []
         self.layout: Layout | None = None
         self.ref = branch.configured or "the default branch"
         self.single_file = path_setting(branch.env, LEDGER_VARIABLE)
@@ -119,16 +123,20 @@ class Publisher:
         self._fill_draft(snapshot, draft, only=())
         ref = self._branch.ref(snapshot)
         tip = snapshot.refs.get(ref)
-        updates = []
+        landed_batches = self._landed_batches(draft)
+        updates = _deletions(landed_batches)
         if draft.added:
             commit = draft.write()
-            updates.append(RefUpdate(ref, tip, commit))
+            updates = [RefUpdate(ref, tip, commit), *updates, *self._marks(snapshot, commit, landed_batches)]
             tip = commit
-        updates += _deletions(self._landed_batches(draft))
         if len(self.batches) >= _MAX_BATCHES_IN_PUSH:
             return PreparedLanding(updates, receipts=[])
         self._issue_receipts(draft, self.own, tip)
         return PreparedLanding(updates, [self.receipts[submission.line_id] for submission in self.own])
+
+    def _marks(self, snapshot: Snapshot, commit: str, landed: Sequence[PendingBatch]) -> list[RefUpdate]:
+        branch = self._branch.ref(snapshot)
+        return replaced_tips.marking_updates(self._pending_store.prefix, snapshot, branch, commit, landed)
 
     def _landed_batches(self, draft: CommitDraft) -> list[PendingBatch]:
         return [batch for batch in self.batches if all(map(draft.saved_entry, batch.submissions))]
@@ -149,6 +157,7 @@ class Publisher:
         deletions = _deletions(landed_batches)
         if draft.added:
             commit = draft.write()
+            deletions += self._marks(snapshot, commit, landed_batches)  # These go whenever the deletions do.
             pushed = self._push([RefUpdate(self.ref, tip, commit), *also], deletions)
             if pushed.outcome == "refused" and draft.removes_records:
                 # The branch may forbid deleting files, and that must not keep a result from landing.
@@ -157,6 +166,7 @@ class Publisher:
             if pushed.outcome != "done":
                 return pushed
             tip = commit
+            self.landed_count += len(draft.added)
         elif deletions:
             self._delete(deletions)
         self._issue_receipts(draft, submissions, tip)
@@ -176,20 +186,20 @@ class Publisher:
         submissions = list(only) or in_order
         unsaved = [submission for submission in submissions if not draft.saved_entry(submission)]
         self.attempted = [self._after_upload(submission) for submission in unsaved]
+        self.obstacles = []
         for submission in self.attempted:
             try:
                 draft.add(submission)
-            except Blocked:
+            except Blocked as obstacle:
                 if submission.line_id in own_ids:
                     raise
+                self.obstacles.append(str(obstacle))
         return submissions
 
     def _collect(self, snapshot: Snapshot, draft: CommitDraft) -> list[Submission]:
         """Read the parked batches. Return our own submissions, and the parked ones that we may land."""
         by_line_id = {submission.line_id: submission for submission in self.own}
-        batches = [
-            batch for batch in self._all_batches(snapshot) if batch.single_file in (None, self.single_file)
-        ]
+        batches = [batch for batch in self._all_batches(snapshot) if batch.is_for(self.single_file)]
         self.batches = batches[:_MAX_BATCHES_IN_PUSH]
         for batch in self.batches:
             for submission in batch.submissions:

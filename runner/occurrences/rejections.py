@@ -74,18 +74,16 @@ def lines_to_land_now(tx: Transaction) -> list[Submission]:
 
 def is_flooding(ledger: Ledger, snapshot: Snapshot) -> bool:
     """Return whether only rejections are parked, and more of them are likely to follow."""
-    ages = [age_of(ref) for ref in ledger.parked_refs(snapshot)]
-    if not ages or min(ages) > QUIET_SECONDS or max(ages) > MAX_WAIT_SECONDS:
+    if not any(age_of(ref) <= QUIET_SECONDS for ref in ledger.parked_refs(snapshot)):
         return False
-    return all(map(_may_stay_parked, ledger.parked_entries(snapshot)))
+    if not all(map(_may_stay_parked, ledger.parked_entries(snapshot))):
+        return False
+    # Reading the entries has left out any batch that is damaged, and so would be the oldest for ever.
+    return all(age_of(ref) <= MAX_WAIT_SECONDS for ref in ledger.parked_refs(snapshot))
 
 
-def land_waiting(ledger: Ledger, snapshot: Snapshot) -> bool:
-    """Land the repeats that are parked. Returns False if there were none."""
-    if not any(map(_may_stay_parked, ledger.parked_entries(snapshot))):
-        return False
-    ledger.land(snapshot=snapshot)
-    return True
+def has_parked_repeats(ledger: Ledger, snapshot: Snapshot) -> bool:
+    return any(map(_may_stay_parked, ledger.parked_entries(snapshot)))
 
 
 def _may_stay_parked(entry: Entry) -> bool:

@@ -17,7 +17,7 @@ from runner.crashes import explain_error
 from runner.errors import RunnerError
 from runner.git.remote import Moved, Snapshot
 from runner.ledger.entry import Entry
-from runner.ledger.ledger import Ledger
+from runner.ledger.ledger import Ledger, describe_landing
 from runner.occurrences import rejections, service
 from runner.occurrences.admission import Lease, NotRun
 from runner.occurrences.claiming import ClaimReport, Pick
@@ -50,6 +50,12 @@ class TickResult:
     completed: bool = True
     # These routines have a kept result that could not be published, so the tick starts none of their runs.
     held_back: set[str] = field(default_factory=set)
+    # The tick committed so many lines that were parked or deferred before it.
+    landed_count: int = 0
+
+    @property
+    def landing_notes(self) -> list[str]:
+        return describe_landing(self.landed_count)
 
     @property
     def exit_code(self) -> int:
@@ -67,6 +73,7 @@ class TickResult:
         self.problems += other.problems
         self.messages += other.messages
         self.completed &= other.completed
+        self.landed_count += other.landed_count
 
     def add_kept_results(self, report: KeptResultsReport) -> None:
         self.messages += report.messages
@@ -162,8 +169,7 @@ def _claim(
     assert project.snapshot
     kept = publish_kept(project, names)
     result.add_kept_results(kept)
-    for problem in _land_parked(project.ledger, project.snapshot):
-        result.fail(problem)
+    _land_waiting(project.ledger, project.snapshot, names, result)
     if kept.messages:
         # The caller's routines may be older than those that are read here, so it must start no run yet.
         claimed = service.claim_due(project.on_remote(), names)
@@ -213,19 +219,16 @@ def _with_members(project: Project, names: Collection[str]) -> list[str]:
     return project.fleet.with_members(names) if names else []
 
 
-def _land_parked(ledger: Ledger, snapshot: Snapshot) -> list[str]:
-    """Land the entries that other writers left parked. Returns why that cannot be done, if it cannot."""
+def _land_waiting(ledger: Ledger, snapshot: Snapshot, names: Collection[str], result: TickResult) -> None:
+    """Land the lines that other writers left parked, and deferred ones that are overdue."""
     if rejections.is_flooding(ledger, snapshot):
-        # They land together at the end of this tick, or in a server's later tick.
-        return []
-    if not ledger.has_lines_to_land(snapshot):
-        return []
-    parked = ledger.parked_run_ids(snapshot)
-    ledger.land(snapshot=snapshot)
-    later = ledger.remote.recent()
-    if parked & ledger.parked_run_ids(later) or ledger.has_overdue_lines(later):
-        return ledger.preflight()
-    return []
+        return  # They land together at the end of this tick, or in a server's later tick.
+    landing = ledger.land_waiting(snapshot)
+    result.landed_count += landing.line_count
+    for problem in landing.problems:
+        result.fail(problem)
+    # A damaged batch holds nothing up, and may be nothing to do with the routines that were named.
+    (result.messages if names else result.problems).extend(ledger.warnings)
 
 
 def _first_of_each(
@@ -243,7 +246,8 @@ def _send_posts_and_count_waiting(
     project: Project, names: Collection[str], result: TickResult, snapshot: Snapshot | None, changed: bool
 ) -> None:
     view = project.store.view(snapshot)
-    if rejections.land_waiting(project.ledger, view.snapshot):
+    if rejections.has_parked_repeats(project.ledger, view.snapshot):
+        result.landed_count += project.ledger.land_waiting(view.snapshot).line_count
         view = project.store.view()
     if has_tasks(view):
         result.messages += flush(project, names or None, view.snapshot)

@@ -222,7 +222,7 @@ class _LocalBackend:
             self._log_entry(entry)
         for problem in result.problems:
             self._log.problem(problem)
-        self._log.notices(result.messages)
+        self._log.notices([*result.landing_notes, *result.messages])
 
     def _log_entry(self, entry: Entry, problems: Sequence[str] = ()) -> None:
         """Log and count the ledger line of an occurrence that has ended."""

@@ -199,7 +199,7 @@ class Activities:
         await asyncio.to_thread(tick.finish, project, (), result, stopped=None, changed=bool(result.ended))
         for entry in result.ended:
             self.log(f"{entry.routine} ({entry.occurrence}): {entry.status}, {entry.outcome}")
-        self.log(*result.problems, *result.messages)
+        self.log(*result.landing_notes, *result.problems, *result.messages)
         # The drift check is not awaited, because Temporal skips the next tick for as long as this one lasts.
         asyncio.get_running_loop().run_in_executor(None, self._check_drift)
 

@@ -198,7 +198,7 @@ class FleetView:
         return {name: run_ids for name, run_ids in missing.items() if self.sees(name)}
 
     def unreadable_state(self) -> list[str]:
-        """Say why any posts or reminders cannot be read.
+        """Say why any posts, reminders or batches of lines cannot be read.
 
         A partial view gets nothing, because nobody can tell which routines they belong to.
         """
@@ -206,7 +206,7 @@ class FleetView:
             return []
         # Reading them is what finds the unreadable ones.
         _ = (self.outbox_items, self.write_groups, self.call_groups, self.held_runs, self.reminders)
-        return list(self._state.unreadable.values())
+        return [*self._state.unreadable.values(), *self._project.ledger.unreadable_batches(self.snapshot)]
 
     @cached_property
     def _state(self) -> Transaction:

@@ -52,6 +52,8 @@ class GitHttp(ThreadingHTTPServer):
         self.speaks_version_2 = True
         # Called once, after the next push has taken effect. Its reply is then never sent.
         self.instead_of_next_reply = None
+        # Called once with the next listing of refs that is not for a push. It returns what to send instead.
+        self.edit_next_listing = None
         self.outages = 0  # That many requests are answered 503.
         self.answering = threading.Event()  # Clear it, and requests hang.
         self.answering.set()
@@ -98,6 +100,10 @@ class _Handler(BaseHTTPRequestHandler):
         head, _, content = self._backend(address, body).partition(b"\r\n\r\n")
         if "git-receive-pack" not in self.path and b"command=fetch" not in body:
             self.server.bytes_listed += len(content)
+        if self.server.edit_next_listing and b"command=ls-refs" in body:
+            edit = self.server.edit_next_listing
+            self.server.edit_next_listing = None
+            content = edit(content)
         if address.path.endswith("/git-receive-pack") and body != b"0000":
             self.server.pushes += 1
             if meanwhile := self.server.instead_of_next_reply:
