@@ -94,17 +94,25 @@ def write_commits(
     identities = {"author": identity(repository, "author") or committer, "committer": committer}
     pack = Pack(repository)
     all_fields = []
+    sizes = []
     for commit in commits:
+        size_before = pack.size
         base = known if known and known.commit == commit.parent else CommitFiles(repository, commit.parent)
         tree = pack.add_tree(base, {path: _node(pack, path, blob) for path, blob in commit.files.items()})
         message = f"{commit.message.rstrip()}\n\nNonce: {os.urandom(12).hex()}\n"
         parents = commit.parents or ([commit.parent] if commit.parent else [])
         all_fields.append(_CommitFields(str(tree), parents, message.encode(errors="replace")))
+        sizes.append(pack.size - size_before + len(message))
     if repository.is_on("commit.gpgsign"):
         pack.store()
-        return [_signed(repository, fields, identities) for fields in all_fields]
-    ids = [pack.add("commit", _unsigned(fields, identities)) for fields in all_fields]
-    pack.store()
+        ids = [_signed(repository, fields, identities) for fields in all_fields]
+    else:
+        ids = [pack.add("commit", _unsigned(fields, identities)) for fields in all_fields]
+        pack.store()
+    for commit_id, commit, size in zip(ids, commits, sizes, strict=True):
+        # A file that was stored already, or a second parent, may bring any amount with it.
+        if commit.parents is None and not any(isinstance(file, Node) for file in commit.files.values()):
+            repository.commit_sizes.note(commit_id, commit.parent, size)
     return ids
 
 

@@ -18,6 +18,7 @@ class Pack:
     """New objects that are not in the repository until `store` is called."""
 
     def __init__(self, repository: Repository) -> None:
+        self.size = 0  # This counts the bytes of all that was added, before compression.
         self._repository = repository
         self._objects: dict[str, tuple[str, bytes]] = {}
 
@@ -25,6 +26,7 @@ class Pack:
         """Add a commit, tree or blob, and return its id."""
         name = self._repository.object_id(kind, content)
         self._objects[name] = kind, content
+        self.size += len(content)
         return name
 
     def add_tree(self, base: CommitFiles, changes: Mapping[str, Node | None], folder: str = "") -> str | None:

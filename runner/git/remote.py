@@ -330,7 +330,10 @@ class Remote:
         options = ["--atomic"] if len(specs) > 1 else []
         options += ["--prune"] if pruned else []
         no_mirror = ("-c", f"remote.{self.name}.mirror=false")
-        return self.repository.transfer(*no_mirror, *_PUSH.split(), *options, *conditions, self.name, *specs)
+        old_by_new = {update.new: update.old for update in updates if update.new}
+        is_small = self.repository.commit_sizes.is_small_push(old_by_new | dict.fromkeys(forced.values()))
+        arguments = (*no_mirror, *_PUSH.split(), *options, *conditions, self.name, *specs)
+        return self.repository.transfer(*arguments, is_small=is_small)
 
     def _after_push(self, updates: Sequence[RefUpdate]) -> Pushed:
         with self._latest_lock:

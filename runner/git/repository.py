@@ -17,7 +17,7 @@ from runner.clock import Deadline
 from runner.errors import RunnerError
 from runner.git.cat_file import CAT_FILE, CatFile, OpenTarget
 from runner.git.damage import reports_damage
-from runner.git.transfer import StallDeadline, remove_partial_files, trace_pipe, without_progress
+from runner.git.transfer import CommitSizes, StallDeadline, remove_partial_files, trace_pipe, without_progress
 
 LOCAL_SECONDS = 300.0
 NETWORK_SECONDS = 60.0
@@ -64,6 +64,7 @@ class Repository:
         self.env |= {**_NEVER_PROMPT, "LC_ALL": "C", "GIT_LITERAL_PATHSPECS": "1"}
         # The Remote sets this, since damaged objects can only come back from there.
         self.repair: Callable[[], None] = lambda: None
+        self.commit_sizes = CommitSizes()
         self._reader: CatFile | None = None
 
     @classmethod
@@ -183,13 +184,18 @@ class Repository:
         # `git cat-file` reports a damaged object as missing and exits with 0, so its stderr is always read.
         return self._repairing(run, even_on_success=_command_in(args) == "cat-file")
 
-    def transfer(self, *args: str, stdin: bytes = b"") -> process.Finished:
-        """Run a fetch or push for as long as data keeps moving. The arguments must include `--progress`."""
+    def transfer(self, *args: str, stdin: bytes = b"", is_small: bool = False) -> process.Finished:
+        """Run a fetch or push for as long as data keeps moving. The arguments must include `--progress`.
+
+        `is_small` says that a push has too little to send for its progress to be worth watching.
+        """
         is_push = _command_in(args) == "push"
         # Git shows no progress while it receives a few large objects, or sends what it has buffered for
         # HTTP, but its traces do. The server's keep-alive packets are no sign of movement.
         variable = "GIT_TRACE_CURL" if is_push else "GIT_TRACE_PACKFILE"
         sign = b"=> Send data" if is_push else b""
+        # The trace of a push also has all that is received, which is slow where the remote has many refs.
+        env = {**self.env, "GIT_TRACE_CURL_NO_DATA": "1"} if is_small else self.env
 
         def run() -> process.Finished:
             deadline = StallDeadline(self.network_seconds)
@@ -197,7 +203,7 @@ class Repository:
                 result = process.run(
                     _argv(args),
                     cwd=self.root,
-                    env={**self.env, variable: f"/dev/fd/{pipe}"},
+                    env={**env, variable: f"/dev/fd/{pipe}"},
                     stdin=stdin,
                     deadline=deadline,
                     pass_fds=(pipe,),

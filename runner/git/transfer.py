@@ -4,13 +4,16 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from runner.clock import OUT_OF_TIME, Deadline
 
 _CHUNK = 1 << 16
+# Git hands this much to the network at once, so tracing such an upload would show no progress.
+MAX_SMALL_PUSH_BYTES = 1 << 16
+_MAX_SIZES_KEPT = 4096
 _PARTIAL_PACKS = "pack/tmp_pack_*"
 _PROGRESS = re.compile(
     rb"(?:remote: )?(?:(?:Enumerating|Counting|Compressing|Writing|Receiving|Unpacking|Indexing) objects"
@@ -45,6 +48,29 @@ class StallDeadline(Deadline):
     @property
     def reason(self) -> str | None:
         return None if self.remaining() else OUT_OF_TIME
+
+
+class CommitSizes:
+    """Remembers how much our new commits add to their parents, to tell a small push from a large one."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[tuple[str, str | None], int] = {}
+
+    def note(self, commit: str, parent: str | None, size: int) -> None:
+        if len(self._sizes) >= _MAX_SIZES_KEPT:
+            self._sizes = {}
+        self._sizes[commit, parent] = size
+
+    def is_small_push(self, old_by_new: Mapping[str, str | None]) -> bool:
+        """Return whether these commits are known to be small, each given with the one that it replaces."""
+        sizes = self._sizes
+        total = 0
+        for new, old in old_by_new.items():
+            size = sizes.get((new, None), sizes.get((new, old)))
+            if size is None:
+                return False
+            total += size
+        return total <= MAX_SMALL_PUSH_BYTES
 
 
 @contextmanager

@@ -1,4 +1,5 @@
 import os
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,9 @@ from runner.git import maintenance
 from runner.git.commits import Blob, NewCommit, write_commits
 from runner.git.files import CommitFiles
 from runner.git.history import revisions
-from runner.git.remote import Moved, RefUpdate, Unreachable
+from runner.git.remote import Moved, RefUpdate, Remote, Unreachable
+from runner.git.repository import Repository
+from runner.git.transfer import StallDeadline
 from runner.git.tree import CommitTree
 from tests.support.git_http import WRITE_TOKEN, GitHttp, basic
 from tests.support.ledgers import remote_of
@@ -267,3 +270,24 @@ def test_a_slow_listing_does_not_replace_a_later_one(origin, repo, monkeypatch):
     monkeypatch.setattr(remote, "_list", list_slowly)
     assert REF not in remote.snapshot().refs
     assert REF in remote.latest.refs
+
+
+@pytest.mark.parametrize(
+    ("size", "is_on_tip", "is_traced"), [(9, True, False), (99_000, True, True), (9, False, True)]
+)
+def test_only_a_push_that_may_be_large_has_its_data_traced(origin, monkeypatch, size, is_on_tip, is_traced):
+    signs = []
+    monkeypatch.setattr(StallDeadline, "moved", lambda _: signs.append(threading.current_thread().name))
+    with GitHttp(origin) as server:
+        clone = server.clone()
+        remote = Remote(Repository.find(clone.path, clone.env))
+        tip = clone.git("rev-parse", "HEAD")
+        if not is_on_tip:
+            clone.git("commit", "--allow-empty", "-m", "Not pushed yet")
+        new = NewCommit(clone.git("rev-parse", "HEAD"), "Add a file", {"file": Blob(b"x" * size)})
+        (commit,) = write_commits(remote.repository, [new])
+        assert remote.push([RefUpdate("refs/heads/main", tip, commit)]).outcome == "done"
+    for thread in threading.enumerate():
+        if thread.name == "git trace":
+            thread.join(5)
+    assert ("git trace" in signs) == is_traced
