@@ -2,14 +2,14 @@
 
     python -m scripts.bench.checkout [large] [old] [--scale 0.1] [--repository PATH]
 
-`large` has 60,000 files, or is the repository at PATH. `old` has a year of 20 hourly routines. Each run is a
-tick an hour after the last, and someone has pushed a change in between. TMPDIR must be on a disk.
-At full scale this takes several minutes, most of them the released version's.
+`large` has 60,000 files, or is the repository at PATH. `old` has a year of 20 hourly routines. Those that are
+timed fire each minute by the real clock, so a round takes a minute. TMPDIR must be on a disk.
 """
 
 import argparse
 import json
 import shutil
+import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from datetime import datetime, timedelta
@@ -22,19 +22,19 @@ from runner.baseline.cache import cache_folder
 from runner.ledger import digest
 from scripts.bench.measure import Cost, measure, medians, report, scratch_origin
 from scripts.bench.released import released_routine
-from tests.support.clocks import clock_at
 from tests.support.git_http import GitHttp
+from tests.support.messages_api import MessagesApi, finish, use
 from tests.support.repos import BULLETS, GREEN_COMMAND, Clone, Origin, routine_text
 from tests.support.sample_fleet import run_at
 
 FILES = 60_000
 ROUTINES = 20
 HOURS = 365 * 24
-HTTP_DELAY_SECONDS = 0.3
+# These are the first routines of `fleet`, each with the seconds that are added to a request to the remote.
+RUNS = {"a script": 0, "an agent": 0, "a script, 300 ms a request": 0.3, "an agent, 300 ms a request": 0.3}
 START = clock.now().replace(minute=0, second=0, microsecond=0)
-REPORT = (
-    f'mkdir -p reports/job-0; echo "$ROUTINE_RUN_ID" > "reports/job-0/$ROUTINE_RUN_ID.md"; {GREEN_COMMAND}'
-)
+CONFIG: dict[str, object] = {"minIntervalMinutes": 1}
+BUDGET = {"max_cost_usd": 1, "max_runtime_minutes": 30}
 
 Files = Iterable[tuple[str, str]]
 
@@ -78,43 +78,67 @@ def history(hours: int, keep_days: int) -> Files:
                 yield f"reports/{name}/{stem}.md", f"# {name}\n\nThe report of run {stem}.\n"
 
 
-def routines(count: int, **fields: str) -> Files:
-    """Only the first routine is enabled, so that a tick is one run."""
-    for number in range(count):
-        text = routine_text(
-            schedule="0 * * * *",
-            budget={"max_cost_usd": 1, "max_runtime_minutes": 30},
-            enabled=number == 0,
-            outputs=[f"reports/job-{number}/**"],
-            **fields,
-        )
-        yield f"routines/job-{number}.md", text
+def routine_file(number: int, **fields: object) -> tuple[str, str]:
+    settings = {"schedule": "* * * * *", "budget": BUDGET, "outputs": [f"reports/job-{number}/**"]}
+    return f"routines/job-{number}.md", routine_text(**(settings | fields))
+
+
+def gated_routine(origin: Origin) -> Files:
+    yield "routines.config.json", json.dumps(CONFIG)
+    yield routine_file(0, gate=f"touch {origin.env['HOME']}/ran", command="false")
+
+
+def fleet(_origin: Origin, settings: dict[str, object]) -> Files:
+    """The even routines are scripts that write one report, and the odd ones are agents."""
+    yield "routines.config.json", json.dumps(CONFIG | settings)
+    for number in range(ROUTINES):
+        folder = f"reports/job-{number}"
+        script = f'mkdir -p {folder}; date > "{folder}/$ROUTINE_RUN_ID.md"; {GREEN_COMMAND}'
+        work = {"tools": ["Read", "Write", "Bash"]} if number % 2 else {"command": script}
+        yield routine_file(number, **work, **({} if number < len(RUNS) else {"schedule": "0 * * * *"}))
 
 
 class Machine:
-    """A clone with a remote and a home folder of its own, on which `program` ticks once an hour."""
+    """A clone with a remote and a home folder of its own, on which `program` runs."""
 
-    def __init__(self, origin: Origin, clone: Clone, program: str) -> None:
+    def __init__(self, origin: Origin, clone: Clone, program: str = "routine") -> None:
         self.origin = origin
         self.clone = clone
         self.program = program
-        self.now = START
+        self._last_minutes: dict[str, float] = {}
 
-    def tick(self, *, is_fresh: bool = False) -> Cost:
-        self.now += timedelta(hours=1)
-        commit(self.origin, [("README.md", f"It is {self.now}.\n")], self.now - timedelta(minutes=30))
+    def tick(self, name: str, *, after_push: bool = True, env: dict[str, str] | None = None) -> Cost:
+        """Wait until the routine is due again, and time the tick that runs it."""
+        while time.time() // 60 == self._last_minutes.get(name):
+            time.sleep(1)
+        if after_push:
+            commit(self.origin, [("README.md", f"It is {time.time()}.\n")], clock.now())
+        cost = measure([self.program, "tick", name], self.clone.path, self.clone.env | (env or {}))
+        self._last_minutes[name] = time.time() // 60
+        return cost
+
+    def idle_run(self, *, after_push: bool = True, is_fresh: bool = False) -> Cost:
         if is_fresh:
             shutil.rmtree(cache_folder(self.clone.env), ignore_errors=True)
-        env = self.clone.env | clock_at((self.now + timedelta(seconds=5)).isoformat())
-        witness = Path(env["HOME"], "ran")
+        witness = Path(self.clone.env["HOME"], "ran")
         witness.unlink(missing_ok=True)
-        cost = measure([self.program, "tick"], self.clone.path, env)
+        cost = self.tick("job-0", after_push=after_push)
         assert witness.exists(), "the tick ran nothing"
         return cost
 
-
-def witness_of(origin: Origin) -> str:
-    return f"touch {origin.env['HOME']}/ran"
+    def reporting_run(self, number: int) -> Cost:
+        """Time a routine of `fleet`. Its agent reads a file, runs a command and writes a report."""
+        folder = f"reports/job-{number}"
+        report_file = f"{folder}/{time.time_ns()}.md"
+        calls = [
+            use("Read", file_path="README.md"),
+            use("Bash", command="wc -l README.md > scratch.txt"),
+            use("Write", file_path=report_file, content="# Report\n"),
+        ]
+        with MessagesApi([*calls, finish()]) as api:
+            cost = self.tick(f"job-{number}", env=api.env)
+        assert folder in self.origin.git("show", "--name-only", "--format=", "main"), "nothing was published"
+        return cost
 
 
 def copy_of(stack: ExitStack, template: Origin, files: Callable[[Origin], Files]) -> Origin:
@@ -122,7 +146,7 @@ def copy_of(stack: ExitStack, template: Origin, files: Callable[[Origin], Files]
     origin = stack.enter_context(scratch_origin())
     shutil.copytree(template.path / "objects", origin.path / "objects", dirs_exist_ok=True)
     origin.git("update-ref", "refs/heads/main", template.git("rev-parse", "main"))
-    commit(origin, files(origin), START)
+    commit(origin, files(origin), clock.now() - timedelta(minutes=1))
     return origin
 
 
@@ -134,67 +158,74 @@ def large(scale: float, repository: Path | None, rounds: int) -> None:
         else:
             commit(template, source_files(int(FILES * scale)), START)
         print(f"An idle gated run in a repository of {len(template.files()):,} files", flush=True)
-        machines = {}
         empty = stack.enter_context(scratch_origin())
-        for name, files, program in (
-            ("ours", template, "routine"),
-            ("released", template, released_routine()),
-            ("empty", empty, "routine"),
-        ):
-            origin = copy_of(stack, files, lambda it: routines(1, gate=witness_of(it), command="false"))
-            machines[name] = Machine(origin, origin.clone("--no-checkout"), program)
-        first = partial(machines["ours"].tick, is_fresh=True)
-        costs = medians({"first": first} | {name: machine.tick for name, machine in machines.items()}, rounds)
-    for name, what, at_most in (
-        ("ours", "on a machine that has run before", 0.1),
-        ("first", "on a fresh machine", 1),
-        ("empty", "the same run with no files, which no checkout can beat", None),
+
+        def machine(files: Origin, program: str = "routine") -> Machine:
+            origin = copy_of(stack, files, gated_routine)
+            return Machine(origin, origin.clone("--no-checkout"), program)
+
+        runs = {
+            "ours": machine(template).idle_run,
+            "ours, unchanged": partial(machine(template).idle_run, after_push=False),
+            "ours, with no files": machine(empty).idle_run,
+            "released": machine(template, released_routine()).idle_run,
+            "released, unchanged": partial(machine(template, released_routine()).idle_run, after_push=False),
+            "ours, first": partial(machine(template).idle_run, is_fresh=True),
+        }
+        costs = medians(runs, rounds)
+    for what, ours, baseline, at_most in (
+        ("after someone has pushed a change", "ours", "released", 0.1),
+        ("with nothing pushed since the last run", "ours, unchanged", "released, unchanged", 0.1),
+        ("on a fresh machine", "ours, first", "released", None),
+        ("with no files, which no checkout can beat", "ours, with no files", "released", None),
     ):
-        report(what, costs[name].cpu_seconds, costs["released"].cpu_seconds, "s of CPU", at_most=at_most)
-        report(what, costs[name].seconds, costs["released"].seconds, "s")
+        report(what, costs[ours].cpu_seconds, costs[baseline].cpu_seconds, "s of CPU", at_most=at_most)
 
 
 def old(scale: float, rounds: int, keep_days: int, with_released: bool) -> None:
-    def reporting(origin: Origin, settings: dict[str, object]) -> Files:
-        yield "routines.config.json", json.dumps(settings)
-        yield from routines(ROUTINES, command=f"{witness_of(origin)}; {REPORT}")
-
-    def open_machines(program: str, settings: dict[str, object]) -> dict[str, Callable[[], Cost]]:
-        ticks: dict[str, Callable[[], Cost]] = {}
+    def open_runs(program: str, settings: dict[str, object]) -> dict[str, Callable[[], Cost]]:
+        """Return a function for each kind of run at each age. Those that are compared follow each other."""
+        machines = {}
         for age, template in templates.items():
-            origin = copy_of(stack, template, partial(reporting, settings=settings))
-            servers.append(stack.enter_context(GitHttp(origin)))
-            ticks[age] = Machine(origin, servers[-1].clone("--no-checkout"), program).tick
-        return ticks
+            origin = copy_of(stack, template, partial(fleet, settings=settings))
+            server = stack.enter_context(GitHttp(origin))
+            machines[age] = (Machine(origin, server.clone("--no-checkout"), program), server)
+        return {
+            f"{what}, {age}": partial(run, *machines[age], number, delay)
+            for number, (what, delay) in enumerate(RUNS.items())
+            for age in templates
+        }
 
-    def compare(what: str, costs: dict[str, Cost], at_most: float | None = None) -> None:
-        report(what, costs["old"].seconds, costs["new"].seconds, "s", at_most=at_most)
-        report(what, costs["old"].cpu_seconds, costs["new"].cpu_seconds, "s of CPU")
+    def run(machine: Machine, server: GitHttp, number: int, delay: float) -> Cost:
+        server.delay = delay
+        return machine.reporting_run(number)
+
+    def compare(what: str, on_old: Cost, on_new: Cost, at_most: float | None = None) -> None:
+        report(what, on_old.seconds, on_new.seconds, "s", at_most=at_most)
+        report(what, on_old.cpu_seconds, on_new.cpu_seconds, "s of CPU")
 
     with ExitStack() as stack:
         templates = {age: stack.enter_context(scratch_origin()) for age in ("old", "new")}
         commit(templates["old"], history(int(HOURS * scale), keep_days), START - timedelta(hours=1))
         print(f"A run on a fleet that has left {len(templates['old'].files()):,} files, against a new one")
-        servers: list[GitHttp] = []
         if with_released:
             # It keeps nothing between runs, and is slow, so it runs once.
-            ticks = open_machines(released_routine(), {})
-            compare("released", {age: tick() for age, tick in ticks.items()})
-        ticks = open_machines("routine", {"ledger": {"keepDays": keep_days}})
-        compare("on a fresh machine", {age: tick() for age, tick in ticks.items()})
-        for delay in (0, HTTP_DELAY_SECONDS):
-            for server in servers:
-                server.delay = delay
-            compare(f"later, with {delay * 1000:g} ms on each request", medians(ticks, rounds), at_most=1.5)
+            runs = open_runs(released_routine(), {})
+            compare("a script, released", runs["a script, old"](), runs["a script, new"]())
+        runs = open_runs("routine", {"ledger": {"keepDays": keep_days}})
+        compare("a script, on a fresh machine", runs["a script, old"](), runs["a script, new"]())
+        costs = medians(runs, rounds)
+    for what in RUNS:
+        compare(what, costs[f"{what}, old"], costs[f"{what}, new"], at_most=1.5)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["large", "old"])
     parser.add_argument("--scale", type=float, default=1.0)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--repository", type=Path)
-    parser.add_argument("--keep-days", type=int, default=400, help="Older records have left the tip.")
+    parser.add_argument("--keep-days", type=int, default=90, help="Older records have left the tip.")
     parser.add_argument("--without-released", action="store_true", help="Leave its run out of `old`.")
     options = parser.parse_args()
     if "large" in options.parts:
