@@ -1,7 +1,6 @@
 """This module finds what a model costs, in the config's `prices` or else in genai-prices' table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -31,8 +30,7 @@ class Rates(NamedTuple):
     cache_write: float
 
 
-@dataclass(frozen=True)
-class Price:
+class Price(NamedTuple):
     """What a model costs."""
 
     # Each tier has a prompt length, and the rates for every token of a longer prompt. The lengths ascend.

@@ -5,8 +5,8 @@ import os
 import shutil
 import stat
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from runner import process
 from runner.baseline.listing import Difference, Listing
@@ -19,8 +19,7 @@ _MANIFEST = "manifest.json"
 _CONTENTS = "contents.json"
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(NamedTuple):
     """Describes a snapshot, without listing its files."""
 
     id: str  # This is random, as two runs of one script need not leave the same files.
@@ -32,8 +31,7 @@ class Manifest:
     replaced: dict[str, str | None]
 
 
-@dataclass(frozen=True)
-class BaselineSnapshot:
+class BaselineSnapshot(NamedTuple):
     """A script's files, which never change once they are saved."""
 
     folder: Path
@@ -89,7 +87,7 @@ def save(
         key=key,
         replaced=dict(replaced or {}),
     )
-    (into / _MANIFEST).write_text(json.dumps(asdict(manifest)))
+    (into / _MANIFEST).write_text(json.dumps(manifest._asdict()))
     return BaselineSnapshot(into, manifest)
 
 

@@ -131,7 +131,7 @@ class Emission:
             return parked
         note = f"The disk under {self._repository.git_dir} is full; free some space"
         # The commit is not in this clone, so the user's checkout cannot be moved to it.
-        return replace(receipt, commit=None, notes=(*receipt.notes, note))
+        return receipt._replace(commit=None, notes=(*receipt.notes, note))
 
     def _save(self, ledger: Ledger, head: Head) -> Receipt:
         ledger.remote.note_here({head.commit} if head.commit else set())

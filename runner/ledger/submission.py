@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from runner.ledger.entry import Entry, dump_json
 
@@ -48,8 +48,7 @@ class Submission:
             object.__setattr__(self, "line_id", hashlib.sha256(line).hexdigest()[:16])
 
 
-@dataclass(frozen=True)
-class Receipt:
+class Receipt(NamedTuple):
     """Tells a writer where its submission is now."""
 
     entry: Entry  # This is the entry as it was saved. A file conflict or a refused file lowers it.

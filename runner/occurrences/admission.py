@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import chain
+from typing import NamedTuple
 
 from runner.clock import parse_instant
 from runner.errors import Failed
@@ -50,16 +51,14 @@ class LeaseLost(Failed):
         super().__init__(f"run {run_id} was replaced or taken over, so this attempt saved nothing")
 
 
-@dataclass(frozen=True)
-class Waiting:
+class Waiting(NamedTuple):
     """The occurrence is claimed but cannot start yet. Admit it again later."""
 
     run_id: str
     reason: str
 
 
-@dataclass(frozen=True)
-class NotRun:
+class NotRun(NamedTuple):
     """There is nothing to run, because the occurrence had ended already or has just been skipped."""
 
     # The outcome is "duplicate", or one of the ledger's outcomes.

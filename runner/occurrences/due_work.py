@@ -1,9 +1,9 @@
 """Finds the routines in which a tick has something to claim, and claims it in each routine's queue."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
+from typing import NamedTuple
 
 from runner.clock import iso, parse_instant
 from runner.errors import RunnerError
@@ -28,8 +28,7 @@ from runner.state.tallies import tally_key
 _LINES_READ = 50
 
 
-@dataclass(frozen=True)
-class DueWork:
+class DueWork(NamedTuple):
     """What a tick has to do, as one snapshot of the remote shows it."""
 
     # These routines have a due fire, a due reminder, an unfinished occurrence or a trip to lift.

@@ -140,7 +140,7 @@ def _publish_from_another_disk(
         receipt = _publish(project.with_remote(remote), routine, attempt, submission, outage)
     note = f"The disk under {project.repository.git_dir} is full or cannot be written; free some space"
     # The commit is not in this clone, so the user's checkout cannot be moved to it.
-    return replace(receipt, commit=None, notes=(*receipt.notes, note))
+    return receipt._replace(commit=None, notes=(*receipt.notes, note))
 
 
 def _publish(
@@ -169,7 +169,7 @@ def _publish(
             elif not (retry_pauses and outage and outage.sleep(retry_pauses.pop(0))):
                 raise
         else:
-            return replace(receipt, notes=(*receipt.notes, *messages))
+            return receipt._replace(notes=(*receipt.notes, *messages))
 
 
 def _end_run(

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from runner.agent.memory import Memory
 from runner.agent.tools.tool import Tool
@@ -90,8 +90,7 @@ class Shells:
         )
 
 
-@dataclass(frozen=True)
-class RunEnvironment:
+class RunEnvironment(NamedTuple):
     """An open checkout, with the means to work in it and to see what the work changed."""
 
     routine: Routine

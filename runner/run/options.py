@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from runner.clock import Deadline
 from runner.errors import Failed, RunnerError
@@ -44,8 +44,7 @@ class HandedOver(Failed):
         self.run_id = run_id
 
 
-@dataclass(frozen=True)
-class RunResult:
+class RunResult(NamedTuple):
     """How a run ended, for whoever started it."""
 
     entry: Entry

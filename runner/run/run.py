@@ -82,7 +82,7 @@ def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -
             )
         except LeaseLost as lost:
             entry = _line_if_replaced(project, lease) or _line_if_forgotten(project, routine, submission)
-            return replace(result, entry=entry, problems=(*result.problems, str(lost)), exit_code=1)
+            return result._replace(entry=entry, problems=(*result.problems, str(lost)), exit_code=1)
         finally:
             sent = posts.send()
 
@@ -100,7 +100,7 @@ def run(project: Project, routine: Routine, lease: Lease, options: RunOptions) -
         problems += sent.problems
     has_failed = not receipt.is_saved or entry.status == "red"
     exit_code = result.exit_code or int(has_failed)
-    return replace(result, entry=entry, receipt=receipt, problems=tuple(problems), exit_code=exit_code)
+    return result._replace(entry=entry, receipt=receipt, problems=tuple(problems), exit_code=exit_code)
 
 
 def _may_have_tasks(project: Project, routine: Routine, submission: Submission) -> bool:
@@ -234,7 +234,7 @@ def dry_run(project: Project, routine: Routine, fire: Fire, options: RunOptions)
     result = _result(attempt, submission)
     proposed = () if result.entry.status == "red" else attempt.findings.changes.proposed
     paths = tuple(change.path for change in proposed)
-    return replace(result, files=files, proposed=paths, writes=submission.writes, calls=submission.calls)
+    return result._replace(files=files, proposed=paths, writes=submission.writes, calls=submission.calls)
 
 
 def offline_run(

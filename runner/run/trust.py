@@ -10,6 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from runner.clock import Clock, iso
 from runner.errors import RunnerError
@@ -84,8 +85,7 @@ class TrustDecision:
         return {name: redactor.text(text) for name, text in facts.items()}
 
 
-@dataclass(frozen=True)
-class TrustChecker:
+class TrustChecker(NamedTuple):
     """Checks specs against the signing secret and issuers in `env`, and the nonces that have been used."""
 
     config: Config

@@ -20,7 +20,6 @@ trust spec from `run/trust.py`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from runner.agent.session_types import ClaimedDigest, ClassifierReview
@@ -39,8 +38,7 @@ class Fault(NamedTuple):
     quote: str = ""  # This is what a script printed. It follows the reason if it may be committed.
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(NamedTuple):
     """What the runner saw of a run, whatever the run says of itself."""
 
     by_agent: bool = True  # This is False if a `command` did the work.
@@ -73,8 +71,7 @@ class Evidence:
     overrun_usd: float = 0.0
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     """A run's status and bullets, as they go into its ledger line."""
 
     status: Status

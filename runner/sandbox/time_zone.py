@@ -1,6 +1,5 @@
 """This module tells child processes which time zone a routine is in."""
 
-from importlib import resources
 from pathlib import Path
 
 SYSTEM_ZONES = Path("/usr/share/zoneinfo")
@@ -14,5 +13,7 @@ def tz_value(zone: str, system_zones: Path = SYSTEM_ZONES) -> str:
     """
     if zone == "UTC" or (system_zones / zone).is_file():
         return zone
+    from importlib import resources  # It is slow to import, and most machines have the file.
+
     definition = (resources.files("tzdata.zoneinfo") / zone).read_bytes()
     return definition.split(b"\n")[-2].decode()

@@ -1,7 +1,7 @@
 """Parses a five-field cron expression into its dates and its wall-clock times."""
 
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from runner.schedule.days import Days, parse_days
 from runner.schedule.errors import ScheduleError
@@ -18,8 +18,7 @@ MACROS = {
 }
 
 
-@dataclass(frozen=True)
-class Cron:
+class Cron(NamedTuple):
     minute: CronField
     hour: CronField
     days: Days

@@ -6,10 +6,10 @@ This module itself decides whether both the day and the weekday must match.
 """
 
 import re
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from runner.schedule.errors import ScheduleError
 from runner.schedule.fields import DAY, MONTH, WEEKDAY, CronField, parse_field, parse_value
@@ -22,8 +22,7 @@ _NEAREST_WEEKDAY = re.compile(r"(l|[1-9]|1[0-9]|2[0-8])w")
 _NTH_WEEKDAY = re.compile(r"(?P<day>[a-z0-9]+?)(?:#(?P<nth>[1-5])|l)")
 
 
-@dataclass(frozen=True)
-class Days:
+class Days(NamedTuple):
     """The dates that the last three fields of a cron expression match."""
 
     text: str  # These are the three fields, as one string.

@@ -3,10 +3,10 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from itertools import pairwise, takewhile
+from typing import NamedTuple
 
 from runner.clock import iso
 from runner.schedule.cron import Cron, parse_cron
@@ -24,8 +24,7 @@ _MAX_INSTANT = datetime(9900, 1, 1, tzinfo=UTC)
 _LOOKS_LIKE_CRON = re.compile(r"[@*]|.*\*|[0-9?][^ :]* [0-9?][^ :]*(?: [0-9?l]|$)|[0-9,/-]+$", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Timer:
+class Timer(NamedTuple):
     """A timer has either a cron expression (`rule`) in a time zone, or a single instant (`at`)."""
 
     timezone: str

@@ -3,8 +3,7 @@
 import json
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from runner.errors import RunnerError
 from runner.transcript.writer import GZIP, MAX_PLAIN_BYTES, VERSION
@@ -29,8 +28,7 @@ class DamagedTranscript(RunnerError):
         super().__init__(f"the transcript in {where} is damaged ({cause}); the run's result is not affected")
 
 
-@dataclass(frozen=True)
-class Transcript:
+class Transcript(NamedTuple):
     """The events of a run's attempts, oldest first. Each attempt starts with an event of kind `run`."""
 
     events: Sequence[Event]

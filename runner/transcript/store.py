@@ -18,7 +18,6 @@ from runner.errors import RunnerError
 from runner.git.remote import Remote, Unreachable
 from runner.state.optional_refs import OptionalRefs
 from runner.state.store import Transaction
-from runner.transcript import keys
 from runner.transcript.reading import DamagedTranscript, Event, Transcript, parse
 
 _PLAIN = ".jsonl.gz"
@@ -68,7 +67,12 @@ class TranscriptStore:
 
     def keep(self, name: str, compressed: bytes) -> SealedTranscript:
         """Encrypt a transcript if it has readers, and write it in this clone if the disk will take it."""
-        content = keys.encrypt(compressed, self._readers) if self._readers else compressed
+        content = compressed
+        if self._readers:
+            # Only a fleet with readers needs encryption. Checking their keys has loaded it, before any run.
+            from runner.transcript.keys import encrypt
+
+            content = encrypt(compressed, self._readers)
         sealed = SealedTranscript(name, content, self._readers)
         with suppress(OSError):
             write_private_file(self._path(sealed), content)
@@ -179,13 +183,18 @@ class TranscriptStore:
         if transcript_object not in found:
             raise DamagedTranscript(ref, f"it has no {_TRANSCRIPT_FILE}")
         readers = found.get(readers_object, b"").decode(errors="replace").splitlines()
-        return parse(keys.decrypt(found[transcript_object], readers, self._env, ref), ref)
+        return parse(self._decrypt(found[transcript_object], readers, ref), ref)
 
     def _read_file(self, path: Path) -> list[Event]:
         content = path.read_bytes()
         if path.name.endswith(_ENCRYPTED):
-            content = keys.decrypt(content, self._readers, self._env, str(path))
+            content = self._decrypt(content, self._readers, str(path))
         return parse(content, str(path))
+
+    def _decrypt(self, content: bytes, readers: Sequence[str], where: str) -> bytes:
+        from runner.transcript.keys import decrypt  # See `keep`.
+
+        return decrypt(content, readers, self._env, where)
 
     def _path(self, sealed: SealedTranscript) -> Path:
         return self._folder / (sealed.name + (_ENCRYPTED if sealed.readers else _PLAIN))

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from decimal import Decimal
 from typing import Any
 
 MAX_DEPTH = 32
@@ -66,6 +65,8 @@ def _is_array_index(key: str) -> bool:
 
 def _format_number(number: float) -> str:
     """Write a number as JavaScript does. Python has the same digits, but uses exponents differently."""
+    from decimal import Decimal  # Every run loads this module, and few have a spec.
+
     shortest = Decimal(repr(number + 0.0)).normalize()  # Adding 0.0 turns -0.0 into 0.0.
     return format(shortest, "f" if -7 < shortest.adjusted() < 21 else "e")
 

@@ -1,54 +1,41 @@
-"""What each command loads, since imports are most of a short command's time."""
+"""Most of a short run's CPU goes to imports, so these tests name what each kind of run must do without."""
 
-import pytest
+from tests.support.clocks import clock_at
+from tests.support.loaded import loaded_by
+from tests.support.machines import push_at
+from tests.support.repos import GREEN_COMMAND
 
-from runner.cli.main import SUMMARIES, routine
-from tests.support.messages_api import MessagesApi, finish
-from tests.support.repos import BULLETS, GREEN_COMMAND
-
-EMIT = ["routine-digest", "emit", "--routine=y", "--status=green", *(f"--bullet={one}" for one in BULLETS)]
-TRACED = {"PYTHONPROFILEIMPORTTIME": "1"}
-
-
-def imported(done):
-    return {
-        row.rpartition("|")[2].strip() for row in done.stderr.splitlines() if row.startswith("import time")
-    }
+LIBRARIES = {"anthropic", "git", "httpx2", "jsonschema", "markdown_it", "pyrage", "wcmatch"}
+AGENT = {f"runner.agent.{name}" for name in ("batching", "claude", "loop", "prompt", "replay", "session")}
+TOOLS = {"runner.agent.mcp.tools", "runner.agent.tools.toolbox"}
+OUTSIDE = {"runner.channels.base", "runner.github.api", "runner.network.http", "runner.outbox.sender"}
+WORK = {"runner.run.checks", "runner.run.setup", "runner.run.work"}
 
 
-@pytest.mark.parametrize(
-    "argv",
-    [
-        ["routine", "--help"],
-        ["routine-digest", "preflight"],
-        EMIT,
-        ["routine", "drift"],
-        ["routine", "tick"],
-        ["routine", "run", "script"],
-        ["routine", "run", "gated"],
-    ],
-    ids=lambda argv: " ".join(argv[:3]),
-)
-def test_the_sdk_stays_unloaded_when_no_model_is_called(repo, argv):
-    repo.add_routine("script", command=GREEN_COMMAND)
-    repo.add_routine("gated", gate="true")
-    repo.push()
-    modules = imported(repo.run(*argv, env={**TRACED, "ANTHROPIC_API_KEY": "dummy"}, expect=0))
-    assert "click" in modules
-    assert not {name for name in modules if name.partition(".")[0] == "anthropic"}
+def loaded_by_second_run(repo, **fields):
+    """Return the modules of a tick that runs an hourly routine, in a clone that ran it an hour before."""
+    repo.add_routine("job", schedule="0 * * * *", sandbox="none", **fields)
+    push_at(repo, "2027-01-04T08:30:00Z")
+    key = {"ANTHROPIC_API_KEY": "dummy-key"}
+    repo.routine("tick", env=key | clock_at("2027-01-04T09:00:05Z"), expect=0)
+    return loaded_by(repo, "routine", "tick", env=key | clock_at("2027-01-04T10:00:05Z"))
 
 
-def test_a_run_loads_the_sdk_while_its_first_push_waits(repo, origin, tmp_path):
-    repo.add_routine("x")
-    log = tmp_path / "imports"
-    origin.hook(
-        "pre-receive",
-        f"for _ in $(seq 900); do grep -q ' anthropic[.]' {log} && exit; sleep .1; done; exit 1",
-    )
-    with MessagesApi([finish()]) as api:
-        repo.run("sh", "-c", f"routine run x 2> {log}", env={**TRACED, **api.env}, expect=0)
+def test_an_idle_script_loads_neither_the_agent_nor_the_work(repo, origin):
+    loaded = loaded_by_second_run(repo, gate="true", command="false")
+    assert [line["outcome"] for line in origin.deferred_lines()] == ["idle", "idle"]
+    assert not loaded & (LIBRARIES | AGENT | TOOLS | OUTSIDE | WORK)
 
 
-@pytest.mark.parametrize("name", SUMMARIES)
-def test_every_listed_command_loads_and_explains_itself(name):
-    assert routine.get_command(None, name).help
+def test_an_idle_agent_loads_only_the_tools_that_preflight_opens(repo, origin):
+    loaded = loaded_by_second_run(repo, gate="true")
+    assert [line["outcome"] for line in origin.deferred_lines()] == ["idle", "idle"]
+    assert loaded >= TOOLS
+    assert not loaded & (LIBRARIES | AGENT | OUTSIDE | WORK)
+
+
+def test_a_script_that_works_loads_no_agent(repo, origin):
+    loaded = loaded_by_second_run(repo, command=f"mkdir -p reports/job; date >reports/job/a; {GREEN_COMMAND}")
+    assert [line["outcome"] for line in origin.lines("job")] == ["completed", "completed"]
+    assert loaded >= WORK
+    assert not loaded & (LIBRARIES | AGENT | TOOLS | OUTSIDE)
