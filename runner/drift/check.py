@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from runner.drift.report import DriftReport, RoutineDrift
-from runner.drift.survey import survey
+from runner.drift.survey import Survey
 from runner.git.remote import Snapshot, Unreachable
 from runner.ledger.ledger import Ledger
 from runner.ledger.reader import Reader
@@ -137,5 +137,5 @@ def _judge(
     if not declares_routines(project.definitions):
         missing = f"{project.config_path} is missing, and {project.config.routines_dir}/ holds no routines"
         return DriftReport(blind=(f"{missing}; list them, or run `routine init`",))
-    report, _ = survey(project.definitions, project.remote, reader, states, now=now, clock=project.clock)
+    report, _ = Survey(project.definitions, reader, now).judge(project.remote, states, project.clock)
     return report

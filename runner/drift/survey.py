@@ -22,53 +22,70 @@ _MAX_LINES_KEPT = 200
 _MAX_NOTES = 20
 
 
-def survey(
-    definitions: Definitions,
-    remote: Remote,
-    reader: Reader,
-    states: Mapping[str, "RoutineState"],
-    *,
-    now: datetime,
-    clock: Clock,
-    wanted: Callable[[str], bool] = lambda name: True,
-) -> tuple[DriftReport, list[Subject]]:
-    """Return the report on the wanted routines, and in the same order what each was judged by.
+class Survey:
+    """Judges the wanted routines as of `now`."""
 
-    The routines are judged as of `now`. `clock` gives the real time, which dates uncommitted edits.
-    """
-    grace = timedelta(minutes=definitions.config.grace_minutes)
-    hindered = hindrances(definitions.fleet, states)
-    subjects = []
-    for subject in _declared_subjects(definitions):
-        if wanted(subject.name):
-            recent = _recent_runs(reader, subject, now, grace)
-            state = states.get(subject.name)
+    def __init__(
+        self,
+        definitions: Definitions,
+        reader: Reader,
+        now: datetime,
+        wanted: Callable[[str], bool] = lambda name: True,
+    ) -> None:
+        self._definitions = definitions
+        self._reader = reader
+        self._now = now
+        self._grace = timedelta(minutes=definitions.config.grace_minutes)
+        self._subjects = {one.name: one for one in _declared_subjects(definitions) if wanted(one.name)}
+        self._recent: dict[str, RecentRuns] = {}
+
+    def read_runs(self, name: str) -> None:
+        """Read a routine's runs ahead of `judge`. That is quickest just after the reader has given them."""
+        if name in self._subjects and name not in self._recent:
+            self._recent[name] = _recent_runs(self._reader, self._subjects[name], self._now, self._grace)
+
+    def judge(
+        self, remote: Remote, states: Mapping[str, "RoutineState"], clock: Clock
+    ) -> tuple[DriftReport, list[Subject]]:
+        """Return the report, and in the same order what each routine was judged by.
+
+        `clock` gives the real time, which dates uncommitted edits.
+        """
+        now = self._now
+        grace = self._grace
+        hindered = hindrances(self._definitions.fleet, states)
+        subjects = []
+        for name, subject in self._subjects.items():
+            self.read_runs(name)
+            recent = self._recent[name]
             subjects.append(
-                subject._replace(state=state, recent=recent, hindrance=hindered.get(subject.name))
+                subject._replace(state=states.get(name), recent=recent, hindrance=hindered.get(name))
             )
 
-    # A damaged line at the end of a ledger may have been the newest run, so nothing can be said without it.
-    damage = reader.damage
-    damaged_ends = {line.routine: str(line) for line in damage if line.last}
-    for index, subject in enumerate(subjects):
-        if subject.name in damaged_ends:
-            subjects[index] = subject._replace(damage=damaged_ends[subject.name])
-    results = {subject.name: decide(subject, now, grace) for subject in subjects}
+        # A damaged last line may have been the newest run, so nothing can be said without it.
+        damage = self._reader.damage
+        damaged_ends = {line.routine: str(line) for line in damage if line.last}
+        for index, subject in enumerate(subjects):
+            if subject.name in damaged_ends:
+                subjects[index] = subject._replace(damage=damaged_ends[subject.name])
+        results = {subject.name: decide(subject, now, grace) for subject in subjects}
 
-    # A routine that looks silent may only just have been enabled. Git history is read for those alone.
-    silent = [subject for subject in subjects if results[subject.name].state == "silent" and subject.routine]
-    if silent:
-        horizon = min(subject.owed_since(now, grace) or now for subject in silent)
-        for subject in _with_enabled_since(definitions, remote, silent, clock(), horizon):
-            results[subject.name] = decide(subject, now, grace)
+        # A routine that looks silent may only just have been enabled. Git history is read for those alone.
+        silent = [
+            subject for subject in subjects if results[subject.name].state == "silent" and subject.routine
+        ]
+        if silent:
+            horizon = min(subject.owed_since(now, grace) or now for subject in silent)
+            for subject in _with_enabled_since(self._definitions, remote, silent, clock(), horizon):
+                results[subject.name] = decide(subject, now, grace)
 
-    blind = []
-    if None in damaged_ends:  # The line is of no known routine.
-        blind.append(f"{damaged_ends[None]}; no sound line follows it, so mend or remove it")
-    notes = [str(line) for line in damage if not (line.last and line.routine in (None, *results))]
-    if len(notes) > _MAX_NOTES:
-        notes[_MAX_NOTES:] = [f"and {len(notes) - _MAX_NOTES:,} more lines were passed over"]
-    return DriftReport(tuple(results.values()), blind=tuple(blind), notes=tuple(notes)), subjects
+        blind = []
+        if None in damaged_ends:  # The line is of no known routine.
+            blind.append(f"{damaged_ends[None]}; no sound line follows it, so mend or remove it")
+        notes = [str(line) for line in damage if not (line.last and line.routine in (None, *results))]
+        if len(notes) > _MAX_NOTES:
+            notes[_MAX_NOTES:] = [f"and {len(notes) - _MAX_NOTES:,} more lines were passed over"]
+        return DriftReport(tuple(results.values()), blind=tuple(blind), notes=tuple(notes)), subjects
 
 
 def _declared_subjects(definitions: Definitions) -> list[Subject]:

@@ -29,9 +29,7 @@ from runner.renames import Renames
 
 CLOCK_SKEW = timedelta(minutes=10)
 END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)  # To a reader at this instant, no line is from the future.
-# `status` adds up a month's runs and then compares the newest few, which need not be read twice.
-_MAX_NEWEST_KEPT = 12
-# It also looks for each routine's latest runs, of which a tally has up to this many.
+# `status` adds up a month's runs and then looks for those of each tally, which has up to this many.
 _MAX_RUN_IDS_KEPT = 64
 
 # A line's position is its month's file, whether it is under the routine's present name, and its number.
@@ -96,7 +94,10 @@ class Reader:
             yield from runs
 
     def since_by_routine(self, instant: datetime) -> Iterator[tuple[str, list[Entry]]]:
-        """Yield each routine's name, and its runs from that instant on, newest first."""
+        """Yield each routine's name, and its runs from that instant on, newest first.
+
+        Until the next routine is yielded, `newest_first` gives these runs without reading them again.
+        """
         names = self.routines()
         first_month = month_of(instant)
         self._read_ahead(
@@ -111,7 +112,7 @@ class Reader:
                 if run.ts < instant:
                     break
                 runs.append(run)
-            self._newest[name] = runs[:_MAX_NEWEST_KEPT]
+            self._newest = {name: runs}
             yield name, runs
 
     def _read_ahead(self, months: Iterable[tuple[str, str]]) -> None:

@@ -1,7 +1,7 @@
 """Adds up what the fleet has spent, compares that with its caps, and forecasts the month's total."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, NamedTuple
@@ -191,9 +191,16 @@ class _MonthSums:
         return self.rows[name]
 
 
-def costs(view: FleetView, month: date | None = None, *, with_paid_runs: bool = False) -> Costs:
+def costs(
+    view: FleetView,
+    month: date | None = None,
+    *,
+    with_paid_runs: bool = False,
+    after_reading: Callable[[str], None] = lambda name: None,
+) -> Costs:
     """Return the spend in this month so far, or in the past month that holds the date `month`.
 
+    `after_reading` is called with each name in the ledger, while the reader still has its newest runs.
     Raises RunnerError for a month in the future.
     """
     now = view.now
@@ -201,7 +208,7 @@ def costs(view: FleetView, month: date | None = None, *, with_paid_runs: bool = 
     sums = _MonthSums(start, end, now)
     runs: list[Entry] = []
     period = Period(sums.since, start, end)
-    for run_sums in sum_runs(view, period, runs if with_paid_runs else None):
+    for run_sums in sum_runs(view, period, runs if with_paid_runs else None, after_reading):
         sums.add(run_sums, is_visible=view.sees(run_sums.routine))
     days = {(sums.since + number * _DAY).date(): usd for number, usd in enumerate(sums.usd_by_day)}
     paid_runs = defaultdict(list)

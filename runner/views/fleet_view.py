@@ -10,7 +10,7 @@ from runner.drift import lost_history
 from runner.drift.check import declares_routines, states_with_tallies
 from runner.drift.decide import Subject
 from runner.drift.report import DriftReport
-from runner.drift.survey import survey
+from runner.drift.survey import Survey
 from runner.errors import RunnerError
 from runner.git.files import CommitFiles, DiskFiles, Files
 from runner.git.remote import Snapshot
@@ -107,17 +107,13 @@ class FleetView:
         listed = [entry.name for entry in self.definitions.config.listed]
         return [*fleet.routines, *fleet.broken, *listed]
 
-    def survey_drift(self) -> tuple[DriftReport, list[Subject]]:
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.definitions, self.reader, self.now, wanted=self.sees)
+
+    def judge_drift(self) -> tuple[DriftReport, list[Subject]]:
         """Return the drift report on the visible routines, and the check's input for each of them."""
-        return survey(
-            self.definitions,
-            self.remote,
-            self.reader,
-            self.states,
-            now=self.now,
-            clock=self._project.clock,
-            wanted=self.sees,
-        )
+        return self.survey.judge(self.remote, self.states, self._project.clock)
 
     def enabled_since(self, routines: Iterable[Routine], horizon: datetime) -> Mapping[str, datetime]:
         """Return when each routine got its present schedule, looking back no further than `horizon`."""

@@ -65,15 +65,21 @@ class Overview(NamedTuple):
 
 def overview(view: FleetView) -> Overview:
     """Return the overview of the routines that the view can see."""
-    spend = costs(view)
     # If no routine is declared, the fleet is whatever reports with `routine-digest`.
-    undeclared = [] if view.declared else [name for name in view.reported if name != UNATTACHED]
-    report, subjects = view.survey_drift()
+    undeclared = set() if view.declared else set(view.reported) - {UNATTACHED}
+    rows = []
+
+    def read_newest_runs(name: str) -> None:
+        view.survey.read_runs(name)
+        if name in undeclared:
+            rows.append(status_of_undeclared(view.reader, name, view.now))
+
+    # Each routine's lines are parsed once, and are not kept while the rest of the fleet is read.
+    spend = costs(view, after_reading=read_newest_runs)
+    report, subjects = view.judge_drift()
     missing = view.missing_runs()
-    rows = [
-        status_of(subject, drift, view.now) for subject, drift in zip(subjects, report.results, strict=True)
-    ]
-    rows += [status_of_undeclared(view.reader, name, view.now) for name in undeclared]
+    for subject, drift in zip(subjects, report.results, strict=True):
+        rows.append(status_of(subject, drift, view.now))
     rows.sort(key=lambda row: (HEALTH.index(row.health), row.name))
     # What is said of the whole fleet may name routines that a partial view must not see.
     blind = report.blind if view.is_whole else ()

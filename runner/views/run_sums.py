@@ -1,7 +1,7 @@
 """Adds up the runs of each routine."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from itertools import groupby
@@ -76,7 +76,9 @@ class RunSums:
         self.usd_by_model[model] = self.usd_by_model.get(model, 0.0) + usd
 
 
-def sum_runs(view: FleetView, period: Period, read: list[Entry] | None) -> list[RunSums]:
+def sum_runs(
+    view: FleetView, period: Period, read: list[Entry] | None, after_reading: Callable[[str], None]
+) -> list[RunSums]:
     """Return the sums of the runs that the caps count: landed, parked and lost ones, visible or not.
 
     Each run is also appended to `read`, if that is given.
@@ -98,6 +100,7 @@ def sum_runs(view: FleetView, period: Period, read: list[Entry] | None) -> list[
         if name in parked_ids:
             runs = [run for run in runs if run.run_id not in parked_ids[name]]
         all_sums += add_up(runs)
+        after_reading(name)
     all_sums += add_up(entry for entry in parked.values() if entry.ts >= period.since)
     if view.tallies:
         usd_in_lines = _usd_by_name_and_day(all_sums, period)

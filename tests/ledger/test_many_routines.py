@@ -29,8 +29,11 @@ def test_batches_give_the_same_runs_as_the_files_on_disk(repo, monkeypatch):
     monkeypatch.setattr(Repository, "copy_object", lambda *args: read_singly.append(args) or copy(*args))
     reader = ledger.reader(ledger.remote.snapshot())
 
-    runs = list(reader.since(since))
-    newest = {name: list(islice(reader.newest_first(name), 11)) for name in NAMES}
+    runs = []
+    newest = {}
+    for name, own_runs in reader.since_by_routine(since):
+        runs += own_runs
+        newest[name] = list(islice(reader.newest_first(name), 11))
 
     assert len(read_singly) < 10
     assert len(runs) == 16 * len(NAMES) and runs == list(ledger.local_reader().since(since))
