@@ -28,6 +28,7 @@ from runner.routine.grants import missing_grants, servers_used
 from runner.routine.input_filling import input_problems
 from runner.routine.mcp_entry import variables_in
 from runner.routine.model import Routine
+from runner.routine.schemas import is_built_in
 from runner.run.attempt import Attempt
 from runner.run.environment import RunEnvironment, Shells, open_environment
 from runner.run.fetching import with_fetched
@@ -195,7 +196,8 @@ def problems_running(project: Project, routine: Routine, *, needs_key: bool) -> 
 def _model_problems(routine: Routine, config: Config, env: Mapping[str, str] | None) -> list[str]:
     """Return what would stop the agent's requests. A rehearsal has no provider, and so no `env`."""
     models = dict.fromkeys(filter(None, (*(rung.model for rung in routine.rungs), config.compliance)))
-    problems = [prices.price_problem(model, config.prices) for model in models]
+    # A built-in model always has a price. The table is slow to load, and an idle run never needs it.
+    problems = [prices.price_problem(model, config.prices) for model in models if not is_built_in(model)]
     problems.append(search.budget_problem(routine, config.prices))
     if env is not None:
         search_problem = providers.search_problem(routine.usable_tools, env)

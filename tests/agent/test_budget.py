@@ -17,6 +17,7 @@ from runner.agent.session_types import CheckFailure
 from runner.agent.sizes import clip
 from runner.clock import Deadline
 from runner.network.allow_list import AllowList
+from runner.routine.schemas import built_in_model_names, model_id
 from tests.agent.sessions import ECHO, briefing, last_said, play, run_with
 from tests.support.image_rules import image_problem, image_tokens, images_in, without_images
 from tests.support.media_files import pdf, picture
@@ -266,3 +267,9 @@ def test_clipped_text_is_valid_fits_and_says_so(text, limit):
     data, clipped = text.encode(errors="replace"), clip(text, limit)
     assert len(clipped.encode()) <= limit
     assert clipped == data.decode() if len(data) <= limit else "bytes clipped" in clipped
+
+
+@pytest.mark.parametrize("name", built_in_model_names())
+def test_a_built_in_model_has_a_price(name):
+    """Preflight and `validate` take this for granted, so that they need not load the table."""
+    assert price_problem(model_id(name), {}) is None

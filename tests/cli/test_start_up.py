@@ -5,7 +5,7 @@ from tests.support.loaded import loaded_by
 from tests.support.machines import push_at
 from tests.support.repos import GREEN_COMMAND
 
-LIBRARIES = {"anthropic", "git", "httpx2", "jsonschema", "markdown_it", "pyrage", "wcmatch"}
+LIBRARIES = {"anthropic", "genai_prices", "git", "httpx2", "jsonschema", "markdown_it", "pyrage", "wcmatch"}
 AGENT = {f"runner.agent.{name}" for name in ("batching", "claude", "loop", "prompt", "replay", "session")}
 TOOLS = {"runner.agent.mcp.tools", "runner.agent.tools.toolbox"}
 OUTSIDE = {"runner.channels.base", "runner.github.api", "runner.network.http", "runner.outbox.sender"}
