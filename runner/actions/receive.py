@@ -29,7 +29,8 @@ from runner.routine.started_routines import is_started_by_others, routines_start
 from runner.run.options import RunOptions, RunResult
 from runner.scheduler.dispatch import dispatch, run_lease
 from runner.scheduler.own_events import OwnEvents
-from runner.scheduler.tick import TickResult, run_queued, tick
+from runner.scheduler.tick import run_queued, tick
+from runner.scheduler.tick_result import TickResult
 
 
 def receive(project: Project, name: str, event: ActionsEvent, options: RunOptions) -> TickResult:

@@ -9,7 +9,7 @@ from runner.routine.problems import Problem
 if TYPE_CHECKING:  # Each step of a workflow loads only its own module.
     from runner.actions.review import PullRequestCheck
     from runner.actions.watchdog import WatchdogResult
-    from runner.scheduler.tick import TickResult
+    from runner.scheduler.tick_result import TickResult
 
 _MAX_BYTES = 1_000_000  # GitHub shows nothing of a summary that is over 1 MiB.
 _IN_MESSAGES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})

@@ -31,7 +31,8 @@ from runner.run.options import PreflightRed, RunOptions, RunResult
 from runner.run.run import alert_unsaved, dry_run, warm_up
 from runner.run.trust import refuse_one_spec_for_many
 from runner.scheduler.dispatch import dispatch
-from runner.scheduler.tick import TickResult, run_queued
+from runner.scheduler.tick import run_queued
+from runner.scheduler.tick_result import TickResult
 from runner.state.store import Refused
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

@@ -1,6 +1,6 @@
 """`routine tick` runs all that is due, or with --plan lists it."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,8 +11,12 @@ from runner.ledger.entry import Entry
 from runner.process import stop_on_signals
 from runner.project import Project
 from runner.run.options import RunOptions
-from runner.scheduler.tick import TickResult, plan, tick
-from runner.scheduler.tick_plan import PlannedRoutine, TickPlan
+from runner.scheduler import heartbeat
+from runner.scheduler.idle_tick import has_nothing_to_do
+from runner.scheduler.tick_result import TickResult
+
+if TYPE_CHECKING:
+    from runner.scheduler.tick_plan import PlannedRoutine, TickPlan
 
 
 @click.command()
@@ -29,6 +33,8 @@ def command(names: tuple[str, ...], only_plan: bool, now: str | None, jobs: int 
     if now is not None and not only_plan:
         raise click.UsageError("--now needs --plan; a real tick uses the real time")
     if only_plan:
+        from runner.scheduler.tick import plan  # See `_tick`.
+
         instant = None if now is None else parse_instant(now)
         return _show_plan(plan(Project.local(), names, instant), as_json)
     with stop_on_signals() as stop:
@@ -38,7 +44,19 @@ def command(names: tuple[str, ...], only_plan: bool, now: str | None, jobs: int 
             # SIGTERM comes from a reboot or a deploy. Ctrl-C is a person who wants the runs to stop.
             is_shutting_down=lambda: stop.reason == "stopped by SIGTERM",
         )
-        return show_tick(tick(Project.local(), names, options, jobs=jobs), as_json)
+        return show_tick(_tick(Project.local().on_remote(), names, options, jobs), as_json)
+
+
+def _tick(project: Project, names: tuple[str, ...], options: RunOptions, jobs: int | None) -> TickResult:
+    assert project.snapshot
+    may_be_idle = not (names or options.stop.ended)
+    if may_be_idle and has_nothing_to_do(project.ledger, project.store, project.snapshot, project.clock()):
+        problem = heartbeat.ping(project.config.heartbeat_url_env, project.env, lambda: project.redactor)
+        return TickResult(messages=[problem] if problem else [])
+    # Most ticks have nothing to do, and end much sooner without the scheduler.
+    from runner.scheduler.tick import tick
+
+    return tick(project, names, options, jobs=jobs, is_current=True)
 
 
 def show_tick(result: TickResult, as_json: bool) -> int:
@@ -95,7 +113,7 @@ def _summary(entry: Entry, warning: str = "") -> str:
     return digest
 
 
-def _show_plan(planned: TickPlan, as_json: bool) -> int:
+def _show_plan(planned: "TickPlan", as_json: bool) -> int:
     if as_json:
         routines = list(map(_planned_as_json, planned.routines))
         print_json(
@@ -122,7 +140,7 @@ def _show_plan(planned: TickPlan, as_json: bool) -> int:
     return int(bool(planned.problems))
 
 
-def _planned_as_json(routine: PlannedRoutine) -> dict[str, Any]:
+def _planned_as_json(routine: "PlannedRoutine") -> dict[str, Any]:
     missed = None
     if routine.missed:
         missed = {

@@ -60,6 +60,11 @@ def keeping(local_dir: Path, attempt: FinishedAttempt, submission: Submission) -
         yield kept_file
 
 
+def has_any(local_dir: Path) -> bool:
+    """Return whether this clone holds a kept result, or the draft of one."""
+    return any((local_dir / _FOLDER).glob("*"))
+
+
 def left_behind(
     local_dir: Path, report: Callable[[str], None]
 ) -> Iterator[tuple[Path, FinishedAttempt, Submission]]:

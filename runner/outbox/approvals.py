@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from runner.ledger.draft import name_some
+from runner.outbox import prefixes
 from runner.outbox.calls import CallTask
 from runner.outbox.items import OutboxItem
 from runner.outbox.writes import WriteTask
 from runner.state.records import StateRecord
 from runner.state.store import Transaction
 
-PREFIX = "approvals/"
+PREFIX = prefixes.APPROVALS
 MAX_WAIT = timedelta(days=7)
 
 

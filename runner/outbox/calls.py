@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar
 
+from runner.outbox import prefixes
 from runner.outbox.tasks import Task, TaskGroup, read_run_groups
 from runner.routine.tool_table import MCP_PREFIX
 from runner.state.store import Transaction
@@ -27,7 +28,7 @@ class CallTask(Task):
 class CallGroup(TaskGroup):
     """The calls that one run staged."""
 
-    key_prefix: ClassVar[str] = "calls/"
+    key_prefix: ClassVar[str] = prefixes.CALLS
     in_order: ClassVar[bool] = True
 
     calls: list[CallTask]

@@ -11,6 +11,7 @@ from typing import ClassVar
 from runner.clock import iso
 from runner.github.periods import period_hours
 from runner.github.write_table import EXPIRE
+from runner.outbox import prefixes
 from runner.outbox.tasks import read_run_groups, save_group
 from runner.outbox.writes import WriteGroup, WriteTask
 from runner.state.store import Transaction
@@ -20,7 +21,7 @@ from runner.state.store import Transaction
 class ExpiryGroup(WriteGroup):
     """One such write. It belongs to no run, and `created` is the time at which it falls due."""
 
-    key_prefix: ClassVar[str] = "expiries/"
+    key_prefix: ClassVar[str] = prefixes.EXPIRIES
 
 
 def stage_expiry(

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
+from runner.outbox import prefixes
 from runner.outbox.tasks import Task, TaskGroup, read_groups, save_group
 from runner.state.records import StateRecord
 from runner.state.store import Transaction
 
-PREFIX = "outbox/"
+PREFIX = prefixes.POSTS
 
 PostKind = Literal["run", "escalation", "alert", "recovery"]
 

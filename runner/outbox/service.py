@@ -122,11 +122,6 @@ def decide(project: Project, run_id: str, decision: "Decision") -> "DecidedRun":
     )
 
 
-def has_tasks(view: Transaction) -> bool:
-    """Return whether the outbox holds anything, due or not. No document is read."""
-    return any(map(view.has_any, (*_TASK_PREFIXES, ExpiryGroup.key_prefix, approvals.PREFIX)))
-
-
 class PostsWithResult:
     """Takes a run's posts in the push that lands its result, which saves a push."""
 

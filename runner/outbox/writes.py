@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from runner.clock import iso
 from runner.ledger.entry import Entry
 from runner.ledger.writes import name_write
+from runner.outbox import prefixes
 from runner.outbox.tasks import Task, TaskGroup, read_run_groups
 from runner.state.store import Transaction
 
@@ -38,7 +39,7 @@ class WriteTask(Task):
 class WriteGroup(TaskGroup):
     """The writes that one run staged."""
 
-    key_prefix: ClassVar[str] = "writes/"
+    key_prefix: ClassVar[str] = prefixes.WRITES
     in_order: ClassVar[bool] = True
 
     writes: list[WriteTask]

@@ -22,7 +22,8 @@ from runner.occurrences.fire import Fire
 from runner.occurrences.lease import LeaseKeeper, hold, record_if_forgotten
 from runner.occurrences.service import charge_dry_run
 from runner.outbox import destinations
-from runner.outbox.service import PostsWithResult, alert, flush, has_tasks, may_be_open, recovered
+from runner.outbox.prefixes import has_tasks
+from runner.outbox.service import PostsWithResult, alert, flush, may_be_open, recovered
 from runner.project import Project
 from runner.routine.input_filling import for_one_run, input_problems
 from runner.routine.model import Routine

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
@@ -16,16 +16,16 @@ from runner.clock import Deadline
 from runner.crashes import explain_error
 from runner.errors import RunnerError
 from runner.git.remote import Moved, Snapshot
-from runner.ledger.entry import Entry
-from runner.ledger.ledger import Ledger, describe_landing
+from runner.ledger.ledger import Ledger
 from runner.occurrences import rejections, service
 from runner.occurrences.admission import Lease, NotRun
 from runner.occurrences.claiming import ClaimReport, Pick
 from runner.occurrences.due_work import find_due_work
-from runner.occurrences.finish import KeptResultsReport, publish_kept
+from runner.occurrences.finish import publish_kept
 from runner.occurrences.model import read_states
 from runner.occurrences.queue import RoutineQueue
-from runner.outbox.service import channel_problems, flush, has_tasks
+from runner.outbox.prefixes import has_tasks
+from runner.outbox.service import channel_problems, flush
 from runner.project import Project
 from runner.routine.model import Routine
 from runner.run.options import RunOptions, RunResult
@@ -34,52 +34,10 @@ from runner.scheduler.choose import OccurrenceKey, Startable, choose
 from runner.scheduler.dispatch import run_lease, warm_up
 from runner.scheduler.pool import RunPool
 from runner.scheduler.tick_plan import TickPlan, plan_routine
+from runner.scheduler.tick_result import TickResult
 from runner.state.store import Transaction, UnreadableState
 
 Work = Callable[[Project, Routine, Lease, RunOptions], RunResult]
-
-
-@dataclass
-class TickResult:
-    runs: list[RunResult] = field(default_factory=list)
-    # These are the lines of the occurrences that ended without a run in this tick.
-    ended: list[Entry] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    messages: list[str] = field(default_factory=list)
-    # This is false if the tick was stopped, or could not save something.
-    completed: bool = True
-    # These routines have a kept result that could not be published, so the tick starts none of their runs.
-    held_back: set[str] = field(default_factory=set)
-    # The tick committed so many lines that were parked or deferred before it.
-    landed_count: int = 0
-
-    @property
-    def landing_notes(self) -> list[str]:
-        return describe_landing(self.landed_count)
-
-    @property
-    def exit_code(self) -> int:
-        has_failed_run = any(run.exit_code for run in self.runs)
-        has_red_line = any(entry.status == "red" for entry in self.ended)
-        return int(has_failed_run or has_red_line or bool(self.problems) or not self.completed)
-
-    def fail(self, problem: str) -> None:
-        self.problems.append(problem)
-        self.completed = False
-
-    def add(self, other: "TickResult") -> None:
-        self.runs += other.runs
-        self.ended += other.ended
-        self.problems += other.problems
-        self.messages += other.messages
-        self.completed &= other.completed
-        self.landed_count += other.landed_count
-
-    def add_kept_results(self, report: KeptResultsReport) -> None:
-        self.messages += report.messages
-        for name, failure in report.failures.items():
-            self.fail(str(failure))
-            self.held_back.add(name)
 
 
 def tick(

@@ -22,6 +22,7 @@ from runner.scheduler.choose import OccurrenceKey, Startable, choose
 from runner.scheduler.dispatch import dispatch, dispatch_next
 from runner.scheduler.drift_monitor import DriftMonitor
 from runner.scheduler.pool import RunPool
+from runner.scheduler.tick_result import TickResult
 from runner.server.context import ServerContext
 from runner.server.invalid_routines import NOT_VALID
 from runner.server.jobs import with_result
@@ -76,7 +77,7 @@ class _LocalBackend:
         """Claim what is due. Return whether any routine has something queued or leased."""
         context = self._context
         read_at = time.monotonic()
-        result = tick.TickResult()
+        result = TickResult()
         self._pool.reconsider()
         with self._log.catch_errors("ticking"):
             project, is_busy = tick.prepare(context.project, (), result)
@@ -106,7 +107,7 @@ class _LocalBackend:
         next_poll = now + timedelta(seconds=poll_seconds)
         return (min([next_poll, *fires]) - now).total_seconds()
 
-    def _start_follow_up_if_due(self, result: tick.TickResult) -> None:
+    def _start_follow_up_if_due(self, result: TickResult) -> None:
         is_due = self._next_follow_up.ended or result.ended or self._context.outbox_filled.is_set()
         is_under_way = self._last_follow_up and not self._last_follow_up.done()
         if is_due and not is_under_way:
@@ -117,7 +118,7 @@ class _LocalBackend:
     def _follow_up(self, tick_completed: bool) -> None:
         """Do the slow end of a tick: send posts, ping the heartbeat and check for drift."""
         with self._log.catch_errors("sending posts"):
-            result = tick.TickResult(completed=tick_completed)
+            result = TickResult(completed=tick_completed)
             tick.finish(self._context.refresh(), (), result, stopped=None, changed=False)
             self._log_tick(result)
         with self._log.catch_errors("checking for drift"):
@@ -217,7 +218,7 @@ class _LocalBackend:
             else:
                 self._pool.pass_over(key)
 
-    def _log_tick(self, result: tick.TickResult) -> None:
+    def _log_tick(self, result: TickResult) -> None:
         for entry in result.ended:
             self._log_entry(entry)
         for problem in result.problems:

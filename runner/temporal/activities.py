@@ -23,6 +23,7 @@ from runner.run.options import RunOptions, RunResult
 from runner.scheduler import tick
 from runner.scheduler.dispatch import dispatch
 from runner.scheduler.drift_monitor import DriftMonitor
+from runner.scheduler.tick_result import TickResult
 from runner.temporal import payloads, schedules
 from runner.temporal.client import FleetClient
 from runner.temporal.encryption import Cipher
@@ -191,7 +192,7 @@ class Activities:
     async def _tick_fleet(self) -> None:
         # This comes first, so that what waited in Temporal while no worker ran is not given up as lost.
         await wake_startable(self._fleet)
-        result = tick.TickResult()
+        result = TickResult()
         project, busy = await asyncio.to_thread(tick.prepare, self._fleet.project, (), result)
         if busy:
             await wake_startable(self._fleet)

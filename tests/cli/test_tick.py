@@ -169,6 +169,7 @@ def test_a_tick_with_nothing_due_reads_the_remote_once_and_loads_nothing_heavy(o
     again = repo.routine("tick", env={"PYTHONPROFILEIMPORTTIME": "1"}, expect=0)
     assert " yaml\n" in done.stderr
     assert " yaml\n" not in again.stderr, "a repeated idle tick reads no routine"
+    assert " runner.scheduler.tick\n" not in again.stderr
 
 
 def test_a_pause_from_one_clone_holds_in_another_until_resume(origin, repo):
