@@ -23,7 +23,7 @@ from runner.run.checkout_cache import MIN_FILES, CheckoutCache, discard
 from runner.run.checkout_changes import ChangeLister
 from runner.run.checkout_update import update_checkout
 from runner.run.folder_stamps import FolderStamps
-from runner.run.git_dir import PrivateGitDir
+from runner.run.git_dir import PrivateGitDir, index_rows
 from runner.run.kept_files import EVERYWHERE, KeptFiles
 from runner.run.nested import write_nested
 from runner.run.source import Source
@@ -161,10 +161,12 @@ class Checkout:
         base = source.tree.commit
         [commit] = write_commits(source.tree.repository, [NewCommit(base, "Open proposals", files)])
         self._remove({os.fsencode(path) for path, node in files.items() if node is None})
-        rows = overlay.compare(self._git_dir, base, commit, ["**"]).rows
-        if rows:
-            self._git("update-index", "-z", "--index-info", stdin=b"".join(rows.values()))
-            self._git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=b"\0".join(rows) + b"\0")
+        differences = self._git_dir.compare_trees(base, commit)
+        written = {path: difference.new for path, difference in differences.items() if difference.new}
+        if written:
+            self._git("update-index", "-z", "--index-info", stdin=index_rows(written))
+            listing = os.fsencode("\0".join(written) + "\0")
+            self._git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=listing)
         self.stored = self.stored.updated(files)
         self._convert(filter(files.__contains__, self._reencoded(list(self.stored))))
 

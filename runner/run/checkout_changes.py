@@ -4,9 +4,10 @@ import os
 from collections.abc import Collection, Sequence
 from itertools import chain
 
+from runner.git.files import Node
 from runner.git.links import is_within
 from runner.run.folder_watch import parents_of, topmost
-from runner.run.git_dir import PrivateGitDir
+from runner.run.git_dir import PrivateGitDir, index_rows
 from runner.run.kept_files import EVERYWHERE, KeptFiles
 
 _MAX_TOUCHED_PATHS = 500  # Git compares each file with each path, so with more a full look is quicker.
@@ -66,9 +67,9 @@ class ChangeLister:
         rows = [row for row in listed if not row.partition(b"\t")[2].startswith(left_out)]
         # Git takes a folder that holds a .git for another repository, unless the index has a file in it.
         placeholder = os.urandom(8).hex()
-        for folder in {path.rpartition("/")[0] for path in paths} - {""}:
-            rows.append(os.fsencode(f"100644 {tree}\t{folder}/{placeholder}"))
-        return b"".join(row + b"\0" for row in rows)
+        folders = {path.rpartition("/")[0] for path in paths} - {""}
+        placeholders = {f"{folder}/{placeholder}": Node("100644", tree) for folder in folders}
+        return b"".join(row + b"\0" for row in rows) + index_rows(placeholders)
 
 
 def _in_both(first: Collection[str], second: Collection[str]) -> list[str]:

@@ -10,11 +10,9 @@ from typing import NamedTuple
 
 from runner.git.commits import is_safe_path
 from runner.git.files import Node
-from runner.run.git_dir import PrivateGitDir
+from runner.run.git_dir import PrivateGitDir, index_rows
 
 MAX_SINGLE_CHANGES = 3000  # Each takes room on git's command line.
-
-_WITH_SUBMODULES = "--ignore-submodules=none"
 
 
 class _Change(NamedTuple):
@@ -56,29 +54,23 @@ def _changes(
     git_dir: PrivateGitDir, old_tree: str, tree: str, left_out: Sequence[str]
 ) -> list[_Change] | None:
     """Return how the tree differs from the index, or None unless the differences are few and simple."""
-    # Comparing two trees is quicker, but a tree that was made for an earlier run has gone with that run.
+    # Comparing two trees is quicker, but the old one may be gone after a gc, or be in another clone.
     is_gone = git_dir.git("cat-file", "--batch-check", stdin=f"{old_tree}\n".encode()).endswith(b"missing\n")
-    if is_gone:
-        listed = git_dir.git("diff-index", "--cached", "-R", "-z", _WITH_SUBMODULES, tree).split(b"\0")[:-1]
-    else:
-        listed = git_dir.compare_trees(old_tree, tree, _WITH_SUBMODULES)
-    fields = list(map(os.fsdecode, listed))
-    if len(fields) > 2 * MAX_SINGLE_CHANGES:
+    differences = git_dir.compare_index(tree) if is_gone else git_dir.compare_trees(old_tree, tree)
+    if len(differences) > MAX_SINGLE_CHANGES:
         return None
     prefixes = tuple(f"{folder}/" for folder in left_out)
     changes = []
-    for summary, path in zip(fields[::2], fields[1::2], strict=True):
-        _, mode, _, blob, change_type = summary.split()
-        change = _Change(path, None if change_type == "D" else Node(mode, blob), path.startswith(prefixes))
-        if change_type == "T" or not change.is_simple:
+    for path, difference in differences.items():
+        change = _Change(path, difference.new, path.startswith(prefixes))
+        if difference.has_new_type or not change.is_simple:
             return None
         changes.append(change)
     return changes
 
 
 def _write_files(git_dir: PrivateGitDir, files: Mapping[str, Node]) -> None:
-    rows = [f"{node.mode} {node.id}\t{path}" for path, node in files.items()]
-    with git_dir.small_index(_listing(rows)) as env:
+    with git_dir.small_index(index_rows(files)) as env:
         git_dir.git("checkout-index", "--force", "--all", env=env)
 
 
