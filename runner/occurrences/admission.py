@@ -1,6 +1,6 @@
 """Answers a fire: it gets a lease, it waits, or it is not run.
 
-Each function changes one routine's queue in memory. `service` calls it inside a transaction, and calls it
+Each function changes one routine's queue in memory. It is called inside a transaction, and is called
 again if another runner changed the queue first.
 """
 

@@ -254,7 +254,7 @@ class RoutineQueue:
                 if occurrence.trigger != "manual":
                     self.skip(occurrence, skip_reasons.over_cap(shortfall, budget))
 
-    # `service` calls these methods before and after each change.
+    # `editor` calls these methods before and after each change.
 
     def prune(self) -> None:
         """Keep the list of recently ended occurrences short."""

@@ -1,7 +1,7 @@
 """Lists the moves between an occurrence's states, and makes them.
 
 Each function here makes one move on a routine's state in memory, after checking it against the table.
-Whether a move should be made is decided in `queue`, and `service` pushes the result.
+Whether a move should be made is decided in `queue`, and the caller's transaction saves the result.
 """
 
 import secrets

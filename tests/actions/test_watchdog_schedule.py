@@ -99,9 +99,13 @@ def test_it_lands_a_deferred_line_that_cannot_wait_for_its_next_job(origin, repo
     ledger = ledger_of(repo)
     idle = submission(ts=time.now - 12 * HOUR, outcome="idle", trigger="schedule")
     ledger.remote.push(ledger.saving_updates([idle], ledger.remote.snapshot()))
+    damaged = "refs/routines/parked/1000-idle-0123456789abcdef"
+    origin.git("update-ref", damaged, "main")
 
-    watch(Machine(repo, time).local)
+    result = watch(Machine(repo, time).local)
 
+    assert result.messages.count("Committed 1 parked or deferred line to the ledger.") == landed
+    assert any(warning.startswith(f"{damaged} is left where it is") for warning in result.warnings)
     assert len(origin.landed_lines()) == landed
 
 

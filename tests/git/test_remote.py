@@ -10,8 +10,7 @@ from runner.git import maintenance
 from runner.git.commits import Blob, NewCommit, write_commits
 from runner.git.files import CommitFiles
 from runner.git.history import revisions
-from runner.git.remote import Moved, RefUpdate, Remote, Unreachable
-from runner.git.repository import Repository
+from runner.git.remote import Moved, RefUpdate, Unreachable
 from runner.git.transfer import StallDeadline
 from runner.git.tree import CommitTree
 from tests.support.git_http import WRITE_TOKEN, GitHttp, basic
@@ -280,7 +279,7 @@ def test_only_a_push_that_may_be_large_has_its_data_traced(origin, monkeypatch, 
     monkeypatch.setattr(StallDeadline, "moved", lambda _: signs.append(threading.current_thread().name))
     with GitHttp(origin) as server:
         clone = server.clone()
-        remote = Remote(Repository.find(clone.path, clone.env))
+        remote = remote_of(clone)
         tip = clone.git("rev-parse", "HEAD")
         if not is_on_tip:
             clone.git("commit", "--allow-empty", "-m", "Not pushed yet")
