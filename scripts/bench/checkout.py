@@ -39,10 +39,12 @@ BUDGET = {"max_cost_usd": 1, "max_runtime_minutes": 30}
 Files = Iterable[tuple[str, str]]
 
 
-def commit(origin: Origin, files: Files, at: datetime) -> None:
-    """Add a commit to the remote's main branch, with no work tree."""
+def commit(origin: Origin, files: Files, at: datetime, branch: str = "main") -> None:
+    """Put a commit whose parent is main's tip on a branch of the remote, with no work tree."""
     with origin.start("git", "fast-import", "--quiet", "--depth=0") as git:
-        git.stdin.write(f"commit refs/heads/main\ncommitter T <t@example.com> {int(at.timestamp())} +0000\n")
+        git.stdin.write(
+            f"commit refs/heads/{branch}\ncommitter T <t@example.com> {int(at.timestamp())} +0000\n"
+        )
         git.stdin.write("data 0\nfrom refs/heads/main^0\n")
         for path, text in files:
             git.stdin.write(f"M 644 inline {path}\ndata {len(text.encode())}\n{text}\n")
@@ -126,7 +128,7 @@ class Machine:
         assert witness.exists(), "the tick ran nothing"
         return cost
 
-    def reporting_run(self, number: int) -> Cost:
+    def reporting_run(self, number: int, branch: str) -> Cost:
         """Time a routine of `fleet`. Its agent reads a file, runs a command and writes a report."""
         folder = f"reports/job-{number}"
         report_file = f"{folder}/{time.time_ns()}.md"
@@ -137,7 +139,7 @@ class Machine:
         ]
         with MessagesApi([*calls, finish()]) as api:
             cost = self.tick(f"job-{number}", env=api.env)
-        assert folder in self.origin.git("show", "--name-only", "--format=", "main"), "nothing was published"
+        assert folder in self.origin.git("show", "--name-only", "--format=", branch), "nothing was published"
         return cost
 
 
@@ -145,7 +147,9 @@ def copy_of(stack: ExitStack, template: Origin, files: Callable[[Origin], Files]
     """Return a remote with the template's history and these files, and spare the time to build another."""
     origin = stack.enter_context(scratch_origin())
     shutil.copytree(template.path / "objects", origin.path / "objects", dirs_exist_ok=True)
-    origin.git("update-ref", "refs/heads/main", template.git("rev-parse", "main"))
+    for row in template.git("show-ref", "--heads").splitlines():
+        tip, branch = row.split()
+        origin.git("update-ref", branch, tip)
     commit(origin, files(origin), clock.now() - timedelta(minutes=1))
     return origin
 
@@ -182,7 +186,7 @@ def large(scale: float, repository: Path | None, rounds: int) -> None:
         report(what, costs[ours].cpu_seconds, costs[baseline].cpu_seconds, "s of CPU", at_most=at_most)
 
 
-def old(scale: float, rounds: int, keep_days: int, with_released: bool) -> None:
+def old(scale: float, rounds: int, keep_days: int, branch: str, with_released: bool) -> None:
     def open_runs(program: str, settings: dict[str, object]) -> dict[str, Callable[[], Cost]]:
         """Return a function for each kind of run at each age. Those that are compared follow each other."""
         machines = {}
@@ -198,7 +202,7 @@ def old(scale: float, rounds: int, keep_days: int, with_released: bool) -> None:
 
     def run(machine: Machine, server: GitHttp, number: int, delay: float) -> Cost:
         server.delay = delay
-        return machine.reporting_run(number)
+        return machine.reporting_run(number, branch)
 
     def compare(what: str, on_old: Cost, on_new: Cost, at_most: float | None = None) -> None:
         report(what, on_old.seconds, on_new.seconds, "s", at_most=at_most)
@@ -206,13 +210,16 @@ def old(scale: float, rounds: int, keep_days: int, with_released: bool) -> None:
 
     with ExitStack() as stack:
         templates = {age: stack.enter_context(scratch_origin()) for age in ("old", "new")}
-        commit(templates["old"], history(int(HOURS * scale), keep_days), START - timedelta(hours=1))
-        print(f"A run on a fleet that has left {len(templates['old'].files()):,} files, against a new one")
+        commit(templates["old"], history(int(HOURS * scale), keep_days), START - timedelta(hours=1), branch)
+        print(
+            f"A run on a fleet that has left {len(templates['old'].files(branch)):,} files, against a new one"
+        )
+        ledger: dict[str, object] = {} if branch == "main" else {"branch": branch}
         if with_released:
             # It keeps nothing between runs, and is slow, so it runs once.
-            runs = open_runs(released_routine(), {})
+            runs = open_runs(released_routine(), {"ledger": ledger})
             compare("a script, released", runs["a script, old"](), runs["a script, new"]())
-        runs = open_runs("routine", {"ledger": {"keepDays": keep_days}})
+        runs = open_runs("routine", {"ledger": ledger | {"keepDays": keep_days}})
         compare("a script, on a fresh machine", runs["a script, old"](), runs["a script, new"]())
         costs = medians(runs, rounds)
     for what in RUNS:
@@ -226,12 +233,19 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--repository", type=Path)
     parser.add_argument("--keep-days", type=int, default=90, help="Older records have left the tip.")
+    parser.add_argument("--ledger-branch", default="main", help="The results of `old` are on this branch.")
     parser.add_argument("--without-released", action="store_true", help="Leave its run out of `old`.")
     options = parser.parse_args()
     if "large" in options.parts:
         large(options.scale, options.repository, options.rounds)
     if "old" in options.parts:
-        old(options.scale, options.rounds, options.keep_days, not options.without_released)
+        old(
+            options.scale,
+            options.rounds,
+            options.keep_days,
+            options.ledger_branch,
+            not options.without_released,
+        )
 
 
 if __name__ == "__main__":
