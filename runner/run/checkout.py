@@ -162,7 +162,7 @@ class Checkout:
         [commit] = write_commits(source.tree.repository, [NewCommit(base, "Open proposals", files)])
         self._remove({os.fsencode(path) for path, node in files.items() if node is None})
         differences = self._git_dir.compare_trees(base, commit)
-        written = {path: difference.new for path, difference in differences.items() if difference.new}
+        written = {path: version.node for path, version in differences.items() if version.node}
         if written:
             self._git("update-index", "-z", "--index-info", stdin=index_rows(written))
             listing = os.fsencode("\0".join(written) + "\0")

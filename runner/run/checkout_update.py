@@ -61,9 +61,9 @@ def _changes(
         return None
     prefixes = tuple(f"{folder}/" for folder in left_out)
     changes = []
-    for path, difference in differences.items():
-        change = _Change(path, difference.new, path.startswith(prefixes))
-        if difference.has_new_type or not change.is_simple:
+    for path, version in differences.items():
+        change = _Change(path, version.node, path.startswith(prefixes))
+        if version.has_new_type or not change.is_simple:
             return None
         changes.append(change)
     return changes

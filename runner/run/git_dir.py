@@ -17,8 +17,10 @@ _NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _RAW_DIFF = ("-z", "--ignore-submodules=none")
 
 
-class FileDifference(NamedTuple):
-    new: Node | None  # None means that the file was deleted.
+class NewVersion(NamedTuple):
+    """What a file that differs in two trees is in the second."""
+
+    node: Node | None  # None means that the file was deleted.
     has_new_type: bool  # A file, a link or a submodule has become another of these.
 
 
@@ -90,12 +92,12 @@ class PrivateGitDir:
         command = ("diff-files", "--name-only", "-z", "--ignore-submodules=all", "--", *paths)
         return os.fsdecode(self.git(*command, env={"GIT_INDEX_FILE": str(index)})).split("\0")[:-1]
 
-    def compare_trees(self, old: str, new: str, roots: Iterable[str] = ()) -> dict[str, FileDifference]:
+    def compare_trees(self, old: str, new: str, roots: Iterable[str] = ()) -> dict[str, NewVersion]:
         """Return the files that differ in two commits or trees, at or below the `roots` if any are given."""
         no_index = {"GIT_INDEX_FILE": str(self.path / "none")}  # Git would load it, and never use it.
         return _differences(self.git("diff-tree", "-r", *_RAW_DIFF, old, new, "--", *roots, env=no_index))
 
-    def compare_index(self, new: str) -> dict[str, FileDifference]:
+    def compare_index(self, new: str) -> dict[str, NewVersion]:
         """Do the same with the index as the old tree, which takes time for every file."""
         return _differences(self.git("diff-index", "--cached", "-R", *_RAW_DIFF, new))
 
@@ -117,12 +119,10 @@ def index_rows(files: Mapping[str, Node]) -> bytes:
     return os.fsencode("".join(f"{node.mode} {node.id}\t{path}\0" for path, node in files.items()))
 
 
-def _differences(raw_diff: bytes) -> dict[str, FileDifference]:
+def _differences(raw_diff: bytes) -> dict[str, NewVersion]:
     fields = os.fsdecode(raw_diff).split("\0")[:-1]
     differences = {}
     for summary, path in zip(fields[::2], fields[1::2], strict=True):
         _, mode, _, blob, change_type = summary.split()
-        differences[path] = FileDifference(
-            None if change_type == "D" else Node(mode, blob), change_type == "T"
-        )
+        differences[path] = NewVersion(None if change_type == "D" else Node(mode, blob), change_type == "T")
     return differences
