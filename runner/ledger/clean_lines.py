@@ -11,8 +11,11 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 import msgspec
 from msgspec import Meta
 
+from runner.clock import parse_instant
+from runner.errors import RunnerError
+from runner.frozen import frozen_instance
 from runner.ledger import entry_fields
-from runner.ledger.entry import VERSION, Entry, Status, entry_with
+from runner.ledger.entry import VERSION, Entry, Status
 from runner.ledger.entry_fields import MAX_BULLET_LENGTH_READ, MAX_BULLETS_READ, MAX_NUMBER, OPTIONAL_FIELDS
 
 # `json` refuses an integer with more digits than this, but msgspec would skip it in an unknown field.
@@ -51,11 +54,11 @@ def read_clean_line(line: bytes) -> Entry | None:
     try:
         # msgspec does not check the UTF-8 of a field that it skips, so it is given text.
         fields = _decode(line.decode())
-    except (ValueError, RecursionError):
+        fields["ts"] = parse_instant(fields["ts"])
+    except (ValueError, RecursionError, RunnerError):
         return None
     fields.pop("v", None)
-    fields["ts"] = entry_fields.read_instant(fields["ts"])
     for name in _NOT_TYPED:
         if name in fields:
             fields[name] = OPTIONAL_FIELDS[name](fields[name])
-    return entry_with(fields) if fields["ts"] else None
+    return frozen_instance(Entry, fields)

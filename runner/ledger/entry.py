@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 
 from runner.clock import iso
 from runner.errors import RunnerError
+from runner.frozen import frozen_instance
 from runner.ledger.bullets import MAX_BULLET_LENGTH, fit_bullet
 from runner.ledger.entry_fields import OPTIONAL_FIELDS, read_artifacts, read_bullets, read_instant
 from runner.text import decode_file
@@ -133,7 +134,7 @@ class Entry:
         for name, value in line.items():
             if name in OPTIONAL_FIELDS:
                 fields[name] = OPTIONAL_FIELDS[name](value)
-        return entry_with(fields)
+        return frozen_instance(cls, fields)
 
     def all_artifacts(self, record: Mapping[str, Any] | None) -> tuple[Mapping[str, str], ...]:
         """Return every file of the run.
@@ -169,14 +170,6 @@ class Entry:
             if later.status == "green":
                 folded = replace(folded, status=self.status, bullets=self.bullets)
         return folded
-
-
-def entry_with(fields: dict[str, Any]) -> Entry:
-    """Return the same as `Entry(**fields)`, in a tenth of the time. The entry keeps the dict."""
-    # A frozen class's `__init__` sets every field through a call. Here the class itself gives the defaults.
-    entry = object.__new__(Entry)
-    object.__setattr__(entry, "__dict__", fields)
-    return entry
 
 
 def new_run_id(now: datetime) -> str:

@@ -73,7 +73,7 @@ class Reader:
         self._problems: dict[tuple[str, str, int], str] = {}
         self._last_valid: dict[str, tuple[_Position, bytes]] = {}
         self._newest: dict[str, list[Entry]] = {}
-        self._last_run_ids: dict[tuple[str, str], list[bytes]] = {}  # The key is a routine and a month.
+        self._seen_run_ids: dict[str, dict[bytes, str]] = {}  # This has each one's month, by routine.
 
     def routines(self) -> list[str]:
         """Return the present name of each routine that has lines, sorted."""
@@ -152,8 +152,8 @@ class Reader:
 
     def _unseen_runs(self, name: str, months: Mapping[str, str]) -> dict[str, str]:
         """Return the part of `months` whose ids were not among the lines that have been read."""
-        seen = {month: set(self._last_run_ids.get((name, month), ())) for month in set(months.values())}
-        return {run_id: month for run_id, month in months.items() if run_id.encode() not in seen[month]}
+        seen = self._seen_run_ids.get(name, {})
+        return {run_id: month for run_id, month in months.items() if seen.get(run_id.encode()) != month}
 
     def with_status(self, name: str, status: Status, since: datetime) -> Iterator[Entry]:
         """Yield the routine's runs with that status from that instant on, newest first.
@@ -338,7 +338,9 @@ class Reader:
             problems[name, *month_lines.location(index)] = reason
 
         parsed = Month(month_lines.lines, self._read_line, report)
-        self._last_run_ids[name, month] = parsed.run_ids[-_MAX_RUN_IDS_KEPT:]
+        seen = self._seen_run_ids.setdefault(name, {})
+        if len(seen) < _MAX_RUN_IDS_KEPT:
+            seen |= dict.fromkeys(parsed.run_ids[-_MAX_RUN_IDS_KEPT:], month)
         index = parsed.last_valid_index()
         if index is not None:
             valid_line = self._position(name, *month_lines.location(index)), month_lines.lines[index]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
+from runner.frozen import frozen_instance
 from runner.github.grants import EXPECT_PREFIX
 from runner.renames import base_name
 from runner.routine.checks import check_instruction, check_settings
@@ -107,26 +108,26 @@ def _parse_text(text: str, config: Config, report: FileReport) -> Parsed:
     values = _DEFAULTS | written
     timezone, timer = read_timing(written, report)
     granted = read_grants(values, report)
-    routine = Routine(
-        name=name,
-        workspace=name.rpartition("/")[0] or None,
-        path=report.path,
-        fingerprint=_digest(_without_matrix(document) if values["matrix"] else text),
-        body=document.body,
-        included={},
-        timer=timer,
-        timezone=timezone,
-        tools=granted.tools,
-        bash_commands=granted.bash_commands,
-        mcp_servers=granted.servers,
-        disallowed_mcp_tools=granted.disallowed,
-        skills=granted.skills,
-        ladder=read_ladder(values["model"]),
-        budget=_budget(values),
-        matrix={},
+    computed = {
+        "name": name,
+        "workspace": name.rpartition("/")[0] or None,
+        "path": report.path,
+        "fingerprint": _digest(_without_matrix(document) if values["matrix"] else text),
+        "body": document.body,
+        "included": {},
+        "timer": timer,
+        "timezone": timezone,
+        "tools": granted.tools,
+        "bash_commands": granted.bash_commands,
+        "mcp_servers": granted.servers,
+        "disallowed_mcp_tools": granted.disallowed,
+        "skills": granted.skills,
+        "ladder": read_ladder(values["model"]),
+        "budget": _budget(values),
+        "matrix": {},
         **_results(values, all_names),
-        **(_converted_defaults() | _converted(written)),
-    )
+    }
+    routine = frozen_instance(Routine, {**_converted_defaults(), **_converted(written), **computed})
 
     members = _members(routine, values, config, report) if values["matrix"] else ()
     if members:

@@ -19,6 +19,8 @@ _FILES = (CONFIG_FILE, ".mcp.json", "AGENTS.md", "CLAUDE.md")
 _AT_ANY_DEPTH = frozenset((".git", ".claude", "agents.md", "claude.md"))
 # If this file exists the ledger is written to it, so a run must not be able to create it.
 _SINGLE_FILE_LEDGER = "data/routine-digests.jsonl"
+# The globs of a fleet share most of their segments.
+_is_control_name = lru_cache(maxsize=256)(is_control_file)
 
 
 def is_protected(path: str, config: Config) -> bool:
@@ -97,7 +99,7 @@ def _overlap(path: str, root: str) -> bool:
 def protected_reach(pattern: str, config: Config) -> str | None:
     """Return a protected file or folder that the glob can match, or None if it can match none."""
     for parts in globs.alternatives(pattern.casefold()):
-        for name in filter(is_control_file, parts):
+        for name in filter(_is_control_name, parts):
             return name
         for folder in _folders_from(parts[0] if parts else "", _folders(config)):
             if globs.enters(parts, folder.casefold().split("/")):

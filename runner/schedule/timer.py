@@ -21,6 +21,7 @@ MAX_SCHEDULE_LENGTH = 500
 # Fires are looked for only between these instants, which are well inside what datetime can hold.
 _MIN_INSTANT = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_INSTANT = datetime(9900, 1, 1, tzinfo=UTC)
+_ONE_HOUR = timedelta(hours=1)
 _LOOKS_LIKE_CRON = re.compile(r"[@*]|.*\*|[0-9?][^ :]* [0-9?][^ :]*(?: [0-9?l]|$)|[0-9,/-]+$", re.IGNORECASE)
 
 
@@ -101,8 +102,11 @@ class Timer(NamedTuple):
 
     def breaks_floor(self, floor: timedelta) -> bool:
         """Return whether any two fires are less than `floor` apart."""
+        # Most schedules fire at one minute past the hour, and so are an hour apart or more.
+        if self.rule is None or (len(self.rule.minute.values) == 1 and floor <= _ONE_HOUR):
+            return False
         # The times of day usually decide it, which saves a search of the calendar.
-        if self.rule is None or min(_gaps(self.rule)) >= floor:
+        if min(_gaps(self.rule)) >= floor:
             return False
         return (self.shortest_gap() or floor) < floor
 

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from runner.events.trigger import Trigger
 from runner.git.tree import WorkTree
+from runner.project import Project
 from runner.routine.config import load_config
-from runner.routine.model import Budget, Destination
+from runner.routine.model import Budget, Destination, Routine
 from runner.routine.parse import parse_routine
 from runner.routine.schemas import routine_schema
 from tests.routine.conftest import BUDGET
@@ -250,3 +251,11 @@ def test_any_frontmatter_gives_a_bounded_routine_or_an_error(default_config, hea
     if not parsed.report.errors:
         assert parsed.routine.budget.max_runtime_minutes > 0
         assert parsed.routine.command or parsed.routine.budget.max_cost_usd > 0
+
+
+def test_a_routine_has_exactly_the_attributes_that_its_class_declares(repo):
+    repo.add_routine("job")
+    assert (
+        vars(Project.local(repo.path, repo.env).fleet.get("job")).keys()
+        == Routine.__dataclass_fields__.keys()
+    )
