@@ -48,6 +48,18 @@ def _remove_abandoned(parent: Path) -> None:
                 os.close(descriptor)
 
 
+def remove_path(path: Path) -> None:
+    """Remove whatever is at the path, if anything is. Raises OSError if some of it stays."""
+    if path.is_symlink() or not path.is_dir():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.unlink()
+        return
+    path.chmod(0o700)
+    remove_folder(path)
+    if path.exists():
+        raise OSError(f"{path} cannot be removed")
+
+
 def remove_folder(folder: Path) -> None:
     """Remove as much of a folder as can be removed. It need not exist."""
     with suppress(RecursionError):  # Python cannot walk folders that are nested a thousand deep.

@@ -48,18 +48,21 @@ def list_files(folder: Path, top: str) -> Listing:
 
     A folder that its owner may not change is made writable, since it could be neither moved nor emptied.
     """
-    listing = {top: _opened(f"{folder}/{top}", stamp_of(os.lstat(folder / top)))}
+    top_stamp = stamp_of(os.lstat(folder / top))
+    if not _is_listed(top_stamp):
+        return {}
+    listing = {top: _opened(f"{folder}/{top}", top_stamp)}
     pending = [top] if is_folder(listing[top]) else []
     while pending:
         parent = pending.pop()
         for name, stamp in entries(f"{folder}/{parent}"):
             path = f"{parent}/{name}"
-            mode = stamp[0]
-            if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+            if is_folder(stamp):
+                if path != _GIT_FOLDER:
+                    listing[path] = _opened(f"{folder}/{path}", stamp)
+                    pending.append(path)
+            elif _is_listed(stamp):
                 listing[path] = stamp
-            elif stat.S_ISDIR(mode) and path != _GIT_FOLDER:
-                listing[path] = _opened(f"{folder}/{path}", stamp)
-                pending.append(path)
     return listing
 
 
@@ -72,6 +75,11 @@ def entries(folder: str) -> Iterator[tuple[str, Stamp]]:
             yield name, stamp_of(os.lstat(name, dir_fd=descriptor))
     finally:
         os.close(descriptor)
+
+
+def _is_listed(stamp: Stamp) -> bool:
+    """A pipe, a socket or a device is no part of a baseline."""
+    return stat.S_IFMT(stamp[0]) in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR)
 
 
 def _opened(path: str, stamp: Stamp) -> Stamp:

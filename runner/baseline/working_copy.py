@@ -12,7 +12,7 @@ from runner.baseline.listing import Listing
 from runner.baseline.snapshot import FILES, BaselineSnapshot, copy, describe
 from runner.clock import Deadline
 from runner.errors import RunnerError
-from runner.temporary import remove_folder
+from runner.temporary import remove_path
 
 
 class DamagedSnapshot(RunnerError):
@@ -61,11 +61,11 @@ class WorkingCopy:
         manifest = self.snapshot.manifest
         for path in manifest.deleted:
             if _is_plain_route(run_folder, path):
-                _remove(run_folder / path)
+                remove_path(run_folder / path)
         for number, path in enumerate(manifest.written):
             target = run_folder / path
             if _is_plain_route(run_folder, path):
-                _remove(target)
+                remove_path(target)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 (self._folder / FILES / str(number)).rename(target)
 
@@ -98,7 +98,7 @@ class WorkingCopy:
             for name, stamp in listing.entries(f"{self._folder}/{parent}"):
                 path = f"{parent}/{name}"
                 if self._stamps.get(path) != stamp:
-                    _remove(self._folder / path)
+                    remove_path(self._folder / path)
                     continue
                 intact[path] = stamp
                 if stat.S_ISDIR(stamp[0]):
@@ -121,11 +121,3 @@ def _is_plain_route(folder: Path, path: str) -> bool:
     """Return whether no folder above the path is a file, or a link that could lead elsewhere."""
     parents = (folder / parent for parent in Path(path).parents)
     return not any(parent.is_symlink() or parent.is_file() for parent in parents)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        path.chmod(0o700)
-        remove_folder(path)
-    else:
-        path.unlink(missing_ok=True)

@@ -90,6 +90,14 @@ class Checkout:
         """Return the paths that are not known to be untouched. For an output, call `changed` first."""
         return self._changes.may_have_changed(paths)
 
+    def touched(self, *, is_certain: bool = False) -> set[str] | None:
+        """Return paths at or below which all changes to a kept checkout lie, or None if they are not known.
+
+        Unless `is_certain`, which takes a check of every file, a write through a hard link may be missed.
+        """
+        touched = self._kept.touched(EVERYWHERE if is_certain else ()) if self._kept else None
+        return None if touched is None else touched - {".git"}
+
     def distrust_watch(self) -> None:
         """Say that code is about to run that nobody has reviewed, and that could hide a write."""
         if self._kept:
@@ -168,7 +176,7 @@ class Checkout:
             listing = os.fsencode("\0".join(written) + "\0")
             self._git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=listing)
         self.stored = self.stored.updated(files)
-        self._convert(filter(files.__contains__, self._reencoded(list(self.stored))))
+        self._convert(filter(files.__contains__, self._reencoded()))
 
         # The run's own `git status` and `git checkout` must start from the proposal too.
         index = self._git_dir.path / "index-for-run"
@@ -208,11 +216,8 @@ class Checkout:
         self._write_files(source)
         self.committed_outputs = self._matching(outputs)
         upstream_outputs = self._matching(source.upstream_globs)
-        files = self.stored.files() if proposes or source.with_lfs else []
-        self._convert(
-            [*self.committed_outputs, *upstream_outputs, *(self._reencoded(files) if proposes else ())]
-        )
-        large_files = self._convert_large_files(files) if source.with_lfs else []
+        self._convert([*self.committed_outputs, *upstream_outputs, *(self._reencoded() if proposes else ())])
+        large_files = self._convert_large_files(self.stored.files()) if source.with_lfs else []
         self._git_dir.copy_for_run()
         if source.objects:
             self._git_dir.limit_run_to(source.objects.folder, source.objects.replaced)
@@ -306,16 +311,18 @@ class Checkout:
             # The index gets the converted files, so that the conversion is not taken for a change.
             self._git("update-index", "-z", "--stdin", stdin=os.fsencode("\0".join(converted) + "\0"))
 
-    def _reencoded(self, files: Sequence[str]) -> list[str]:
+    def _reencoded(self) -> list[str]:
         """Return the files that Git stores in another encoding.
 
         These must be converted on checkout, or Git would encode the run's edit of one a second time.
         """
-        rule_files = (self.root / path for path in files if path.rpartition("/")[2] == ATTRIBUTES_FILE)
+        with_globs = {"GIT_LITERAL_PATHSPECS": "0"}
+        paths = self._git_dir.list_files("--", f":(glob)**/{ATTRIBUTES_FILE}", env=with_globs)
+        rule_files = (self.root / path for path in paths)
         if not any(b"working-tree-encoding" in file.read_bytes() for file in rule_files if file.is_file()):
             return []
         reencoded = []
-        for path, attributes in self._conversion.attributes(files).items():
+        for path, attributes in self._conversion.attributes(self.stored.files()).items():
             if "working-tree-encoding" in attributes and "filter" not in attributes and self.status(path):
                 reencoded.append(path)
         return reencoded

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from runner.run.folder_watch import parents_of
-from runner.temporary import remove_folder
+from runner.temporary import remove_path
 
 _BLOCK_BYTES = 4096
 _SECOND_NS = 1_000_000_000
@@ -93,11 +93,11 @@ class FolderStamps:
             self._outdated.add(path)
             location = self.root / path
             if stamp is None or _identity(location) != folder.identity:
-                remove(location)
+                remove_path(location)
                 continue
             known = {*folder.files.split("/"), *folder.subfolders}
             for name in set(os.listdir(location)) - known:  # noqa: PTH208
-                remove(location / name)
+                remove_path(location / name)
             os.utime(location)  # A run may have set its times to anything.
 
     def check_root(self) -> None:
@@ -153,15 +153,3 @@ def _identity(folder: Path) -> str:
         for name in sorted(os.listxattr(folder, follow_symlinks=False)):
             attributes.append((name, os.getxattr(folder, name, follow_symlinks=False)))
     return f"{status.st_ino} {status.st_mode} {status.st_uid} {status.st_gid} {attributes}"
-
-
-def remove(path: Path) -> None:
-    """Remove whatever is at the path, if anything is. Raises OSError if some of it stays."""
-    if path.is_symlink() or not path.is_dir():
-        with suppress(FileNotFoundError, NotADirectoryError):
-            path.unlink()
-        return
-    path.chmod(0o700)
-    remove_folder(path)
-    if path.exists():
-        raise OSError(f"{path} cannot be removed")

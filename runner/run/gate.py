@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 
-from runner.baseline import listing
 from runner.process import Finished
 from runner.run import scripts
 from runner.run.attempt import Attempt, GateResult
 from runner.run.environment import RunEnvironment
+from runner.run.script_changes import ScriptChanges
 from runner.run.script_log import record_script
 
 
@@ -27,10 +27,7 @@ def run_gate(attempt: Attempt, environment: RunEnvironment, variables: Mapping[s
         return earlier.output
     has_found_work = bool(checkpoint or earlier)
 
-    folder = environment.checkout.folder
-    before = listing.list_run_folder(folder) if routine.verify else {}
-    if before:
-        listing.await_next_timestamp(folder)
+    for_verify = ScriptChanges(environment.checkout) if routine.verify else None
     recorded = attempt.options.offline.gate_output if attempt.options.offline else None
     if recorded is None:
         with _gh_variables(attempt) as for_gh:
@@ -52,9 +49,8 @@ def run_gate(attempt: Attempt, environment: RunEnvironment, variables: Mapping[s
     if not (has_output or has_found_work):
         attempt.findings.idle = True
         return None
-    if routine.verify:
-        after = listing.list_run_folder(folder)
-        environment.saved_baseline.keep("gate", listing.difference(before, after), after)
+    if for_verify:
+        environment.saved_baseline.keep("gate", *for_verify.find())
     if has_output:
         attempt.gate_result = GateResult(finished.stdout, environment.baseline.has_gate_leftovers)
     return attempt.gate_result.output if attempt.gate_result else None

@@ -10,9 +10,10 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from runner.run.folder_stamps import FolderStamps, remove
+from runner.run.folder_stamps import FolderStamps
 from runner.run.folder_watch import FolderWatch, topmost
 from runner.run.git_dir import PrivateGitDir
+from runner.temporary import remove_path
 
 EVERYWHERE = ("",)
 
@@ -65,7 +66,7 @@ class KeptFiles:
             return
         self.stamps.check_root()
         for path in touched:
-            remove(self.stamps.root / path)
+            remove_path(self.stamps.root / path)
 
     def clean(self) -> list[str]:
         """Check everything, and remove all that is not as git wrote it. Return the paths that are then gone.
@@ -80,7 +81,7 @@ class KeptFiles:
         os.utime(self.index)
         missing = self._check(EVERYWHERE)
         for path in missing:
-            remove(root / path)
+            remove_path(root / path)
         return [*missing, *(path for path in self.submodules if not (root / path).is_dir())]
 
     def _check(self, roots: Collection[str]) -> set[str]:

@@ -263,6 +263,20 @@ def test_the_baseline_and_verify_work_as_in_a_new_checkout(repo, origin, large, 
     large.assert_kept_and_like_new()
 
 
+@pytest.mark.needs("bwrap")
+@pytest.mark.parametrize("extra", ["true", "for n in $(seq 20); do touch -c src/*; done"])
+def test_verify_sees_all_that_the_gate_left(repo, large, extra):
+    """The second gate makes more events than a watch can hold."""
+    large.look()
+    gate = f"""mkdir -p new/deep; echo gate | tee new/deep/file ~/file > src/1; rm -r src/2 one; mkfifo pipe
+    mv two swap; mv three two; mv swap three
+    ln src/3 ~/link; echo gate > ~/link; rm ~/link; {extra}; echo work"""
+    verify = """seen=$(cat new/deep/file ~/file src/1 src/3 two/file | xargs) &&
+    test "$seen" = "gate gate gate gate three" &&
+    test ! -e src/2 && test ! -e one && grep -q file src/4"""
+    run_command(repo, "echo work | tee src/4 src/1 > out", gate=gate, verify=verify, outputs=["out"])
+
+
 @pytest.mark.parametrize(
     ("damage", "is_kept"),
     [
