@@ -1,6 +1,6 @@
 """`routine status` on 1,000 daily routines with a month of lines, beside the last release.
 
-Each command starts with nothing that an earlier one has kept, as on a new CI runner.
+It is measured cold, with nothing that an earlier command has kept, as on a new CI runner, and then again.
 """
 
 import shutil
@@ -50,13 +50,18 @@ def main() -> None:
         add_to_tallies(repo, sorted(runs, key=lambda run: run.ts))
 
         def status(program: str) -> Cost:
-            shutil.rmtree(repo.path / ".git/routine-runner", ignore_errors=True)
             return measure([program, "status"], repo.path, repo.env, expect=1)
 
-        costs = medians({"ours": partial(status, "routine"), "released": partial(status, released_routine())})
-    ours, released = costs.values()
-    report("status, wall", ours.seconds, released.seconds, "s", at_most=0.5)
-    report("status, CPU", ours.cpu_seconds, released.cpu_seconds, "s", at_most=0.5)
+        def cold() -> Cost:
+            shutil.rmtree(repo.path / ".git/routine-runner", ignore_errors=True)
+            return status("routine")
+
+        again = partial(status, "routine")
+        costs = medians({"cold": cold, "again": again, "released": partial(status, released_routine())})
+    released = costs.pop("released")
+    for name, ours in costs.items():
+        report(f"status, {name}, wall", ours.seconds, released.seconds, "s", at_most=0.5)
+        report(f"status, {name}, CPU", ours.cpu_seconds, released.cpu_seconds, "s", at_most=0.5)
 
 
 if __name__ == "__main__":
