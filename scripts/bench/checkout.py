@@ -1,13 +1,15 @@
 """What a run costs in a large repository and on an old fleet, beside the released version.
 
-    python -m scripts.bench.checkout [large] [old] [--scale 0.1] [--repository PATH]
+    python -m scripts.bench.checkout [large] [served] [old] [--scale 0.1] [--repository PATH]
 
-`large` has 60,000 files, or is the repository at PATH. `old` has a year of 20 hourly routines. Those that are
-timed fire each minute by the real clock, so a round takes a minute. TMPDIR must be on a disk.
+`large` ticks in a repository of 60,000 files, or in the one at PATH, and `served` runs a server there. `old`
+has a year of 20 hourly routines. Those that are timed fire each minute by the real clock, so a round takes a
+minute. TMPDIR must be on a disk.
 """
 
 import argparse
 import json
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterable
@@ -16,6 +18,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from statistics import median
 
 from runner import clock
 from runner.baseline.cache import cache_folder
@@ -26,6 +29,7 @@ from tests.support.git_http import GitHttp
 from tests.support.messages_api import MessagesApi, finish, use
 from tests.support.repos import BULLETS, GREEN_COMMAND, Clone, Origin, routine_text
 from tests.support.sample_fleet import run_at
+from tests.support.server import Server
 
 FILES = 60_000
 ROUTINES = 20
@@ -50,6 +54,10 @@ def commit(origin: Origin, files: Files, at: datetime, branch: str = "main") -> 
             git.stdin.write(f"M 644 inline {path}\ndata {len(text.encode())}\n{text}\n")
         _, errors = git.communicate()
     assert git.returncode == 0, errors
+
+
+def push_change(origin: Origin) -> None:
+    commit(origin, [("README.md", f"It is {time.time()}.\n")], clock.now())
 
 
 def source_files(count: int) -> Files:
@@ -114,7 +122,7 @@ class Machine:
         while time.time() // 60 == self._last_minutes.get(name):
             time.sleep(1)
         if after_push:
-            commit(self.origin, [("README.md", f"It is {time.time()}.\n")], clock.now())
+            push_change(self.origin)
         cost = measure([self.program, "tick", name], self.clone.path, self.clone.env | (env or {}))
         self._last_minutes[name] = time.time() // 60
         return cost
@@ -154,14 +162,19 @@ def copy_of(stack: ExitStack, template: Origin, files: Callable[[Origin], Files]
     return origin
 
 
+def large_template(stack: ExitStack, scale: float, repository: Path | None) -> Origin:
+    template = stack.enter_context(scratch_origin())
+    if repository:
+        template.git("fetch", "--quiet", repository.resolve(), "+HEAD:refs/heads/main")
+    else:
+        commit(template, source_files(int(FILES * scale)), START)
+    print(f"An idle gated run in a repository of {len(template.files()):,} files", flush=True)
+    return template
+
+
 def large(scale: float, repository: Path | None, rounds: int) -> None:
     with ExitStack() as stack:
-        template = stack.enter_context(scratch_origin())
-        if repository:
-            template.git("fetch", "--quiet", repository.resolve(), "+HEAD:refs/heads/main")
-        else:
-            commit(template, source_files(int(FILES * scale)), START)
-        print(f"An idle gated run in a repository of {len(template.files()):,} files", flush=True)
+        template = large_template(stack, scale, repository)
         empty = stack.enter_context(scratch_origin())
 
         def machine(files: Origin, program: str = "routine") -> Machine:
@@ -184,6 +197,39 @@ def large(scale: float, repository: Path | None, rounds: int) -> None:
         ("with no files, which no checkout can beat", "ours, with no files", "released", None),
     ):
         report(what, costs[ours].cpu_seconds, costs[baseline].cpu_seconds, "s of CPU", at_most=at_most)
+
+
+def served(scale: float, repository: Path | None, rounds: int) -> None:
+    """Two servers fire at the same instants, each after someone has pushed a change."""
+    with ExitStack() as stack:
+        template = large_template(stack, scale, repository)
+        servers = {}
+        for name, program in (("ours", shutil.which("routine")), ("released", released_routine())):
+            origin = copy_of(stack, template, gated_routine)
+            env = {"PATH": f"{Path(str(program)).parent}:{origin.env['PATH']}"}
+            servers[name] = (origin, stack.enter_context(Server(origin.clone("--no-checkout"), env)))
+        costs: dict[str, list[float]] = {name: [] for name in servers}
+        for _ in range(rounds + 1):
+            time.sleep((59 - time.time()) % 60)
+            before = {}
+            for name, (origin, server) in servers.items():
+                before[name] = (len(server.logged("run")), cpu_seconds_of(server.process.pid))
+                push_change(origin)
+            for name, (_, server) in servers.items():
+                run_count, cpu_seconds = before[name]
+                while len(server.logged("run")) == run_count:
+                    time.sleep(0.1)
+                time.sleep(1)  # The server looks at the remote again after a run.
+                assert server.logged("run")[-1]["outcome"] == "idle"
+                costs[name].append(cpu_seconds_of(server.process.pid) - cpu_seconds)
+    ours, released = (median(seconds[1:]) for seconds in costs.values())  # The first round only warms caches.
+    report("in a server that stays running", ours, released, "s of CPU", at_most=0.1)
+
+
+def cpu_seconds_of(process: int) -> float:
+    """Return the time that a process has used so far, with that of its children that have ended."""
+    fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def old(scale: float, rounds: int, keep_days: int, branch: str, with_released: bool) -> None:
@@ -228,7 +274,7 @@ def old(scale: float, rounds: int, keep_days: int, branch: str, with_released: b
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["large", "old"])
+    parser.add_argument("parts", nargs="*", default=["large", "served", "old"])
     parser.add_argument("--scale", type=float, default=1.0)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--repository", type=Path)
@@ -238,6 +284,8 @@ def main() -> None:
     options = parser.parse_args()
     if "large" in options.parts:
         large(options.scale, options.repository, options.rounds)
+    if "served" in options.parts:
+        served(options.scale, options.repository, options.rounds)
     if "old" in options.parts:
         old(
             options.scale,

@@ -19,5 +19,6 @@ def released_routine() -> str:
             archive = Path(source, "released.tar.gz")
             subprocess.run(["git", "archive", "--output", archive, RELEASED_COMMIT], cwd=_ROOT, check=True)
             # Benchmarks that shift the clock do it with time-machine.
-            subprocess.run([folder / "bin/pip", "install", "--quiet", archive, "time-machine"], check=True)
+            packages = (f"{archive}[serve]", "time-machine")
+            subprocess.run([folder / "bin/pip", "install", "--quiet", *packages], check=True)
     return str(command)
