@@ -50,7 +50,8 @@ class CheckoutCache:
         self._max_bytes = cache.max_cache_bytes(env)
         self._cache = cache.cache_folder(env)
         self._folder = self._cache / "checkouts"
-        self._key = hashlib.sha256(repr((repository, left_out)).encode()).hexdigest()[:16]
+        # Git gives each file its mode by the umask.
+        self._key = hashlib.sha256(repr((repository, left_out, _umask())).encode()).hexdigest()[:16]
         self._older_processes: set[str] | None = None
 
     def place_for_run(self, room_for_work: int) -> Path | None:
@@ -152,6 +153,13 @@ def discard(path: Path) -> None:
     """Move something in a run's folder out of the way. Deleting it now would use up the run's time."""
     with suppress(FileNotFoundError):
         path.rename(path.with_name(f"discarded-{os.urandom(8).hex()}"))
+
+
+def _umask() -> str:
+    """Ask Linux, since `os.umask` can tell only by changing it, for all threads."""
+    with suppress(OSError):
+        return Path("/proc/self/status").read_text(errors="replace").partition("Umask:")[2].partition("\n")[0]
+    return ""
 
 
 def _last_used(entry: Path) -> float:

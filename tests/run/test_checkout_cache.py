@@ -365,6 +365,16 @@ def test_a_run_works_in_the_cache_if_tmpdir_is_on_another_file_system(repo, larg
             assert large.was_kept == is_kept
 
 
+def test_a_run_has_the_modes_that_its_own_umask_gives(repo, large):
+    expected = large.look()
+    repo.write("src/1", "changed\n")
+    repo.push()
+    with repo.start("sh", "-c", "umask 077; routine run look --dry-run") as run:
+        assert run.wait() == 0
+    assert "./src/2 f 600" in large.seen.read_text()
+    assert "./src/1 f 644" in expected and "./src/1 f 644" in large.look()
+
+
 def test_a_small_checkout_is_not_kept(repo, cache):
     run_command(repo, "true")
     assert not cache.exists()
