@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -21,6 +21,7 @@ from runner.run.baseline import Baseline
 from runner.run.checkout import Checkout
 from runner.run.secret_check import SecretCheck
 from runner.run.source import Source
+from runner.run.undone import find_undone
 from runner.withhold import Withheld
 
 # Python calls these unprintable, yet ordinary names have them: in Japanese, Persian, emoji and "9:00 AM".
@@ -68,6 +69,7 @@ class Changes:
     too_many: list[str] = field(default_factory=list)
     withheld: list[Withheld] = field(default_factory=list)  # The run added a secret to them.
     unconverted: list[Unconverted] = field(default_factory=list)  # Their Git filter is missing or failed.
+    undone: list[str] = field(default_factory=list)  # The run's git put these earlier outputs back.
     in_submodule: list[str] = field(default_factory=list)
     left_by_gate: list[str] = field(default_factory=list)
     in_gate_folder: list[str] = field(default_factory=list)  # Those that belong to `setup` are here too.
@@ -109,8 +111,9 @@ class Collector:
         self._checkout = checkout
         self._baseline = baseline
         self._redactor = redactor
-        self._resumed_bases = {change.path: change.base for change in resumed}
-        self._written = {*written, *self._resumed_bases}
+        # These files may have been made from another version than the one that is published.
+        self._bases = {change.path: change.base for change in resumed}
+        self._written = {*written, *self._bases}
         self._changes = Changes()
 
     def collect(self) -> Changes:
@@ -145,7 +148,16 @@ class Collector:
                 self._list_in(self._changes.in_submodule, path)
             else:
                 self._list_in(self._changes.discarded, path)
-        return sorted({*self._by_the_work([*changed, *wanted]), *self._rewritten(set(changed))})
+        work = self._by_the_work([*self._without_undone(changed), *wanted])
+        return sorted({*work, *self._rewritten(set(changed))})
+
+    def _without_undone(self, changed: Sequence[str]) -> list[str]:
+        undone = find_undone(changed, self._routine.outputs, self._checkout, self._source)
+        self._bases |= undone.bases
+        for path in undone.outputs:
+            self._list_in(self._changes.undone, path)
+        left_out = {*undone.ledger_files, *undone.outputs}
+        return [path for path in changed if path not in left_out]
 
     def _by_the_work(self, paths: Iterable[str]) -> list[str]:
         """Return the paths that are no part of what the gate or `setup` left."""
@@ -236,16 +248,25 @@ class Collector:
     def _store(self, kept: _FileStats) -> None:
         """Put the files through their Git filters, and add them to the changes."""
         changes = self._changes
-        failed = self._made_from_stored_form()
-        refused = {file.path for file in failed}
-        plain = {path: content for path, content in changes.plain.items() if path not in refused}
+        # Git puts a file back in its stored form, as on `git reset --hard`, and that needs no filter.
+        stored = {path: content for path, content in changes.plain.items() if self._is_stored(path, content)}
+        plain = {path: content for path, content in changes.plain.items() if path not in stored}
+        failed = self._made_from_stored_form(plain)
+        for file in failed:
+            del plain[file.path]
         cleaned = self._source.conversion.clean(plain, self._checkout.stored.get)
+        stored |= cleaned.stored
         for file in (*failed, *cleaned.failed):
             changes.unconverted.append(file._replace(why=self._redactor.text(file.why)))
         for path, status in kept.items():
-            if status is None or path in cleaned.stored:
+            if status is None or path in stored:
                 executable = bool(status and status.st_mode & stat.S_IXUSR)
-                self._add(path, cleaned.stored.get(path), executable)
+                self._add(path, stored.get(path), executable)
+
+    def _is_stored(self, path: str, content: bytes) -> bool:
+        """Return whether Git has these very bytes at the path."""
+        node = self._checkout.stored.get(path)
+        return node is not None and node.id == self._source.tree.repository.blob_id(content)
 
     def _add(self, path: str, content: bytes | None, executable: bool) -> None:
         """Add an output or a proposed file, unless Git has it already. No `content` means a deletion."""
@@ -261,19 +282,18 @@ class Collector:
         if content is not None and self._baseline.is_edited_by_setup(path):
             self._list_in(self._changes.with_setup_edits, path)
         before = current if self._source.pull_request else published
-        base = self._resumed_bases.get(path, before.id if before else None)
+        base = self._bases.get(path, before.id if before else None)
         change = FileChange(path, content, base, executable)
         if self._is_barred(path):
             self._changes.barred.append(change)
         else:
             (self._changes.outputs if is_output else self._changes.proposed).append(change)
 
-    def _made_from_stored_form(self) -> list[Unconverted]:
+    def _made_from_stored_form(self, plain: Mapping[str, bytes]) -> list[Unconverted]:
         """Return the files that would be ruined by going through their Git filter a second time.
 
         Outside `outputs` the run sees cipher text or an LFS pointer, which it may have moved or added to.
         """
-        plain = self._changes.plain
         attributes = self._source.conversion.attributes(plain)
         filters = {path: attributes[path]["filter"] for path in plain if "filter" in attributes[path]}
         if not filters:

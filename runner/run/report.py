@@ -145,6 +145,7 @@ def _other_files(changes: Changes) -> dict[str, list[str]]:
         *changes.unsaved_edits,
         *changes.in_submodule,
         *changes.left_by_gate,
+        *changes.undone,
         *changes.ignored,
         *changes.in_gate_folder,
     ]

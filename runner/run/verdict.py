@@ -61,6 +61,7 @@ class Evidence(NamedTuple):
 
     # These can make a run amber. `_amber_reasons` and the functions that it calls say what each means.
     in_submodule: Sequence[str] = ()
+    undone: Sequence[str] = ()
     left_by_gate: Sequence[str] = ()
     unsaved_edits: Sequence[str] = ()
     ignored: Sequence[str] = ()
@@ -187,6 +188,9 @@ def _lost_work(evidence: Evidence) -> list[str]:
     reasons = []
     if evidence.in_submodule:
         reasons.append(f"Not published, as they are inside a submodule: {_listed(evidence.in_submodule)}")
+    if evidence.undone:
+        why = "the run's git stash or reset undid them"
+        reasons.append(f"Earlier outputs stay as published, though {why}: {_listed(evidence.undone)}")
     if evidence.left_by_gate:
         why = "the gate wrote them; let `command` or the agent do that"
         reasons.append(f"Not published, as {why}: {_listed(evidence.left_by_gate)}")
