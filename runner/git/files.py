@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
@@ -128,6 +128,17 @@ class CommitFiles:
             if node and not (node.is_file if here == path else node.mode == FOLDER):
                 return here
         return None
+
+    def paths_in(self, path: str) -> Iterator[str]:
+        """Yield the path of each file, link and submodule at or below a path."""
+        pending = [path]
+        while pending:
+            here = pending.pop()
+            node = self.node(here)
+            if node and node.mode == FOLDER:
+                pending += [f"{here}/{name}" for name in self.rows(here)]
+            elif node:
+                yield here
 
     def names(self, folder: str) -> dict[str, bool]:
         mode = FOLDER.encode()

@@ -3,6 +3,7 @@
 It never overwrites a file that someone else has changed.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
@@ -10,7 +11,7 @@ from datetime import timedelta
 from runner.errors import Failed
 from runner.git.commits import Blob, NewCommit, is_safe_path, write_commits
 from runner.git.control_files import is_control_file
-from runner.git.files import CommitFiles
+from runner.git.files import FOLDER, CommitFiles
 from runner.git.repository import Repository
 from runner.ledger.appender import Appender
 from runner.ledger.entry import VERSION, Entry, dump_json
@@ -52,7 +53,7 @@ class CommitDraft:
         self._own_branch = own_branch
         self._appender = Appender(tip, layout)
         self._placed: dict[str, Blob | None] = {}
-        self._folders: set[str] = set()  # These are the folders that the placed files need.
+        self._folders: Counter[str] = Counter()  # This counts the placed files below each folder.
 
     def saved_entry(self, submission: Submission) -> Entry | None:
         """Return the submission's entry as the branch or this draft has it, or None if neither does."""
@@ -177,7 +178,7 @@ class CommitDraft:
         if path in self._placed:
             return self._blob_id(self._placed[path])
         node = self._tip.node(path)
-        return node.id if node else None
+        return node.id if node and node.mode != FOLDER else None
 
     def _deleted(self, submission: Submission) -> tuple[str, ...]:
         """Return the files that the submission deletes, apart from those that a conflict has kept."""
@@ -190,15 +191,20 @@ class CommitDraft:
     def _is_obstructed(self, path: str) -> bool:
         """Return whether a file at this path would collide with a folder, a link or a file above it."""
         obstacle = self._tip.obstacle(path)
-        is_deleted = obstacle in self._placed and self._placed[obstacle] is None
         return (
-            bool(obstacle and not is_deleted)
-            or path in self._folders
+            bool(obstacle and not self._is_deleted(obstacle))
+            or self._folders[path] > 0
             or any(self._placed.get(folder) for folder in _folders_above(path))
         )
 
+    def _is_deleted(self, path: str) -> bool:
+        """Return whether this draft deletes all that the tip has at or below the path."""
+        return all(held in self._placed and self._placed[held] is None for held in self._tip.paths_in(path))
+
     def _place(self, path: str, blob: Blob | None) -> list[dict[str, str]]:
         """Set the file, or delete it if `blob` is None. Return the artifacts that this adds to the line."""
+        if self._placed.get(path):
+            self._folders.subtract(_folders_above(path))
         self._placed[path] = blob
         if blob is None:
             return []
