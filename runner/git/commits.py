@@ -60,6 +60,12 @@ def is_safe_path(path: str) -> bool:
     )
 
 
+def check_path(path: str) -> None:
+    """Raise GitError unless a new file may be committed at this path."""
+    if not is_safe_path(path):
+        raise GitError(f"{path!r} cannot be stored in Git; rename it")
+
+
 def identity(repository: Repository, role: str = "committer") -> str | None:
     """Return `Name <address>` as the user has set it for "author" or "committer".
 
@@ -117,8 +123,7 @@ def write_commits(
 
 
 def _node(pack: Pack, path: str, blob: Blob | Node | None) -> Node | None:
-    if not is_safe_path(path):
-        raise GitError(f"{path!r} cannot be stored in Git; rename it")
+    check_path(path)
     if not isinstance(blob, Blob):
         return blob
     if blob.is_link:

@@ -1,7 +1,7 @@
 """Reads where a routine's proposals stand: which are open, who wrote on them, and what was rejected."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ from runner.proposal.pulls import PullRequest, list_pulls
 from runner.routine.propose_field import KEY_SEPARATOR
 
 # A run's commit names its parent and its tree in this trailer, so one that a person has amended or rebased
-# no longer matches it. Older commits have the parent alone, or the words "this branch".
+# no longer matches it. A third word names the newest commit of the default branch that it holds. Older
+# commits have only a parent that was on the default branch, or the words "this branch".
 TRAILER = "Proposed-on"
 _MAX_REJECTED = 50
 
@@ -24,6 +25,15 @@ class BranchCommit(NamedTuple):
     id: str
     parents: tuple[str, ...]
     is_by_run: bool
+    built_on: str | None  # This was on the default branch when the commit was made, if that is known.
+
+
+class _History(NamedTuple):
+    """How a branch parts from the default branch. The fields are as in `OpenBranch`."""
+
+    fork: str | None
+    commits: tuple[BranchCommit, ...]
+    has_removed_commits: bool
 
 
 class OpenBranch(NamedTuple):
@@ -34,6 +44,18 @@ class OpenBranch(NamedTuple):
     fork: str  # The changes that wait are those after this commit.
     commits: tuple[BranchCommit, ...]  # The oldest comes first.
     pull: PullRequest | None
+    # The branch rests on commits that a force-push has removed from the default branch, perhaps to purge
+    # a secret. They end at `fork` or before it, and are not among `commits`.
+    has_removed_commits: bool
+
+    @property
+    def is_only_by_runs(self) -> bool:
+        return all(commit.is_by_run for commit in self.commits)
+
+    @property
+    def must_be_mended(self) -> bool:
+        """Whether only a person can take the removed commits out, since runs never rewrite a person's."""
+        return self.has_removed_commits and not self.is_only_by_runs
 
 
 class RejectedChange(NamedTuple):
@@ -87,7 +109,7 @@ class ProposalBranches:
         """What people have closed unmerged, the newest first."""
         changes = []
         for pull in self._rejected_pulls:
-            fork = self._fork(pull.tip)
+            fork = self._history(pull.tip).fork
             if fork:
                 changes.append(RejectedChange(pull, fork, differences(self._repository, fork, pull.tip)))
         return changes
@@ -102,10 +124,9 @@ class ProposalBranches:
     def _open_branch(self, name: str, tip: str) -> OpenBranch | None:
         pulls = [pull for pull in self._pulls if pull.branch == name]
         open_pull = next((pull for pull in pulls if pull.is_open), None)
-        fork = self._fork(tip)
+        fork, commits, has_removed_commits = self._history(tip)
         if fork is None:
             raise RunnerError(f"{name} shares no history with {self.target}; delete or rename that branch")
-        commits = self._commits(tip)
         if pulls and not open_pull:
             # GitHub keeps a closed pull request's commits, so only those pushed afterwards still wait.
             ids = [commit.id for commit in commits]
@@ -117,18 +138,46 @@ class ProposalBranches:
                 commits = later
         if not open_pull and (fork == tip or contains(self._repository, self.default, tip)):
             return None
-        return OpenBranch(name, tip, fork, commits, open_pull)
+        return OpenBranch(name, tip, fork, commits, open_pull, has_removed_commits)
 
-    def _fork(self, tip: str) -> str | None:
-        return self._repository.attempt("merge-base", self.default, tip).stdout.decode().strip() or None
+    def _history(self, tip: str) -> _History:
+        commits = self._commits(tip)
+        removed = _once_on_default(commits)
+        if removed:
+            fork = next(commit.id for commit in reversed(commits) if commit.id in removed)
+            own = tuple(commit for commit in commits if commit.id not in removed)
+            return _History(fork, own, has_removed_commits=True)
+        merge_base = self._repository.attempt("merge-base", self.default, tip).stdout.decode().strip()
+        return _History(merge_base or None, commits, has_removed_commits=False)
 
     def _commits(self, tip: str) -> tuple[BranchCommit, ...]:
+        """Return the commits that the default branch lacks, the oldest first."""
         options = ("--reverse", "--topo-order", "--no-show-signature", "-z", "--format=%H %T %P%n%B")
         commits = []
         for entry in self._repository.text("log", *options, tip, f"^{self.default}").split("\0")[:-1]:
             header, _, message = entry.partition("\n")
             commit, tree, *parents = header.split()
-            trailer = re.findall(rf"^{TRAILER}: (.+)$", message, re.MULTILINE)[-1:]
-            expected = {"this branch", *parents[:1], " ".join([*parents[:1], tree])}
-            commits.append(BranchCommit(commit, tuple(parents), is_by_run=not expected.isdisjoint(trailer)))
+            trailers = re.findall(rf"^{TRAILER}: (.+)$", message, re.MULTILINE)
+            words = trailers[-1].split(" ") if trailers else []
+            is_by_run = bool(words) and words[:2] in (["this", "branch"], parents[:1], [*parents[:1], tree])
+            built_on = words[-1] if len(words) in (1, 3) else None
+            if len(parents) == 2 and self._merges_default(message):
+                built_on = built_on or parents[1]
+            commits.append(BranchCommit(commit, tuple(parents), is_by_run, built_on))
         return tuple(commits)
+
+    def _merges_default(self, message: str) -> bool:
+        """Return whether this is the message that git or GitHub gives to a merge of the default branch."""
+        name = re.escape(self.target)
+        return bool(re.match(rf"Merge (branch '|remote-tracking branch '[^/']+/){name}'", message))
+
+
+def _once_on_default(commits: Sequence[BranchCommit]) -> set[str]:
+    """Return those of the commits that the default branch is known to have had. The oldest comes first."""
+    known = {commit.built_on for commit in commits}
+    found = set()
+    for commit in reversed(commits):
+        if commit.id in known:
+            found.add(commit.id)
+            known.update(commit.parents)
+    return found

@@ -1,6 +1,7 @@
 """Builds the next commit of a proposal's branch, without losing an earlier run's work or a reviewer's."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
 
 from runner.errors import RunnerError
 from runner.git.commits import NewCommit, write_commits
@@ -10,7 +11,15 @@ from runner.git.repository import Repository
 from runner.ledger.draft import name_some
 from runner.ledger.submission import FileChange
 from runner.proposal.branches import TRAILER, OpenBranch, ProposalBranches
-from runner.proposal.merge import FileDifference, Nodes, contains, differences, merge_branch, merge_file
+from runner.proposal.merge import (
+    FileDifference,
+    MergedBranch,
+    Nodes,
+    contains,
+    differences,
+    merge_branch,
+    merge_file,
+)
 
 Differences = Mapping[str, FileDifference]  # The keys are paths.
 
@@ -63,6 +72,22 @@ def peoples_changes(repository: Repository, branch: OpenBranch, *, merges: bool)
             yield differences(repository, commit.parents[0], commit.id)
 
 
+def carried_over(
+    repository: Repository, branch: OpenBranch, default: str, may_edit: Callable[[str], bool] = lambda _: True
+) -> MergedBranch:
+    """Return the branch's own changes on `default`, with nothing of the commits that were removed from it."""
+    if branch.must_be_mended:
+        return MergedBranch({})
+    return merge_branch(
+        repository,
+        default=default,
+        tip=branch.tip,
+        fork=branch.fork,
+        may_edit=may_edit,
+        keeps_conflicts=not branch.has_removed_commits,
+    )
+
+
 def first_commit(repository: Repository, changes: Differences, base: str, default: str, message: str) -> str:
     """Return the commit of a new branch. Its parent is on the default branch, so no local commit is pushed.
 
@@ -96,6 +121,7 @@ def next_commit(
     branch: OpenBranch,
     changes: Differences,
     *,
+    merged: MergedBranch,
     default: str,
     message: str,
     saw_branch: bool,
@@ -104,8 +130,8 @@ def next_commit(
 
     That is its tip if nothing is new. While only runs have written to the branch, it is rebuilt as a single
     commit on `default`. Otherwise a commit is added, which merges `default` unless a conflict remains.
+    `merged` is what `carried_over` returns for the branch.
     """
-    merged = merge_branch(repository, default=default, tip=branch.tip, fork=branch.fork)
     can_merge = not merged.blocked and changes.keys() >= set(merged.marked)
     start = default if can_merge else branch.tip
     carried = merged.files if can_merge else {}
@@ -118,13 +144,13 @@ def next_commit(
     whole = {**carried, **files}
     if can_merge and all(node == _file(committed, path) for path, node in whole.items()):
         return None
-    if files == before:
+    if files == before and not branch.has_removed_commits:
         return branch.tip  # The default branch moves with every ledger line. That is no reason to push.
     if not can_merge:
         if not contains(repository, default, branch.fork):
             raise RunnerError(f"{branch.name} has conflicting commits after its closing; rename that branch")
-        return _write(repository, branch.tip, files, message)
-    if all(commit.is_by_run for commit in branch.commits):
+        return _write(repository, branch.tip, files, message, built_on=branch.fork)
+    if branch.is_only_by_runs:
         return _write(repository, default, whole, message)
     return _write(repository, default, whole, message, on_top_of=branch.tip)
 
@@ -155,16 +181,41 @@ def _merged(repository: Repository, path: str, change: FileDifference, current: 
 
 
 def _write(
-    repository: Repository, base: str, files: Nodes, message: str, on_top_of: str | None = None
+    repository: Repository,
+    base: str,
+    files: Nodes,
+    message: str,
+    *,
+    on_top_of: str | None = None,
+    built_on: str | None = None,
 ) -> str:
-    """Commit `base` with these files. With `on_top_of`, the commit merges `base` into that one."""
+    """Commit `base` with these files. With `on_top_of`, the commit merges `base` into that one.
+
+    If `base` is not on the default branch, `built_on` is the newest of its ancestors that is.
+    """
+    committed = CommitFiles(repository, base)
+    _refuse_collisions(committed, files)
     pack = Pack(repository)
-    tree = pack.add_tree(CommitFiles(repository, base), files)
-    parents = None
+    tree = pack.add_tree(committed, files)
+    pack.store()
+    parents: tuple[str, ...] = (base,)
     if on_top_of:
         parents = (on_top_of,) if contains(repository, on_top_of, base) else (on_top_of, base)
-    text = f"{message}\n\n{TRAILER}: {on_top_of or base} {tree}"
-    return write_commits(repository, [NewCommit(base, text, files, parents)])[0]
+    text = f"{message}\n\n{TRAILER}: {on_top_of or base} {tree} {built_on or base}"
+    # The finished tree is committed as it is, since a person's files may have names that a run's may not.
+    return write_commits(repository, [NewCommit(tree, text, {}, parents)])[0]
+
+
+def _refuse_collisions(committed: CommitFiles, files: Nodes) -> None:
+    """Raise RunnerError if a file and a folder need the same name, since one of them would be lost."""
+    for path, node in files.items():
+        if node is None:
+            continue
+        obstacle = committed.obstacle(path)
+        in_the_way = [held for held in committed.paths_in(obstacle) if held not in files] if obstacle else []
+        in_the_way += [str(folder) for folder in PurePosixPath(path).parents if files.get(str(folder))]
+        if in_the_way:
+            raise RunnerError(f"cannot write {path}, as {in_the_way[0]} is in the way")
 
 
 def _file(files: CommitFiles, path: str) -> Node | None:

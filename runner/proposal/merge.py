@@ -41,6 +41,7 @@ class MergedBranch(NamedTuple):
     files: Nodes
     marked: tuple[str, ...] = ()  # These conflict, and hold conflict markers.
     blocked: tuple[str, ...] = ()  # A person must resolve these. They are as the branch has them.
+    left_out: tuple[str, ...] = ()  # These conflict, and `files` lacks them.
 
 
 def differences(repository: Repository, old: str, new: str) -> dict[str, FileDifference]:
@@ -73,10 +74,12 @@ def merge_branch(
     tip: str,
     fork: str,
     may_edit: Callable[[str], bool] = lambda _: True,
+    keeps_conflicts: bool = True,
 ) -> MergedBranch:
     """Carry the changes from `fork` to `tip` over to `default`.
 
     If one conflict cannot be resolved by editing a file that `may_edit` allows, all are left to a person.
+    Without `keeps_conflicts` they are left out instead, since a file that conflicts holds lines of `fork`.
     """
     on_default = differences(repository, fork, default)
     on_branch = differences(repository, fork, tip)
@@ -96,6 +99,10 @@ def merge_branch(
             files[path] = merged.node
             if merged.has_markers:
                 marked.append(path)
+    if not keeps_conflicts:
+        for path in marked:
+            del files[path]
+        return MergedBranch(files, left_out=(*blocked, *marked))
     if blocked or not all(map(may_edit, marked)):
         blocked += marked
         files |= {path: on_branch[path].new for path in blocked}

@@ -6,17 +6,20 @@ from typing import Literal, NamedTuple
 from runner.channels.message import sendable
 from runner.errors import RunnerError
 from runner.git import lfs
+from runner.git.commits import check_path
 from runner.git.remote import RefUpdate, Remote
 from runner.github.grants import DEFAULT_TOKEN_ENV
+from runner.ledger.draft import name_some
 from runner.ledger.submission import FileChange
 from runner.markup.mentions import inert, inert_title
 from runner.markup.services import EmailText, PullRequestMarkdown
 from runner.markup.split import shortened
 from runner.proposal.access import ProposalAccess, proposal_access
-from runner.proposal.branches import ProposalBranches, branch_name
+from runner.proposal.branches import OpenBranch, ProposalBranches, branch_name
 from runner.proposal.commit import (
     Differences,
     as_differences,
+    carried_over,
     first_commit,
     next_commit,
     rebased_commit,
@@ -43,7 +46,7 @@ class Proposal(NamedTuple):
     url: str | None  # This is None if no pull request could be opened, or the remote is not on GitHub.
     problem: str | None
     pushed: bool = True  # If this is False the changes are on no branch. After a problem, keep them.
-    note: str | None = None  # This says why nothing was left to propose.
+    note: str | None = None  # This says why nothing was left to propose, or why the branch was rebuilt.
 
 
 class _Wording(NamedTuple):
@@ -57,6 +60,13 @@ class _PushResult(NamedTuple):
     pull: PullRequest | None  # This is the one that was open already.
     outcome: Literal["moved", "unchanged", "empty"]
     left_out: str | None  # This sentence names the changes that a person had rejected.
+    note: str | None = None  # This says that the branch no longer has the default branch's removed commits.
+    lost: str | None = None  # This names the earlier changes that had to go with those commits.
+
+    @property
+    def problem(self) -> str | None:
+        """What remains beside a change that was left out was not checked by itself, so a person is told."""
+        return "; ".join(filter(None, (self.left_out, self.lost))) or None
 
 
 class Proposer:
@@ -101,6 +111,8 @@ class Proposer:
         wording = self._wording(f"{self._settings.title_prefix}{title}", body, fallback_title=routine_name)
         try:
             self._refuse_protected(changes, allow_routine_files=branch is not None)
+            for change in changes:
+                check_path(change.path)
             access = proposal_access(self._remote, self._env, self._token_env)
             lfs.upload(self._remote, (change.content for change in changes))
             differences = as_differences(self._remote.repository, changes, base, seen or {})
@@ -110,9 +122,8 @@ class Proposer:
             return Proposal(head, url=None, problem=problem, pushed=False)
         if push.outcome == "empty":
             return self._close(access, head, push)
-        # What remains beside a rejected change was not checked by itself, so a person should know.
         if access.github is None:
-            return Proposal(head, url=None, problem=push.left_out)
+            return Proposal(head, url=None, problem=push.problem, note=push.note)
 
         github = access.github
         url = push.pull.url if push.pull else None
@@ -131,23 +142,26 @@ class Proposer:
                 lacks = "its pull request lacks its labels or reviewers"
                 add_labels_and_reviewers(github, int(url.rpartition("/")[2]), self._settings)
             elif push.outcome == "moved":
-                text = f"Updated by a later run.\n\n{answered_mark(answered)}{wording.body}"
+                # A run that only rebuilt the branch has answered nobody.
+                mark = answered_mark(answered if changes else ())
+                text = f"Updated by a later run.\n\n{mark}{wording.body}"
                 github.comment(push.pull.number, text)
         except RunnerError as error:
-            return Proposal(head, url, problem=self._redactor.text(f"{head} is pushed, but {lacks}: {error}"))
-        return Proposal(head, url, problem=push.left_out)
+            failure = self._redactor.text(f"{head} is pushed, but {lacks}: {error}")
+            return Proposal(head, url, problem="; ".join(filter(None, (failure, push.lost))), note=push.note)
+        return Proposal(head, url, problem=push.problem, note=push.note)
 
     def _close(self, access: ProposalAccess, head: str, push: _PushResult) -> Proposal:
         """Close the pull request, if any, of a proposal with nothing left in it."""
         if not (access.client and push.pull):
-            return Proposal(head, url=None, problem=None, pushed=False, note=push.left_out)
+            return Proposal(head, url=None, problem=push.lost, pushed=False, note=push.note or push.left_out)
         try:
             close_as_empty(access.client, push.pull)
         except RunnerError as error:
             problem = self._redactor.text(f"{head} has nothing left to merge, but is still open: {error}")
             return Proposal(head, push.pull.url, problem, pushed=False)
         note = f"Closed pull request {push.pull.number}, as nothing is left in it"
-        return Proposal(head, push.pull.url, problem=None, pushed=False, note=note)
+        return Proposal(head, push.pull.url, problem=push.lost, pushed=False, note=note)
 
     def _wording(self, title: str, body: str, *, fallback_title: str) -> _Wording:
         """Redact and shorten a run's words, and keep any mention in them from notifying someone."""
@@ -193,9 +207,21 @@ class Proposer:
             branch = branches.open.get(head)
             tip = branches.tips.get(head)
             wanted, left_out = without_rejected(repository, changes, branches)
+            if branch and branch.must_be_mended:
+                raise RunnerError(
+                    f"{head} holds commits that were removed from {branches.target}, and a person's too; "
+                    "rebase it without the removed ones, or delete it"
+                )
             if branch:
+                merged = carried_over(repository, branch, default)
                 commit = next_commit(
-                    repository, branch, wanted, default=default, message=message, saw_branch=saw_branch
+                    repository,
+                    branch,
+                    wanted,
+                    merged=merged,
+                    default=default,
+                    message=message,
+                    saw_branch=saw_branch,
                 )
             elif saw_branch:  # It was closed or merged while the run worked.
                 commit = rebased_commit(repository, wanted, default, message)
@@ -205,11 +231,15 @@ class Proposer:
             result = _PushResult(branches.target, pull, "moved" if commit else "empty", left_out)
             if commit and commit == tip:
                 return result._replace(outcome="unchanged")
-            if commit is None:
+            if branch and branch.has_removed_commits:
+                # Even an emptied branch must go, as it would keep the removed commits on the remote.
+                lost = [path for path in merged.left_out if path not in wanted]
+                result = _after_removal(result, branch, lost)
+            elif commit is None:
                 if branch is None or pull or not wanted:
                     return result
                 # There is no pull request to close, so the branch that this run emptied is deleted.
-                if access.github or not all(earlier.is_by_run for earlier in branch.commits):
+                if access.github or not branch.is_only_by_runs:
                     raise RunnerError(f"this run undoes all of {head}; delete that branch if you agree")
             pushed = access.pusher.push([RefUpdate(f"refs/heads/{head}", tip, commit)])
             if pushed.outcome == "done":
@@ -217,3 +247,18 @@ class Proposer:
             if pushed.outcome == "refused":
                 raise RunnerError(f"the remote refused the branch {head}: {pushed.message.strip()}")
         raise RunnerError(f"someone else keeps changing the branch {head}")
+
+
+def _after_removal(result: _PushResult, branch: OpenBranch, lost: Sequence[str]) -> _PushResult:
+    """Add what became of a branch that had removed commits. `lost` are the files whose changes went too."""
+    if result.outcome == "moved":
+        note = f"Rebuilt {branch.name} without the commits that were removed from {result.target_branch}"
+    else:
+        note = f"Deleted {branch.name}, which held commits that were removed from {result.target_branch}"
+    if not lost:
+        return result._replace(note=note)
+    sentence = (
+        f"Earlier changes to {name_some(lost, most=3)} are no longer proposed, "
+        f"as they conflict with the rewritten {result.target_branch}"
+    )
+    return result._replace(note=note, lost=sentence)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from runner import globs
 from runner.agent.session_types import ClaimedDigest
+from runner.git.commits import is_safe_path
 from runner.ledger.draft import name_some
 from runner.ledger.submission import FileChange
 from runner.proposal.branches import OpenBranch, ProposalBranches, branch_name
-from runner.proposal.commit import as_differences, peoples_changes
+from runner.proposal.commit import as_differences, carried_over, peoples_changes
 from runner.proposal.edits import undone_line
-from runner.proposal.merge import MergedBranch, Nodes, has_markers, merge_branch
+from runner.proposal.merge import MergedBranch, Nodes, has_markers
 from runner.routine.model import Routine
 from runner.routine.propose_field import KEY_SEPARATOR
 from runner.run.source import Source
@@ -41,13 +42,7 @@ class OpenProposals:
         self._owners: dict[str, str] = {}  # A file belongs to the first proposal that changes it.
         for name, branch in branches.open.items():
             key = name.partition(KEY_SEPARATOR)[2]
-            merged = merge_branch(
-                self._repository,
-                default=source.commit,
-                tip=branch.tip,
-                fork=branch.fork,
-                may_edit=self._may_edit,
-            )
+            merged = carried_over(self._repository, branch, source.commit, self._may_edit)
             seen = {
                 path: node
                 for path, node in merged.files.items()
@@ -125,6 +120,8 @@ class OpenProposals:
 
     def _is_shown(self, path: str) -> bool:
         """Return whether the checkout takes a file from a proposal. One that steers a run must be merged."""
+        if not is_safe_path(path):
+            return False
         return not (self._source.protected.covers(path) or globs.matches(self._routine.outputs, path))
 
     def _may_edit(self, path: str) -> bool:

@@ -62,10 +62,16 @@ class ProposalBriefing:
         branch = proposal.branch
         merged = proposal.merged
         yield f"Branch {branch.name}" + (f" (key {key})" if key else "")
-        if merged.files:
+        if branch.must_be_mended:
+            yield "It holds commits that were removed from the default branch, and a person must mend that."
+            yield "Until then its files are not in the checkout, and nothing can be added to it."
+        elif merged.files:
             yield f"It changes: {name_some(list(merged.files), most=_MAX_FILES_NAMED)}"
-        else:
+        elif not merged.left_out:
             yield "The default branch has all of its changes by now."
+        if merged.left_out:
+            paths = name_some(merged.left_out, most=_MAX_FILES_NAMED)
+            yield f"The default branch was rewritten, so its conflicting changes to these are gone: {paths}"
         if merged.marked:
             yield f"Conflicts, marked in the files: {name_some(merged.marked, most=_MAX_FILES_NAMED)}"
         if merged.blocked:

@@ -113,7 +113,7 @@ def _record(attempt: Attempt, proposal: Proposal) -> None:
     findings.proposal_problem = "; ".join(filter(None, (findings.proposal_problem, proposal.problem))) or None
     if proposal.note:
         findings.proposal_notes.append(proposal.note)
-    elif proposal.pushed and findings.branch:
+    if proposal.pushed and findings.branch:
         findings.proposal_notes.append(ALSO_PROPOSED + (proposal.url or proposal.branch))
     elif proposal.pushed:
         findings.link = proposal.url
