@@ -86,7 +86,13 @@ def open_diagnoses(env: Mapping[str, str] = os.environ) -> Iterator["Diagnosis"]
     """Try each part of the set-up that the checkout's config and routines need."""
     from runner.doctor.examine import examine  # These are imported late for the same reason.
     from runner.outbox.service import channel_checker
+    from runner.views.fleet_view import FleetView
 
     project = Project.local(env=env)
-    for diagnosis in examine(project.definitions, project.ledger, channel_checker(project), project.env):
+
+    def open_view() -> FleetView:
+        return FleetView(project, project.remote.snapshot())
+
+    channels = channel_checker(project)
+    for diagnosis in examine(project.definitions, project.ledger, open_view, channels, project.env):
         yield diagnosis._replace(detail=project.redactor.text(diagnosis.detail))

@@ -1,11 +1,12 @@
 """Lists the parts that the doctor tries, and has the checks that need no other machine."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from runner.actions.sync import compare, describe_stale
 from runner.doctor.diagnosis import Diagnosis
 from runner.doctor.model import check_model
 from runner.doctor.pushes import check_pushes
+from runner.doctor.stored_state import check_stored_state
 from runner.doctor.tokens import check_tokens
 from runner.errors import RunnerError, how_to_set
 from runner.github.grants import DEFAULT_TOKEN_ENV
@@ -15,10 +16,15 @@ from runner.outbox.channel_check import ChannelChecker
 from runner.routine.definitions import Definitions
 from runner.routine.model import Routine
 from runner.sandbox import shell
+from runner.views.fleet_view import FleetView
 
 
 def examine(
-    definitions: Definitions, ledger: Ledger, channels: ChannelChecker, env: Mapping[str, str]
+    definitions: Definitions,
+    ledger: Ledger,
+    open_view: Callable[[], FleetView],
+    channels: ChannelChecker,
+    env: Mapping[str, str],
 ) -> Iterator[Diagnosis]:
     """Yield a diagnosis of each part as soon as it is known. No failure stops the parts after it."""
     config = definitions.config
@@ -27,6 +33,7 @@ def examine(
     yield check_model(routines, config.prices, env)
     yield _check_sandbox(routines)
     yield from check_pushes(ledger)
+    yield check_stored_state(ledger, open_view)
     yield from check_tokens(routines, config, env, ledger.remote.url)
     yield _check_secrets(routines, env)
     yield from _check_channels(channels, runs_on_actions=bool(config.install))

@@ -214,6 +214,11 @@ class Ledger:
         list(self.deferred(snapshot).batches())
         return self.warnings
 
+    def unreadable_local_batches(self) -> list[str]:
+        """Read every batch that is parked in this clone. Return `warnings`."""
+        list(self._pending_store.local_batches())
+        return self.warnings
+
     def parked_entries(self, snapshot: Snapshot) -> list[Entry]:
         return [submission.entry for submission in self.parked_submissions(snapshot)]
 

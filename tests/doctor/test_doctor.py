@@ -61,7 +61,7 @@ def test_a_healthy_set_up_passes_every_part_and_leaves_no_ref(origin, fleet):
     assert [line.partition(":")[0].split(maxsplit=1) for line in lines] == [
         ["ok", part]
         for part in (
-            *("routines", "model", "sandbox", "remote", "state refs", "ledger branch"),
+            *("routines", "model", "sandbox", "remote", "state refs", "ledger branch", "stored state"),
             *("token GITHUB_TOKEN", "secrets", "channel slack", "workflows"),
         )
     ]
