@@ -27,6 +27,8 @@ class Forecast(NamedTuple):
     worst_monthly_usd: float | None  # This is None if events fire the routine and no cap limits them.
     likely_monthly_usd: float | None  # This is None if there is no past run to go by.
     likely_basis: str
+    # This is the likely cost if batches hit the prompt cache. It is None unless that is lower.
+    if_cache_holds_usd: float | None = None
 
 
 def outlook(routine: Routine, fleet: Fleet, config: Config, history: History, now: datetime) -> Forecast:
@@ -53,16 +55,27 @@ def outlook(routine: Routine, fleet: Fleet, config: Config, history: History, no
     if not takes_events:
         limits.append(fires * budget)
     worst = min(limits, default=None)
-    run_cost, basis = history.cost_of_a_run(routine)
+    run_cost, basis, unassured_saving = history.cost_of_a_run(routine)
     runs = own_fires + history.events(routine) + upstream.likely
     likely = None
+    if_cache_holds = None
     if not runs:
         basis = f"no event in the last {MONTH.days} days"
     elif run_cost is not None:
         likely = round(min(runs * run_cost, runs * budget, *limits), 4)
+        if_cache_holds = _if_lower(round(runs * (run_cost - unassured_saving), 4), likely)
     if worst is not None:
         worst = round(worst, 4)
-    return free._replace(worst_monthly_usd=worst, likely_monthly_usd=likely, likely_basis=basis)
+    return free._replace(
+        worst_monthly_usd=worst,
+        likely_monthly_usd=likely,
+        likely_basis=basis,
+        if_cache_holds_usd=if_cache_holds,
+    )
+
+
+def _if_lower(usd: float | None, likely_usd: float | None) -> float | None:
+    return usd if usd is not None and likely_usd is not None and usd < likely_usd else None
 
 
 def outlook_of_all(
@@ -78,11 +91,14 @@ def outlook_of_all(
     # One member whose cost is unknown makes the sum unknown, and its reason is then the sum's.
     reasons = [forecast.likely_basis for forecast in forecasts if forecast.likely_monthly_usd is None]
     basis = reasons[0] if reasons else f"the sum of {len(members)} members"
+    likely = total([forecast.likely_monthly_usd for forecast in forecasts])
+    lowest = total([forecast.if_cache_holds_usd or forecast.likely_monthly_usd for forecast in forecasts])
     return forecasts[0]._replace(
         fires_per_month=sum(forecast.fires_per_month for forecast in forecasts),
         max_run_usd=round(sum(forecast.max_run_usd for forecast in forecasts), 4),
         worst_monthly_usd=total([forecast.worst_monthly_usd for forecast in forecasts]),
-        likely_monthly_usd=total([forecast.likely_monthly_usd for forecast in forecasts]),
+        likely_monthly_usd=likely,
+        if_cache_holds_usd=_if_lower(lowest, likely),
         likely_basis=forecasts[0].likely_basis and basis,
     )
 

@@ -18,6 +18,7 @@ from runner.git.remote import Remote
 from runner.git.tree import CommitTree, Tree
 from runner.ledger.entry import Entry
 from runner.ledger.ledger import Ledger
+from runner.ledger.reader import describe_damage
 from runner.renames import base_name
 from runner.routine.claude_files import read_mcp_servers, skill_file
 from runner.routine.config import CONFIG_FILE, check_config
@@ -79,6 +80,7 @@ class FleetPlan:
     # These are the minutes that Actions bills. Each is None if that version has no workflows.
     minutes_before: FleetMinutes | None
     minutes_after: FleetMinutes | None
+    notes: list[str]  # These name the damaged ledger lines that the estimates leave out.
 
     @property
     def ok(self) -> bool:
@@ -166,7 +168,8 @@ def make_plan(
             change.moved_from = old_names.get(name)
             changes.append(change)
 
-    runs = _recent_runs(definitions, remote, now, open_ledger) if changes or new.config.install else []
+    needs_runs = changes or new.config.install
+    runs, notes = _recent_runs(definitions, remote, now, open_ledger) if needs_runs else ([], [])
     old_history, new_history = _histories(runs, old, new)
     # A change of one routine's schedule changes what those that follow it cost.
     listed = {change.name for change in changes}
@@ -184,6 +187,7 @@ def make_plan(
     changed = [change.name for change in changes]
     return FleetPlan(
         base=commit,
+        notes=notes,
         routines=changes,
         config=_differences(old.written_config, new.written_config),
         problems=list(map(str, new.config_report.errors)),
@@ -308,14 +312,18 @@ def _json(value: Any) -> str:
 
 def _recent_runs(
     definitions: Definitions, remote: Remote, now: datetime, open_ledger: Callable[[], Ledger]
-) -> list[Entry]:
-    """Return the last month's runs. An unreadable ledger gives none, as they serve only for estimates."""
+) -> tuple[list[Entry], list[str]]:
+    """Return the last month's runs, and notes on the lines that were skipped.
+
+    An unreadable ledger gives none, as the runs serve only for estimates.
+    """
     with suppress(RunnerError):
         ledger = open_ledger()
         has_own_branch = definitions.storage.ledger_branch is not None
         reader = ledger.reader(remote.snapshot()) if has_own_branch else ledger.local_reader()
-        return list(reader.since(now - MONTH))
-    return []
+        runs = list(reader.since(now - MONTH))
+        return runs, describe_damage(reader.damage)
+    return [], []
 
 
 def _histories(runs: list[Entry], old: _FleetVersion, new: _FleetVersion) -> tuple[History, History]:

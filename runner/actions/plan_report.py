@@ -35,6 +35,7 @@ def as_json(plan: FleetPlan) -> dict[str, Any]:
         "gains": plan.gains,
         "loses": plan.loses,
         "problems": plan.problems,
+        "notes": plan.notes,
     }
 
 
@@ -185,7 +186,10 @@ def _monthly_cost(forecast: Forecast) -> str:
         likely = "likely cost unknown"
     else:
         likely = f"likely ${forecast.likely_monthly_usd:,.2f}"
-    return f"{worst}, {likely} ({forecast.likely_basis})"
+    cost = f"{worst}, {likely} ({forecast.likely_basis})"
+    if forecast.if_cache_holds_usd is None:
+        return cost
+    return f"{cost}, or ${forecast.if_cache_holds_usd:,.2f} if the cache holds"
 
 
 def _minutes_rows(plan: FleetPlan, change: RoutineChange) -> Rows:

@@ -15,11 +15,23 @@ from runner.routine.model import Routine
 from runner.routine.model_field import Rung
 
 MONTH = timedelta(days=30)
+# A smaller saving than this share of the cost is within the error of the estimate.
+_MIN_SHARE_SAVED = 0.02
 
 
 class RunCost(NamedTuple):
     usd: float | None  # This is None if it is unknown.
     basis: str  # This says what the figure rests on, or why there is none.
+    # Batches that no run has tried yet would save this much more if the prompt cache held.
+    unassured_saving_usd: float = 0.0
+
+
+class _AdjustedRuns(NamedTuple):
+    """Past runs, at what they would cost with a routine's present `batch` setting."""
+
+    runs: Sequence[Entry]
+    caveat: str  # This is for the end of the basis.
+    unassured_share: float = 0.0  # This share of their cost would be saved too if the prompt cache held.
 
 
 class History:
@@ -64,7 +76,8 @@ class History:
         if cost.usd is None or not (runs and routine.gate):
             return cost
         idle_share = sum(entry.outcome == "idle" for entry in runs) / len(runs)
-        return cost._replace(usd=cost.usd * (1 - idle_share))
+        share = 1 - idle_share
+        return RunCost(cost.usd * share, cost.basis, cost.unassured_saving_usd * share)
 
     def _runs_of(self, routine: Routine) -> list[Entry]:
         return self._runs_by_routine[self._current_name(routine.name)]
@@ -81,7 +94,11 @@ class History:
         unknown = [cost for cost in costs if cost.usd is None]
         if unknown:
             return unknown[0]
-        return RunCost(sum(cost.usd or 0.0 for cost in costs), f"if every rung is tried; {costs[-1].basis}")
+        return RunCost(
+            usd=sum(cost.usd or 0.0 for cost in costs),
+            basis=f"if every rung is tried; {costs[-1].basis}",
+            unassured_saving_usd=sum(cost.unassured_saving_usd for cost in costs),
+        )
 
     def _cost_on(self, rung: Rung, routine: Routine, paid: Sequence[Entry]) -> RunCost:
         model = rung.model
@@ -102,13 +119,13 @@ class History:
             basis = f"from its own runs on {model}{caveat}"
             return self._mean_cost(at_effort or on_model, basis, batch=routine.batch)
         earlier_models = " and ".join(sorted({str(entry.model) for entry in alike}))
-        runs, batch_caveat = self._with_batch_setting(alike, routine.batch)
+        runs, batch_caveat, unassured_share = self._with_batch_setting(alike, routine.batch)
         estimates = (repriced_usd(entry, model, self._prices) for entry in runs)
         repriced = [usd for usd in estimates if usd is not None]
         if not repriced:
             return RunCost(None, f"its runs on {earlier_models} cannot be repriced for {model}")
         basis = f"from its own runs on {earlier_models}{caveat}, repriced for {model}{batch_caveat}"
-        return RunCost(fmean(repriced), basis)
+        return RunCost(fmean(repriced), basis, fmean(repriced) * unassured_share)
 
     def _usual_cost_on(self, model: str, *, batch: bool) -> RunCost:
         """Return the mean cost of every routine's runs on the model."""
@@ -120,25 +137,33 @@ class History:
         return self._usual_costs[model, batch]
 
     def _mean_cost(self, paid: Sequence[Entry], basis: str, *, batch: bool) -> RunCost:
-        runs, caveat = self._with_batch_setting(paid, batch)
-        return RunCost(fmean(entry.cost_usd or 0.0 for entry in runs), basis + caveat)
+        runs, caveat, unassured_share = self._with_batch_setting(paid, batch)
+        usd = fmean(entry.cost_usd or 0.0 for entry in runs)
+        return RunCost(usd, basis + caveat, usd * unassured_share)
 
-    def _with_batch_setting(self, paid: Sequence[Entry], batch: bool) -> tuple[Sequence[Entry], str]:
-        """Return the runs that had this setting, or else all of them at what it would have made them cost.
-
-        The text is for the end of the basis.
-        """
+    def _with_batch_setting(self, paid: Sequence[Entry], batch: bool) -> _AdjustedRuns:
+        """Return the runs that had this setting, or else all of them at what it would have made them cost."""
         alike = [entry for entry in paid if bool(entry.batch) == batch]
         if alike:
-            return alike, ""
+            return _AdjustedRuns(alike, "")
+        originals = []
         estimated = []
         for entry in paid:
             usd = batched_usd(entry, self._prices) if batch else unbatched_usd(entry)
             if usd is not None:
+                originals.append(entry)
                 estimated.append(replace(entry, cost_usd=usd))
         if not estimated:
-            return paid, ", which were not batched" if batch else ", which were batched"
-        return estimated, ", less the least that batches save" if batch else ", plus what batches saved"
+            return _AdjustedRuns(paid, ", which were not batched" if batch else ", which were batched")
+        if not batch:
+            return _AdjustedRuns(estimated, ", plus what batches saved")
+        before_usd = sum(entry.cost_usd or 0.0 for entry in originals)
+        worst_usd = sum(entry.cost_usd or 0.0 for entry in estimated)
+        best_usd = sum(batched_usd(entry, self._prices, cache_holds=True) or 0.0 for entry in originals)
+        caveat = ", less the least that batches save"
+        if before_usd - worst_usd < before_usd * _MIN_SHARE_SAVED:
+            caveat = "; no saving is assured, as batches may miss the prompt cache"
+        return _AdjustedRuns(estimated, caveat, unassured_share=1 - best_usd / worst_usd)
 
     def _with_same_prompt(self, routine: Routine, paid: Sequence[Entry]) -> list[Entry]:
         """A line from an older runner names no prompt. It counts until there is any sign of an edit."""

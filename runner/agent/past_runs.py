@@ -40,8 +40,11 @@ def least_batch_saving_usd(tokens: Mapping[str, float], price: Price) -> float:
     return (price.cost_of_totals(tokens) - misses_usd) / 2
 
 
-def batched_usd(entry: Entry, prices: Overrides) -> float | None:
-    """Return what an unbatched run would have cost in batches, or None if that is unknown."""
+def batched_usd(entry: Entry, prices: Overrides, *, cache_holds: bool = False) -> float | None:
+    """Return what an unbatched run would have cost in batches, or None if that is unknown.
+
+    The worst rate of cache hits is assumed. With `cache_holds`, the cache hits as often as it did in the run.
+    """
     try:
         price = price_of(rung_of(entry).model, prices)
     except RunnerError:
@@ -51,7 +54,7 @@ def batched_usd(entry: Entry, prices: Overrides) -> float | None:
     if not listed_usd:
         return None
     # A run goes back to ordinary requests where batches would be dearer.
-    share_saved = max(0.0, least_batch_saving_usd(tokens, price)) / listed_usd
+    share_saved = 0.5 if cache_holds else max(0.0, least_batch_saving_usd(tokens, price)) / listed_usd
     usd = entry.cost_usd or 0.0
     # The cost is above the tokens' price if it includes searches, and below it if cheaper rungs used some.
     return usd - share_saved * min(usd, listed_usd)

@@ -11,7 +11,7 @@ import click
 
 from runner.actions import summary
 from runner.actions.context import job_environment, read_event
-from runner.cli.output import json_option, print_json, printable, say
+from runner.cli.output import json_option, print_json, printable, say, say_notes
 from runner.project import Project
 
 
@@ -33,6 +33,7 @@ def plan_command(base: str, markdown: bool, as_json: bool) -> int:
         print_json(plan_report.as_json(plan))
     else:
         say(plan_report.as_markdown(plan) if markdown else plan_report.as_text(plan))
+        say_notes(plan.notes)
     return int(not plan.ok)
 
 

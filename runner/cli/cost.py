@@ -5,7 +5,7 @@ from datetime import datetime
 import click
 
 from runner.cli.opening import open_fleet_view
-from runner.cli.output import json_option, local_option, print_json
+from runner.cli.output import json_option, local_option, print_json, say_notes
 from runner.cli.table import Cell, paint, print_painted, table
 from runner.model_credentials import batch_problem
 from runner.views.cost import CapUse, Costs, RoutineCost, costs
@@ -42,12 +42,13 @@ def command(month: datetime | None, by: str, local: bool, as_json: bool) -> int:
             "ladders": [ladder.to_json() for ladder in ladders],
             "savings": [saving._asdict() for saving in possible_savings],
         }
-        print_json({"ok": True, **spend.to_json(), **advice})
+        print_json({"ok": True, **spend.to_json(), **advice, "notes": view.damage()})
     else:
         breakdown = _routine_table(spend) if by == "routine" else _totals_table(spend, by)
         print_painted(paint(spend.headline, "strong"), *_cap_table(spend), *breakdown)
         if by != "day" and (ladders or possible_savings):
             print_painted(*_ladder_table(ladders), *_saving_lines(possible_savings))
+        say_notes(view.damage())
     return 0
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
-from runner.cli.output import print_json
+from runner.cli.output import print_json, say_notes
 from runner.cli.table import paint, print_painted, table
 from runner.clock import iso
 from runner.errors import RunnerError
@@ -49,11 +49,14 @@ def show_outcomes(view: FleetView, month: datetime | None, *, as_json: bool) -> 
         raise RunnerError(f"--by outcome could not read the issues and pull requests: {error}") from None
     if as_json:
         routines = [row.to_json() for row in rows]
-        print_json({"ok": True, "from": iso(start), "until": iso(end), "routines": routines})
-    elif rows:
+        period = {"from": iso(start), "until": iso(end)}
+        print_json({"ok": True, **period, "routines": routines, "notes": view.damage()})
+        return
+    if rows:
         print_painted(*_lines(rows, when))
     else:
         print_painted(paint(f"No routine opened a pull request or an issue {when}."))
+    say_notes(view.damage())
 
 
 def _client(view: FleetView) -> GitHub:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -32,6 +33,12 @@ def printable(text: str) -> str:
 def say(text: str = "", *, err: bool = False) -> None:
     """Print the text safely, on stdout or with `err` on stderr."""
     click.echo(printable(text), err=err)
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    """Print notes on stderr, where they stay out of an answer that is piped."""
+    for note in notes:
+        say(f"note: {note}", err=True)
 
 
 def print_json(value: Any) -> None:

@@ -4,7 +4,7 @@ import click
 
 from runner.cli.completion import routine_names
 from runner.cli.opening import open_fleet_view
-from runner.cli.output import json_option, local_option, print_json, say
+from runner.cli.output import json_option, local_option, print_json, say, say_notes
 from runner.cli.table import Cell, print_painted, table
 from runner.clock import parse_instant
 from runner.ledger.entry import Entry
@@ -40,8 +40,7 @@ def command(name: str | None, failed: bool, since: str | None, limit: int, local
         of_routine = f" of {name}" if name else ""
         period = f" since {since}" if since else ""
         say(f"No {what}{of_routine}{period}.")
-    for note in notes:
-        say(f"note: {note}", err=True)
+    say_notes(notes)
     return 0
 
 

@@ -7,7 +7,7 @@ import click
 
 from runner.cli.completion import run_ids
 from runner.cli.opening import open_fleet_view, open_transcript
-from runner.cli.output import json_option, local_option, print_json, printable
+from runner.cli.output import json_option, local_option, print_json, printable, say_notes
 from runner.cli.table import Cell, paint, print_painted, table
 from runner.cli.transcript_text import TranscriptText
 from runner.errors import RunnerError
@@ -45,6 +45,7 @@ def command(run_id: str, transcript: bool, full: bool, local: bool, as_json: boo
     else:
         title = f"{paint(run.state.upper(), run.tone)}  {paint(run.routine, 'strong')}"
         print_painted(f"{title}  {paint(run.occurrence.run_id, 'quiet')}", f"  {paint(run.progress)}")
+    say_notes(view.damage())  # In the JSON, `notes` are the run's own.
     return 0
 
 
@@ -59,7 +60,9 @@ def _show_transcript(id_or_name: str, *, full: bool, local: bool, as_json: bool)
 
 
 def _newest_run_id(name: str, *, local: bool) -> str:
-    run = find_run(open_fleet_view(local=local), name)
+    view = open_fleet_view(local=local)
+    run = find_run(view, name)
+    say_notes(view.damage())
     run_id = run.entry.run_id if isinstance(run, Run) else run.occurrence.run_id
     if not (run_id and month_of_run(run_id)):
         raise RunnerError(f"that run of {name} was reported from outside, so it has no transcript")

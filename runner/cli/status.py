@@ -28,7 +28,8 @@ def command(local: bool, as_json: bool) -> int:
 
     RECENT is a routine's last ten lines, oldest first: . green, ! amber, x red.
 
-    Exit 0: nothing is red. 1: a routine is red, broken or has drifted. 2: could not check.
+    Exit 0: nothing is red. 1: a routine is red, broken or has drifted. 2: could not check, or
+    something is blind.
     """
     gc.disable()  # Nearly all that is read is needed until the end, so looking for garbage only takes time.
     view = open_fleet_view(local=local)

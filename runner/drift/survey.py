@@ -12,14 +12,13 @@ from runner.drift.report import DriftReport
 from runner.drift.warnings import RUNS_COMPARED
 from runner.git.remote import Remote
 from runner.ledger.entry import Entry
-from runner.ledger.reader import Reader
+from runner.ledger.reader import Reader, describe_damage
 from runner.routine.definitions import Definitions
 
 if TYPE_CHECKING:
     from runner.occurrences.model import RoutineState
 
 _MAX_LINES_KEPT = 200
-_MAX_NOTES = 20
 
 
 class Survey:
@@ -82,9 +81,7 @@ class Survey:
         blind = []
         if None in damaged_ends:  # The line is of no known routine.
             blind.append(f"{damaged_ends[None]}; no sound line follows it, so mend or remove it")
-        notes = [str(line) for line in damage if not (line.last and line.routine in (None, *results))]
-        if len(notes) > _MAX_NOTES:
-            notes[_MAX_NOTES:] = [f"and {len(notes) - _MAX_NOTES:,} more lines were passed over"]
+        notes = describe_damage(damage)
         return DriftReport(tuple(results.values()), blind=tuple(blind), notes=tuple(notes)), subjects
 
 

@@ -22,7 +22,7 @@ class Month:
         self,
         lines: Sequence[bytes],
         read_line: Callable[[bytes], Entry],
-        report: Callable[[int, str], None] = lambda index, problem: None,
+        report: Callable[[int, str], None],
     ) -> None:
         """`report` is called with the index and the problem of each invalid line that is met."""
         self._lines = lines
@@ -32,6 +32,11 @@ class Month:
 
     def last_valid_index(self) -> int | None:
         return next((index for index in reversed(range(len(self._lines))) if self._entry(index)), None)
+
+    def check_every_line(self) -> None:
+        """Report each invalid line that has not been met yet."""
+        for index in range(len(self._lines)):
+            self._entry(index)
 
     def lines_of(self, run_id: str) -> list[Entry]:
         """Return the lines of one run, oldest first."""

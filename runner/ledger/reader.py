@@ -31,6 +31,7 @@ CLOCK_SKEW = timedelta(minutes=10)
 END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)  # To a reader at this instant, no line is from the future.
 # `status` adds up a month's runs and then looks for those of each tally, which has up to this many.
 _MAX_RUN_IDS_KEPT = 64
+_MAX_DAMAGE_LISTED = 20
 
 # A line's position is its month's file, whether it is under the routine's present name, and its number.
 _Position = tuple[str, bool, int]
@@ -48,6 +49,17 @@ class Damage(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}: cannot use this line, as {self.reason}"
+
+
+def describe_damage(damage: Sequence[Damage]) -> list[str]:
+    """Return the notes that every command gives on skipped lines: the first few, and then their number."""
+    if not damage:
+        return []
+    noun = "line" if len(damage) == 1 else "lines"
+    summary = f"skipped {len(damage):,} damaged ledger {noun}, so runs and spend may be missing"
+    if len(damage) > _MAX_DAMAGE_LISTED:
+        summary += f"; the first {_MAX_DAMAGE_LISTED} are listed"
+    return [*map(str, damage[:_MAX_DAMAGE_LISTED]), summary]
 
 
 class Reader:
@@ -70,7 +82,7 @@ class Reader:
         self._deferred = deferred
         self._latest = now + CLOCK_SKEW
         self._read_line = LineParser(self._latest).read
-        self._problems: dict[tuple[str, str, int], str] = {}
+        self._damaged_months: set[tuple[str, str]] = set()  # Each is a routine's name and a month.
         self._last_valid: dict[str, tuple[_Position, bytes]] = {}
         self._newest: dict[str, list[Entry]] = {}
         self._seen_run_ids: dict[str, dict[bytes, str]] = {}  # This has each one's month, by routine.
@@ -158,15 +170,19 @@ class Reader:
     def with_status(self, name: str, status: Status, since: datetime) -> Iterator[Entry]:
         """Yield the routine's runs with that status from that instant on, newest first.
 
-        Lines with another status are not parsed.
+        Lines with another status are not parsed, unless they are cut short.
         """
         has_status = re.compile(rb'"status"\s*:\s*"\s*(?i:%b)' % status.encode()).search
+
+        def may_have_status(line: bytes) -> object:
+            return has_status(line) or not line.rstrip().endswith(b"}")
+
         seen = set()
         first_month = month_of(since)
         for month in reversed(self._storage.months(name)):
             if month < first_month:
                 break
-            for run in self._runs_in_matching_lines(has_status, name, month):
+            for run in self._runs_in_matching_lines(may_have_status, name, month):
                 if run.run_id in seen:
                     continue
                 if run.run_id:  # The run's other lines may change its status.
@@ -194,7 +210,7 @@ class Reader:
                 if month < first_month:
                     continue
                 lines = [line for line in self._storage.month_lines(name, month).lines if needle in line]
-                for run in Month(lines, self._read_line).runs():
+                for run in self._parsed(lines, name, month).runs():
                     yield from run
 
     def record(self, entry: Entry) -> dict[str, Any] | None:
@@ -222,11 +238,13 @@ class Reader:
 
     @property
     def damage(self) -> list[Damage]:
-        """The invalid lines met so far.
+        """All the invalid lines of each month in which one has been met so far.
 
         Reading a routine's newest run is enough to find all of its damaged lines that no valid line follows.
         """
-        problems = dict(self._problems)
+        problems = {}
+        for name, month in self._damaged_months:
+            problems.update(self._problems_in(name, month))
         damaged = []
         for unparsed in self._storage.unparsed:
             if unparsed.routine:
@@ -240,6 +258,22 @@ class Reader:
             last = self._position(name, path, line) > position and not _follows(valid_line, path, line)
             damaged.append(Damage(name, path, line, reason, last))
         return sorted(damaged, key=lambda damage: (damage.path, damage.line))
+
+    def _problems_in(self, name: str, month: str) -> dict[tuple[str, str, int], str]:
+        """Parse the whole month, so that the count of its damage does not depend on how far a caller read."""
+        month_lines = self._storage.month_lines(name, month)
+        problems = {}
+
+        def report(index: int, reason: str) -> None:
+            problems[name, *month_lines.location(index)] = reason
+
+        Month(month_lines.lines, self._read_line, report).check_every_line()
+        return problems
+
+    def _parsed(self, lines: Sequence[bytes], name: str, month: str) -> Month:
+        """Return some or all of a month's lines, ready to parse. Any damage that is met is remembered."""
+        damaged_months = self._damaged_months
+        return Month(lines, self._read_line, lambda index, reason: damaged_months.add((name, month)))
 
     @cached_property
     def _storage(self) -> LedgerStorage:
@@ -268,11 +302,13 @@ class Reader:
     def _whole_run(self, name: str, first_month: str, run_id: str) -> Entry | None:
         """Return the run with all of its lines from that month on folded in."""
         needle = run_id.encode(errors="replace")
-        mentions = []
+        lines = []
         for month in self._storage.months(name):
             if month >= first_month:
-                mentions += [line for line in self._storage.month_lines(name, month).lines if needle in line]
-        lines = Month(mentions, self._read_line).lines_of(run_id)
+                mentions = [line for line in self._storage.month_lines(name, month).lines if needle in line]
+                if mentions:
+                    lines += self._parsed(mentions, name, month).lines_of(run_id)
+        lines.sort(key=lambda entry: entry.ts)
         return self._folded(lines) if lines else None
 
     def _runs_in_matching_lines(
@@ -280,7 +316,7 @@ class Reader:
     ) -> Iterator[Entry]:
         """Return a month's runs as they would be if it had only the wanted lines."""
         lines = list(filter(wanted, self._storage.month_lines(name, month).lines))
-        return map(self._folded, Month(lines, self._read_line).runs() if lines else ())
+        return map(self._folded, self._parsed(lines, name, month).runs() if lines else ())
 
     def _folded(self, lines: Sequence[Entry]) -> Entry:
         """Fold the lines of one run into one entry, under the routine's present name."""
@@ -332,12 +368,7 @@ class Reader:
 
     def _month(self, name: str, month: str) -> Month:
         month_lines = self._storage.month_lines(name, month)
-        problems = self._problems
-
-        def report(index: int, reason: str) -> None:
-            problems[name, *month_lines.location(index)] = reason
-
-        parsed = Month(month_lines.lines, self._read_line, report)
+        parsed = self._parsed(month_lines.lines, name, month)
         seen = self._seen_run_ids.setdefault(name, {})
         if len(seen) < _MAX_RUN_IDS_KEPT:
             seen |= dict.fromkeys(parsed.run_ids[-_MAX_RUN_IDS_KEPT:], month)

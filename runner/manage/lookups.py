@@ -39,7 +39,7 @@ def declared(view: FleetView, name: str) -> str:
 
 def routines(view: FleetView) -> dict[str, Any]:
     """List the routines with their health, the worst first."""
-    return {"routines": list(map(_status_row, overview(view).routines))}
+    return {"routines": list(map(_status_row, overview(view).routines)), **_damage_notes(view)}
 
 
 def routine(view: FleetView, name: str) -> dict[str, Any]:
@@ -71,7 +71,8 @@ def runs(
     unfinished = (
         run.to_json() for run in unfinished_runs(view) if name in (None, run.routine, base_name(run.routine))
     )
-    return {"runs": list(map(_brief, ended)), "unfinished": list(islice(unfinished, limit))}
+    listed = {"runs": list(map(_brief, ended)), "unfinished": list(islice(unfinished, limit))}
+    return {**listed, **_damage_notes(view)}
 
 
 def schedule(text: str, timezone: str, now: datetime, count: int = 5) -> dict[str, Any]:
@@ -88,6 +89,12 @@ def connectors(definitions: Definitions) -> dict[str, Any]:
         used_by = [name for name, trigger in triggers.items() if trigger.connector == connector]
         rows.append({"name": connector, "path": f"/hooks/{connector}", **settings, "used_by": used_by})
     return {"connectors": rows}
+
+
+def _damage_notes(view: FleetView) -> dict[str, list[str]]:
+    """Return only the count of skipped lines, if there are any, since the model pays for each token."""
+    notes = view.damage()
+    return {"notes": notes[-1:]} if notes else {}
 
 
 def _status_row(status: RoutineStatus) -> dict[str, Any]:

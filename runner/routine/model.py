@@ -96,7 +96,7 @@ def _inputs_json(routine: "Routine") -> dict[str, Any]:
 
 def _batch_access(routine: "Routine") -> Iterator[str]:
     if routine.batch and not routine.command:
-        yield "message batches, at half the price (runs wait for them, and Actions bills those minutes)"
+        yield "message batches, which save up to half (runs wait for them, and Actions bills those minutes)"
 
 
 def _network_access(routine: "Routine") -> Iterator[str]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
-from itertools import islice
 
 from runner.drift import lost_history
 from runner.drift.check import declares_routines, states_with_tallies
@@ -16,7 +15,7 @@ from runner.git.files import CommitFiles, DiskFiles, Files
 from runner.git.remote import Snapshot
 from runner.ledger.entry import Entry
 from runner.ledger.layout import Layout
-from runner.ledger.reader import Reader
+from runner.ledger.reader import Reader, describe_damage
 from runner.ledger.submission import as_parked
 from runner.occurrences.caps import Spend
 from runner.occurrences.model import RoutineState
@@ -34,8 +33,6 @@ from runner.state.store import Transaction, UnreadableState
 from runner.state.tallies import Tally, read_tallies
 
 Visible = Callable[[str], bool]
-
-_MAX_NOTES = 5
 
 
 class FleetView:
@@ -209,11 +206,11 @@ class FleetView:
         return self._project.store.view(self.snapshot)
 
     def damage(self) -> list[str]:
-        """Describe the first few damaged ledger lines that have been skipped so far."""
+        """Describe the damaged ledger lines that have been skipped so far."""
         lines = (
             line for line in self.reader.damage if self.is_whole or (line.routine and self.sees(line.routine))
         )
-        return list(map(str, islice(lines, _MAX_NOTES)))
+        return describe_damage(list(lines))
 
     def check_name(self, name: str) -> None:
         """Raise RunnerError unless the name is of a visible routine, or of one that has left runs behind."""

@@ -120,7 +120,8 @@ def find_run(view: FleetView, id_or_name: str) -> Run | Unfinished:
     parked = [entry for entry in view.parked if entry.run_id == wanted]
     if parked:
         return Run(reduce(Entry.amended, parked), record={}, parked=True)
-    raise RunnerError(_not_found_message(view, wanted))
+    # The run's own line may be among the damaged ones.
+    raise RunnerError("; ".join([_not_found_message(view, wanted), *view.damage()[-1:]]))
 
 
 def _not_found_message(view: FleetView, wanted: str) -> str:

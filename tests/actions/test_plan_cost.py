@@ -6,8 +6,9 @@ import pytest
 
 from runner.project import Project
 from runner.routine.prompt_hash import prompt_hash
-from tests.actions.test_plan import changes, record_runs
+from tests.actions.test_plan import NOW, changes, record_runs
 from tests.support.agent_runs import run_agent
+from tests.support.clocks import clock_at
 
 SKILL = ".claude/skills/tidy/SKILL.md"
 FIELDS = {"schedule": "@daily", "tools": ["Read"], "include": ["shared/style.md"], "skills": ["tidy"]}
@@ -116,7 +117,7 @@ MOSTLY_CACHED = {"cost_usd": 0.2, "tokens": {"cache_read": 900_000, "output": 20
     ("owner", "runs", "fields", "usd", "ending"),
     [
         ("job", [OUTPUT], {"batch": True}, 3, "less the least that batches save"),
-        ("job", [MOSTLY_CACHED], {"batch": True}, 6, "less the least that batches save"),
+        ("job", [MOSTLY_CACHED], {"batch": True}, 6, "batches may miss the prompt cache"),
         ("job", [{"cost_usd": 0.2}], {"batch": True}, 6, "which were not batched"),
         ("job", [OUTPUT, BATCHED], {"batch": True}, 3.6, "not recorded"),
         ("job", [OUTPUT, BATCHED], {}, 6, "not recorded"),
@@ -135,6 +136,21 @@ def test_the_likely_cost_follows_batch(repo, owner, runs, fields, usd, ending):
     repo.add_routine("job", schedule="@daily", **fields)
     likely_usd, basis = likely(repo)
     assert likely_usd == usd and basis.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("fields", "likely_usd", "if_cache_holds_usd"),
+    [({}, 6, 3), ({"model": "haiku"}, 0.54, 0.27), ({"model": ["haiku", "sonnet"]}, 6.54, 3.27)],
+)
+def test_the_command_says_when_no_saving_is_assured(repo, fields, likely_usd, if_cache_holds_usd):
+    repo.add_routine("job")
+    record_runs(repo, "job", {"cost_usd": 0.2, "tokens": {"cache_read": 1_600_000, "output": 4000}})
+    repo.push()
+    repo.add_routine("job", schedule="@daily", batch=True, **fields)
+    shown = repo.routine("plan", "--base", "main", env=clock_at(NOW.isoformat()), expect=0).stdout
+    assert f"likely ${likely_usd:.2f} (" in shown and "no saving is assured" in shown
+    assert f"or ${if_cache_holds_usd:.2f} if the cache holds" in shown
+    assert "the least that batches save" not in shown and "at half the price" not in shown
 
 
 def test_the_command_shows_what_turning_batch_on_saves(repo):

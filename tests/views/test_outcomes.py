@@ -76,6 +76,13 @@ def test_the_share_accepted_and_the_cost_of_one(repo, api):
     assert "fix 2 1 0 1 67% $31.00 $2.00 $14.50" in " ".join(shown.split())
 
 
+def test_a_damaged_line_is_noted(repo, api):
+    repo.write(f"ledger/runs/fix/{now():%Y-%m}.jsonl", "<<<<<<< HEAD\n")
+    repo.push()
+    shown = repo.routine("cost", "--by", "outcome", env=api.env, expect=0)
+    assert "note: skipped 1 damaged ledger line," in shown.stderr
+
+
 def test_an_item_belongs_to_the_month_in_which_it_was_opened(repo, api):
     url = add_pull(api, "merged", days_ago=40)
     add_run(repo, 1, url, days_ago=40)
