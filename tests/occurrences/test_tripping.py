@@ -3,8 +3,8 @@ import sys
 import pytest
 
 from runner.drift import check as drift
-from runner.ledger.ledger import Ledger
 from runner.occurrences.admission import Lease
+from runner.occurrences.breaker_alerts import BreakerAlerts
 from runner.occurrences.fire import Fire
 from runner.occurrences.service import admit, resume
 from tests.support.chat_services import Slack
@@ -78,7 +78,7 @@ def test_a_runner_that_dies_as_it_saves_a_trip_leaves_the_alert_to_the_next_tick
     hourly(machine, time, 2, **SOFT)
     lease = machine.admit("job", "third")
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Ledger, "land", lambda *_: sys.exit())
+        patch.setattr(BreakerAlerts, "announce", lambda *_: sys.exit())
         machine.end(lease, **SOFT)
     assert machine.state("job").tripped and not slack.texts
     hourly(machine, time, 2)
