@@ -16,6 +16,7 @@ from runner.git import lfs
 from runner.git.files import CommitFiles, Node
 from runner.git.pack import Pack
 from runner.git.repository import GitError, Repository
+from runner.git.stdin import index_rows, nul_ended
 from runner.temporary import temporary_folder
 
 ATTRIBUTES_FILE = ".gitattributes"
@@ -76,7 +77,7 @@ class Conversion:
         uncached: dict[str, dict[str, str]] = {path: {} for path in paths if path not in self._attributes}
         if uncached and self._may_have_attributes(uncached):
             with self._scratch(uncached) as scratch:
-                answer = scratch.git("check-attr", "-z", "--stdin", *_CONVERTING, stdin=_listing(uncached))
+                answer = scratch.git("check-attr", "-z", "--stdin", *_CONVERTING, stdin=nul_ended(uncached))
             fields = os.fsdecode(answer).split("\0")[:-1]
             for path, name, value in zip(fields[0::3], fields[1::3], fields[2::3], strict=True):
                 if value not in ("unspecified", "unset"):
@@ -183,7 +184,7 @@ class Conversion:
                 _write(scratch.root / path, contents[path])
             known = {path: earlier(path) for path in files}
             _index(scratch, {path: node for path, node in known.items() if node and node.is_file})
-            _convert(scratch, settings, ("update-index", "--add", "-z", "--stdin"), _listing(files))
+            _convert(scratch, settings, ("update-index", "--add", "-z", "--stdin"), nul_ended(files))
             blobs |= {path: node.id for path, node in read_index(scratch.git("ls-files", "-s", "-z")).items()}
             stored = scratch.read_objects(blobs.values())
         if blobs.keys() != contents.keys():
@@ -274,8 +275,7 @@ def read_index(listing: bytes) -> dict[str, Node]:
 
 def _index(scratch: Repository, nodes: Mapping[str, Node]) -> None:
     if nodes:
-        rows = (f"{node.mode} {node.id}\t{path}" for path, node in nodes.items())
-        _convert(scratch, {}, ("update-index", "-z", "--index-info"), _listing(rows))
+        _convert(scratch, {}, ("update-index", "-z", "--index-info"), index_rows(nodes))
 
 
 def _convert(scratch: Repository, settings: Mapping[str, str], command: Iterable[str], stdin: bytes) -> bytes:
@@ -307,10 +307,6 @@ def _remedy(name: str) -> str:
 
 def _is_attribute_file(path: str) -> bool:
     return path.rpartition("/")[2].casefold() == ATTRIBUTES_FILE
-
-
-def _listing(rows: Iterable[str]) -> bytes:
-    return os.fsencode("".join(f"{row}\0" for row in rows))
 
 
 def _write(file: Path, content: bytes) -> None:

@@ -15,6 +15,7 @@ from runner.git import lfs
 from runner.git.commits import NewCommit, write_commits
 from runner.git.conversion import ATTRIBUTES_FILE
 from runner.git.files import Node
+from runner.git.stdin import index_rows, nul_ended
 from runner.ledger.submission import FileChange
 from runner.routine import repositories
 from runner.routine.repositories import is_in_repositories
@@ -23,7 +24,7 @@ from runner.run.checkout_cache import MIN_FILES, CheckoutCache, discard
 from runner.run.checkout_changes import ChangeLister
 from runner.run.checkout_update import update_checkout
 from runner.run.folder_stamps import FolderStamps
-from runner.run.git_dir import PrivateGitDir, index_rows
+from runner.run.git_dir import PrivateGitDir
 from runner.run.kept_files import EVERYWHERE, KeptFiles
 from runner.run.nested import write_nested
 from runner.run.source import Source
@@ -173,8 +174,7 @@ class Checkout:
         written = {path: version.node for path, version in differences.items() if version.node}
         if written:
             self._git("update-index", "-z", "--index-info", stdin=index_rows(written))
-            listing = os.fsencode("\0".join(written) + "\0")
-            self._git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=listing)
+            self._git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=nul_ended(written))
         self.stored = self.stored.updated(files)
         self._convert(filter(files.__contains__, self._reencoded()))
 
@@ -309,7 +309,7 @@ class Checkout:
             raise RunnerError(f"the routine's outputs cannot be checked out: {error}") from error
         if converted:
             # The index gets the converted files, so that the conversion is not taken for a change.
-            self._git("update-index", "-z", "--stdin", stdin=os.fsencode("\0".join(converted) + "\0"))
+            self._git("update-index", "-z", "--stdin", stdin=nul_ended(converted))
 
     def _reencoded(self) -> list[str]:
         """Return the files that Git stores in another encoding.

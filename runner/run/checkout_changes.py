@@ -6,8 +6,9 @@ from itertools import chain
 
 from runner.git.files import Node
 from runner.git.links import is_within
+from runner.git.stdin import index_rows
 from runner.run.folder_watch import parents_of, topmost
-from runner.run.git_dir import PrivateGitDir, index_rows
+from runner.run.git_dir import PrivateGitDir
 from runner.run.kept_files import EVERYWHERE, KeptFiles
 
 _MAX_TOUCHED_PATHS = 500  # Git compares each file with each path, so with more a full look is quicker.

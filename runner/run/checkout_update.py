@@ -4,13 +4,13 @@
 often a few files have been added or edited. Those are put in one by one, and the index is read only once.
 """
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from runner.git.commits import is_safe_path
 from runner.git.files import Node
-from runner.run.git_dir import PrivateGitDir, index_rows
+from runner.git.stdin import index_rows, nul_ended
+from runner.run.git_dir import PrivateGitDir
 
 MAX_SINGLE_CHANGES = 3000  # Each takes room on git's command line.
 
@@ -46,7 +46,7 @@ def update_checkout(
         _update_index(git_dir, changes, written)
     to_restore = sorted(set(missing).difference(written))
     if to_restore:
-        git_dir.git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=_listing(to_restore))
+        git_dir.git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=nul_ended(to_restore))
     return [*written, *to_restore]
 
 
@@ -83,8 +83,4 @@ def _update_index(git_dir: PrivateGitDir, changes: Sequence[_Change], written: I
     # Naming a written file has git note its size and times, so that git need not read it again.
     words += ["--no-force-remove", "--info-only", *(f"./{path}" for path in written)]
     unwritten = [change.path for change in changes if change.node and change.is_left_out]
-    git_dir.git("update-index", *words, "--skip-worktree", "-z", "--stdin", stdin=_listing(unwritten))
-
-
-def _listing(paths: Sequence[str]) -> bytes:
-    return os.fsencode("".join(f"{path}\0" for path in paths))
+    git_dir.git("update-index", *words, "--skip-worktree", "-z", "--stdin", stdin=nul_ended(unwritten))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from runner.git.files import Node
 from runner.git.repository import Repository
+from runner.git.stdin import nul_ended
 from runner.temporary import temporary_folder
 
 # This git directory converts nothing, since the run can change the .gitattributes files that it would obey.
@@ -75,7 +76,7 @@ class PrivateGitDir:
         """
         if not paths:
             return
-        listing = os.fsencode("\0".join(paths) + "\0")
+        listing = nul_ended(paths)
         self.git("update-index", "--info-only", "-z", "--stdin", stdin=listing)
         # The run's index keeps the pointers, so that it agrees with HEAD.
         index = {"GIT_INDEX_FILE": str(self.root / ".git/index")}
@@ -112,11 +113,6 @@ class PrivateGitDir:
     def git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         location = {"GIT_DIR": str(self.path), "GIT_WORK_TREE": str(self.root)}
         return self._repository.git(*args, stdin=stdin, env={**location, **(env or {})})
-
-
-def index_rows(files: Mapping[str, Node]) -> bytes:
-    """Return the files as `git update-index -z --index-info` takes them."""
-    return os.fsencode("".join(f"{node.mode} {node.id}\t{path}\0" for path, node in files.items()))
 
 
 def _differences(raw_diff: bytes) -> dict[str, NewVersion]:
