@@ -203,7 +203,7 @@ def test_emit_keeps_back_a_detail_whose_filter_is_missing(repo, origin):
 def test_a_secret_is_found_before_the_filter_hides_it(encrypted, repo, origin):
     env = {"SHOP_TOKEN": "kq83hd72msl10xnq"}
     run_command(repo, "echo $SHOP_TOKEN > reports/x/a.md", expect=1, env=env, fields={"secrets": list(env)})
-    assert not [path for path in origin.files() if path.endswith("a.md")]
+    assert not [path for path in origin.files() if path.endswith("/a.md")]
 
 
 def test_a_secret_that_an_encrypted_output_already_held_is_no_addition(encrypted, repo, origin):
