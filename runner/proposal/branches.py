@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from runner.errors import RunnerError
+from runner.git.differences import FileDifference, differences
 from runner.git.history import fetch_whole_history
 from runner.git.remote import Remote, Snapshot
 from runner.github.api import GitHub
 from runner.proposal.edits import repeats
-from runner.proposal.merge import FileDifference, contains, differences
+from runner.proposal.merge import contains
 from runner.proposal.pulls import PullRequest, list_pulls
 from runner.routine.propose_field import KEY_SEPARATOR
 

@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from runner.errors import RunnerError
 from runner.git.commits import NewCommit, write_commits
+from runner.git.differences import FileDifference, differences
 from runner.git.files import FOLDER, CommitFiles, Node
 from runner.git.pack import Pack
 from runner.git.repository import Repository
@@ -12,11 +13,9 @@ from runner.ledger.draft import name_some
 from runner.ledger.submission import FileChange
 from runner.proposal.branches import TRAILER, OpenBranch, ProposalBranches
 from runner.proposal.merge import (
-    FileDifference,
     MergedBranch,
     Nodes,
     contains,
-    differences,
     merge_branch,
     merge_file,
 )

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from runner.git.differences import FileDifference
 from runner.git.pack import Pack
 from runner.git.repository import Repository
-from runner.proposal.merge import FileDifference, content_of
+from runner.proposal.merge import content_of
 
 # A line with no letter or digit, such as a closing brace, is part of too many changes to identify one.
 _WORD = re.compile(rb"[\w\x80-\xff]")

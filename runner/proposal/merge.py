@@ -3,13 +3,13 @@
 No work tree or merge driver is used, so nothing on the branch can make git run a program.
 """
 
-import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from runner.git import lfs
+from runner.git.differences import differences
 from runner.git.files import Node
 from runner.git.pack import Pack
 from runner.git.repository import Repository
@@ -17,17 +17,9 @@ from runner.temporary import temporary_folder
 
 Nodes = Mapping[str, Node | None]  # The keys are paths. None stands for a deleted file.
 
-_ABSENT = "000000"
 _MAX_CONFLICT_COUNT = 127  # `git merge-file` exits with its count of conflicts, and above this on an error.
 _LABELS = ("-L", "default branch", "-L", "base", "-L", "proposal")
 _MARKER = re.compile(rb"^(?:<{7} default branch|>{7} proposal)\r?$", re.MULTILINE)
-
-
-class FileDifference(NamedTuple):
-    """One file before and after a change. None means that it is not there."""
-
-    old: Node | None
-    new: Node | None
 
 
 class MergedFile(NamedTuple):
@@ -42,16 +34,6 @@ class MergedBranch(NamedTuple):
     marked: tuple[str, ...] = ()  # These conflict, and hold conflict markers.
     blocked: tuple[str, ...] = ()  # A person must resolve these. They are as the branch has them.
     left_out: tuple[str, ...] = ()  # These conflict, and `files` lacks them.
-
-
-def differences(repository: Repository, old: str, new: str) -> dict[str, FileDifference]:
-    """Return each path that differs between two commits."""
-    fields = os.fsdecode(repository.git("diff-tree", "-r", "-z", "--no-renames", old, new)).split("\0")[:-1]
-    found = {}
-    for summary, path in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, new_mode, old_id, new_id, _ = summary.removeprefix(":").split()
-        found[path] = FileDifference(_node(old_mode, old_id), _node(new_mode, new_id))
-    return found
 
 
 def contains(repository: Repository, commit: str, ancestor: str) -> bool:
@@ -135,7 +117,3 @@ def merge_file(
     node = Node(mode, pack.add("blob", result.stdout))
     pack.store()
     return MergedFile(node, has_markers=bool(result.returncode))
-
-
-def _node(mode: str, object_id: str) -> Node | None:
-    return None if mode == _ABSENT else Node(mode, object_id)

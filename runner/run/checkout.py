@@ -171,7 +171,7 @@ class Checkout:
         [commit] = write_commits(source.tree.repository, [NewCommit(base, "Open proposals", files)])
         self._remove({os.fsencode(path) for path, node in files.items() if node is None})
         differences = self._git_dir.compare_trees(base, commit)
-        written = {path: version.node for path, version in differences.items() if version.node}
+        written = {path: change.new for path, change in differences.items() if change.new}
         if written:
             self._git("update-index", "-z", "--index-info", stdin=index_rows(written))
             self._git("checkout-index", "--force", "--index", "-z", "--stdin", stdin=nul_ended(written))

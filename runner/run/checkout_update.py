@@ -61,9 +61,10 @@ def _changes(
         return None
     prefixes = tuple(f"{folder}/" for folder in left_out)
     changes = []
-    for path, version in differences.items():
-        change = _Change(path, version.node, path.startswith(prefixes))
-        if version.has_new_type or not change.is_simple:
+    for path, (old, new) in differences.items():
+        change = _Change(path, new, path.startswith(prefixes))
+        replaces_link_or_submodule = old and new and not old.is_file
+        if replaces_link_or_submodule or not change.is_simple:
             return None
         changes.append(change)
     return changes

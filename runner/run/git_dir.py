@@ -5,9 +5,8 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
-from runner.git.files import Node
+from runner.git.differences import RAW_DIFF, FileDifference, read_differences
 from runner.git.repository import Repository
 from runner.git.stdin import nul_ended
 from runner.temporary import temporary_folder
@@ -15,14 +14,6 @@ from runner.temporary import temporary_folder
 # This git directory converts nothing, since the run can change the .gitattributes files that it would obey.
 _NO_CONVERSION = "* -text -filter -ident -working-tree-encoding\n"
 _NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-_RAW_DIFF = ("-z", "--ignore-submodules=none")
-
-
-class NewVersion(NamedTuple):
-    """What a file that differs in two trees is in the second."""
-
-    node: Node | None  # None means that the file was deleted.
-    has_new_type: bool  # A file, a link or a submodule has become another of these.
 
 
 class PrivateGitDir:
@@ -93,14 +84,14 @@ class PrivateGitDir:
         command = ("diff-files", "--name-only", "-z", "--ignore-submodules=all", "--", *paths)
         return os.fsdecode(self.git(*command, env={"GIT_INDEX_FILE": str(index)})).split("\0")[:-1]
 
-    def compare_trees(self, old: str, new: str, roots: Iterable[str] = ()) -> dict[str, NewVersion]:
+    def compare_trees(self, old: str, new: str, roots: Iterable[str] = ()) -> dict[str, FileDifference]:
         """Return the files that differ in two commits or trees, at or below the `roots` if any are given."""
         no_index = {"GIT_INDEX_FILE": str(self.path / "none")}  # Git would load it, and never use it.
-        return _differences(self.git("diff-tree", "-r", *_RAW_DIFF, old, new, "--", *roots, env=no_index))
+        return read_differences(self.git("diff-tree", "-r", *RAW_DIFF, old, new, "--", *roots, env=no_index))
 
-    def compare_index(self, new: str) -> dict[str, NewVersion]:
+    def compare_index(self, new: str) -> dict[str, FileDifference]:
         """Do the same with the index as the old tree, which takes time for every file."""
-        return _differences(self.git("diff-index", "--cached", "-R", *_RAW_DIFF, new))
+        return read_differences(self.git("diff-index", "--cached", "-R", *RAW_DIFF, new))
 
     @contextmanager
     def small_index(self, rows: bytes) -> Iterator[dict[str, str]]:
@@ -113,12 +104,3 @@ class PrivateGitDir:
     def git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         location = {"GIT_DIR": str(self.path), "GIT_WORK_TREE": str(self.root)}
         return self._repository.git(*args, stdin=stdin, env={**location, **(env or {})})
-
-
-def _differences(raw_diff: bytes) -> dict[str, NewVersion]:
-    fields = os.fsdecode(raw_diff).split("\0")[:-1]
-    differences = {}
-    for summary, path in zip(fields[::2], fields[1::2], strict=True):
-        _, mode, _, blob, change_type = summary.split()
-        differences[path] = NewVersion(None if change_type == "D" else Node(mode, blob), change_type == "T")
-    return differences

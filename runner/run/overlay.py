@@ -39,7 +39,7 @@ def tree_for_run(git_dir: PrivateGitDir, source: Source, outputs: Sequence[str])
 def _compare(git_dir: PrivateGitDir, old: str, new: str, patterns: Sequence[str]) -> dict[str, Node | None]:
     """Return the files that match the patterns and that differ in `new`, where None is one that it lacks."""
     differences = git_dir.compare_trees(old, new, _roots_of(patterns))
-    return {path: differences[path].node for path in globs.matching(patterns, list(differences))}
+    return {path: differences[path].new for path in globs.matching(patterns, list(differences))}
 
 
 def _roots_of(patterns: Iterable[str]) -> set[str]:
