@@ -7,11 +7,11 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from runner.errors import RunnerError
+from runner.git import path_search
 from runner.git.files import LINK, SUBMODULE, CommitFiles, Node
 from runner.git.links import Route, follow, is_within
 from runner.git.partial import prefetch
@@ -175,19 +175,8 @@ class CommitTree(Tree):
 
     def paths_containing(self, words: Iterable[str], outside: str) -> list[str]:
         """Return each path outside one folder that has one of these lower-case words in it, in any case."""
-        roots = [name for name in self._stored.names("") if name != outside]
-        command = ("ls-tree", "-r", "-z", "--name-only", self.commit, "--", *roots)
-        listing = os.fsdecode(self.repository.git(*command))
-        # The listing is searched whole, since a fleet's reports are too many to take one by one.
-        folded = listing.casefold()
-        positions = sorted(match.start() for word in words for match in re.finditer(re.escape(word), folded))
-        paths = listing.split("\0") if positions else []
-        found = set()
-        number = 0
-        for start, end in pairwise([0, *positions]):
-            number += folded.count("\0", start, end)
-            found.add(paths[number])
-        return sorted(path for path in found if not is_within(path, outside))
+        commit = self._stored.commit
+        return path_search.paths_containing(self.repository, commit, words, outside) if commit else []
 
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         found = {}

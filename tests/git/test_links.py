@@ -52,7 +52,6 @@ def test_links_lead_where_the_system_says(tmp_path_factory, texts):
 
 
 def test_paths_are_found_by_a_word_in_any_case(repo):
-    # Folding the case makes the first path longer, which must not shift the others.
     wanted = ["a/Agents.MD", "b/agents.md/agents.md", "ßßßßßßßßßßßß/AGENTS.md", "ßßßßßßßßßßßß/z/.claude/x"]
     for path in [*wanted, "a/other", "ledger/AGENTS.md", "ßßßßßßßßßßßß/a", "ßßßßßßßßßßßß/b", "é"]:
         repo.write(path, "text")
