@@ -56,6 +56,12 @@ def fixed_root(pattern: str) -> str:
     return "/".join(fixed)
 
 
+def whole_folder(pattern: str) -> str | None:
+    """Return the folder if the pattern plainly names all that is in one, and otherwise None."""
+    root = fixed_root(pattern)
+    return root if root and pattern in (f"{root}/**", f"{root}/") else None
+
+
 def can_match_below(patterns: Iterable[str], folder: str) -> bool:
     """Return whether any pattern can match the folder or something in it."""
     return any(enters(parts, folder.split("/")) for pattern in patterns for parts in alternatives(pattern))
@@ -77,7 +83,7 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
     root = fixed_root(pattern)
     if root and pattern == root:
         return lambda path: path == root
-    if root and pattern == f"{root}/**":
+    if whole_folder(pattern):
         return lambda path: path.startswith(f"{root}/")
 
     from wcmatch import glob

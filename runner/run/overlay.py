@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from runner import globs
 from runner.errors import RunnerError
-from runner.git.files import CommitFiles, Node
+from runner.git.files import FOLDER, CommitFiles, Node
 from runner.git.pack import Pack
 from runner.git.repository import Repository
 from runner.run.folder_watch import parents_of
@@ -28,16 +28,37 @@ def tree_for_run(git_dir: PrivateGitDir, source: Source, outputs: Sequence[str])
     published = source.upstream_commit or (source.published.commit if source.published else default)
     if published != default:
         patterns = [*from_ledger, *source.upstream_globs]
+        folders = _new_folders(repository, published, [default, tree], patterns)
+        patterns = [pattern for pattern in patterns if globs.whole_folder(pattern) not in folders]
         changes = _compare(git_dir, default, published, patterns)
         if None in changes.values():
             deleted = _deleted_since_fork(git_dir, default, published, patterns)
             changes = {path: node for path, node in changes.items() if node or path in deleted}
-        tree = _changed_tree(repository, tree, changes)
+        tree = _changed_tree(repository, tree, changes | folders)
     return tree
+
+
+def _new_folders(
+    repository: Repository, published: str, others: Sequence[str], patterns: Iterable[str]
+) -> dict[str, Node]:
+    """Return the folders that a pattern names whole, and that `published` has and the other trees lack.
+
+    A ledger branch has years of files in such folders, and taking each as it is saves listing them.
+    """
+    published_files = CommitFiles(repository, published)
+    other_files = [CommitFiles(repository, tree) for tree in set(others)]
+    folders = {}
+    for folder in filter(None, map(globs.whole_folder, patterns)):
+        node = published_files.node(folder)
+        if node and node.mode == FOLDER and not any(files.node(folder) for files in other_files):
+            folders[folder] = node
+    return folders
 
 
 def _compare(git_dir: PrivateGitDir, old: str, new: str, patterns: Sequence[str]) -> dict[str, Node | None]:
     """Return the files that match the patterns and that differ in `new`, where None is one that it lacks."""
+    if not patterns:
+        return {}
     differences = git_dir.compare_trees(old, new, _roots_of(patterns))
     return {path: differences[path].new for path in globs.matching(patterns, list(differences))}
 
@@ -61,10 +82,8 @@ def _deleted_since_fork(
 def _changed_tree(repository: Repository, base: str, changes: Mapping[str, Node | None]) -> str:
     if not changes:
         return base
-    # A file that takes a folder's place replaces all of it, so nothing is left there to delete.
-    needed = {
-        path: node for path, node in changes.items() if node or not any(map(changes.get, parents_of(path)))
-    }
+    # A file or a whole folder replaces all that was below its path, so nothing is left there to change.
+    needed = {path: node for path, node in changes.items() if not any(map(changes.get, parents_of(path)))}
     pack = Pack(repository)
     tree = pack.add_tree(CommitFiles(repository, base), needed)
     pack.store()

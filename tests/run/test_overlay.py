@@ -14,9 +14,10 @@ from runner.run.overlay import tree_for_run
 
 # Some of these are a file in one commit and a folder in another.
 PATHS = ("out/a", "out/a/b.md", "out/a/c", "out/d.md", "out/d.md/e", "other", "other/f.md", "ledger/runs/g")
+OUTPUTS = (["out/**"], ["out/*", "other"], ["**/*.md"], ["out/", "out/a/**", "**/*.md"], ["out/a/**"])
 
 
-@pytest.mark.parametrize("outputs", [["out/**"], ["out/*", "other"], ["**/*.md"]])
+@pytest.mark.parametrize("outputs", OUTPUTS)
 def test_outputs_come_from_the_ledger_branch_and_all_else_from_the_commit(repo, tmp_path, outputs):
     choose = random.Random(1)
     repository = Repository.find(repo.path, repo.env)
@@ -27,10 +28,11 @@ def test_outputs_come_from_the_ledger_branch_and_all_else_from_the_commit(repo, 
         return {file.path: file.blob for file in CommitTree(repository, tree).files("")}
 
     def commit(*parents):
-        files = {path: Blob(choose.choice([b"1", b"2"])) for path in choose.sample(PATHS, 4)}
+        paths = choose.sample(PATHS, choose.randint(1, 5))
+        files = {path: Blob(choose.choice([b"1", b"2"])) for path in paths}
         return write_commits(repository, [NewCommit(None, "A change", files, parents)])[0]
 
-    for _ in range(15):
+    for _ in range(30):
         fork = commit()
         default = CommitTree(repository, commit(fork))
         published = CommitTree(repository, commit(fork))
