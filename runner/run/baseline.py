@@ -20,7 +20,7 @@ class Baseline:
     def __init__(self, checkout: Checkout, outputs: Sequence[str]) -> None:
         self._checkout = checkout
         self._output_globs = outputs
-        self._outputs = self._versions(checkout.committed_outputs)
+        self._outputs: dict[str, FileVersion] = {}
         self._left_by_gate: dict[str, FileVersion] = {}
         self._gate_folders: set[PurePosixPath] = set()
         self.has_gate_leftovers = False  # This counts ignored files and the home folder too.
@@ -40,7 +40,6 @@ class Baseline:
         """Record what the gate has left, such as a virtual environment, so it is not taken for work."""
         checkout = self._checkout
         changed = checkout.changed()
-        self._outputs = self._versions(checkout.committed_outputs)
         self._left_by_gate = self._versions(
             [*changed, *checkout.ignored_outputs(), *checkout.in_submodules()]
         )
@@ -64,9 +63,12 @@ class Baseline:
         self._skipped_setup_folders = self._without_outputs(folders)
         listed = [*self.changed(), *checkout.ignored_outputs(), *checkout.in_submodules()]
         left = [path for path in listed if not self.is_left_by_gate(path)]
-        self._outputs = self._versions(checkout.committed_outputs)
         self._left_by_setup = self._versions(left)
         self._edited_by_setup = {path: self._digest(path) for path in left if path in checkout.stored}
+
+    def include_outputs(self) -> None:
+        """Record the committed outputs as the gate and `setup` have left them, just before the work."""
+        self._outputs = self._versions(self._checkout.committed_outputs)
 
     def changed(self) -> list[str]:
         """Return the checkout's changed files, without looking into the folders of `setup`."""

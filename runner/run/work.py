@@ -39,6 +39,7 @@ def work_and_check(
         # Setup comes before a proposal's or a checkpoint's files, so it never runs what an agent wrote.
         with attempt.faults_recorded():
             setup.run_setup(attempt, environment)
+            environment.baseline.include_outputs()
             if not attempt.options.offline:
                 _start_from_proposals(attempt, environment, env)
         environment.checkout.apply(environment.resumed)
