@@ -18,7 +18,7 @@ _BLOCK_BYTES = 4096
 _SECOND_NS = 1_000_000_000
 _ROOT = ""
 
-_Stamp = tuple[int, int]
+_Stamp = tuple[int, int]  # This is the inode, and then the change time in nanoseconds.
 
 
 class _Folder(NamedTuple):
@@ -48,6 +48,10 @@ class FolderStamps:
         return sum(folder.size for folder in self._folders.values())
 
     @property
+    def file_count(self) -> int:
+        return sum(folder.files.count("/") + 1 for folder in self._folders.values() if folder.files)
+
+    @property
     def folders(self) -> Collection[str]:
         return self._folders.keys()
 
@@ -64,8 +68,11 @@ class FolderStamps:
         outdated = self._outdated
         if written is None:
             outdated |= {path for path, folder in self._folders.items() if folder.stamp != self._stamp(path)}
+        written_names: dict[str, set[str]] = {}
         for path in written or ():
             outdated |= {f"{parent}/".lstrip("/") for parent in parents_of(f"{path}/")}
+            name = path.rpartition("/")[2]
+            written_names.setdefault(path.removesuffix(name), set()).add(name)
         this_second_ns = now_ns - now_ns % _SECOND_NS
         folders = {}
         pending = [_ROOT]
@@ -73,7 +80,9 @@ class FolderStamps:
             path = pending.pop()
             folder = self._folders.get(path)
             if folder is None or folder.newest or path in outdated:
-                folder = self._read(path, this_second_ns)
+                # A folder of reports only grows, and has too many files to look at each one again.
+                has_only_grown = written is not None and _has_only_grown(folder, written_names.get(path, ()))
+                folder = self._read(path, this_second_ns, folder if has_only_grown else None)
             folders[path] = folder
             for name in folder.subfolders:
                 pending.append(f"{path}{name}/")
@@ -121,11 +130,14 @@ class FolderStamps:
             return None
         return (status.st_ino, status.st_ctime_ns)
 
-    def _read(self, path: str, newest_from_ns: int) -> _Folder:
+    def _read(self, path: str, newest_from_ns: int, before: _Folder | None) -> _Folder:
+        """Read a folder. If `before` is given, all the files that it had are known to be unchanged."""
         subfolders = []
         files = []
-        newest = {}
-        size = _BLOCK_BYTES
+        known = set(before.files.split("/")) if before else set()
+        were_newest = before.newest if before else {}
+        newest = {name: stamp for name, stamp in were_newest.items() if stamp[1] >= newest_from_ns}
+        size = before.size if before else _BLOCK_BYTES
         location = self.root / path
         # With a descriptor, the kernel does not walk the folder's path again for each file.
         descriptor = os.open(location, os.O_RDONLY | os.O_DIRECTORY)
@@ -135,8 +147,10 @@ class FolderStamps:
                 if entry.is_dir(follow_symlinks=False):
                     subfolders.append(entry.name)
                     continue
-                status = entry.stat(follow_symlinks=False)
                 files.append(entry.name)
+                if entry.name in known:
+                    continue
+                status = entry.stat(follow_symlinks=False)
                 size += (status.st_size // _BLOCK_BYTES + 1) * _BLOCK_BYTES
                 if status.st_ctime_ns >= newest_from_ns:
                     newest[entry.name] = (status.st_ino, status.st_ctime_ns)
@@ -144,6 +158,10 @@ class FolderStamps:
             os.close(descriptor)
         stamp = (own.st_ino, own.st_ctime_ns)
         return _Folder(stamp, _identity(location), subfolders, "/".join(files), newest, size)
+
+
+def _has_only_grown(before: _Folder | None, written_names: Iterable[str]) -> bool:
+    return before is not None and set(written_names).isdisjoint(before.files.split("/"))
 
 
 def _identity(folder: Path) -> str:

@@ -129,6 +129,20 @@ def test_a_change_that_keeps_a_files_size_and_modification_time_is_found(folder,
     assert folder.kept.clean() == ["a/1"]
 
 
+def test_a_folder_that_has_only_grown_is_stamped_as_if_it_were_read_afresh(folder):
+    choose = random.Random(1)
+    for number in range(30):
+        name = choose.choice(["1", f"new-{number}", f"new-{number}/deep/file"])
+        path = f"{choose.choice(['a', 'a/b', '.'])}/{name}".removeprefix("./")
+        folder.run(f"mkdir -p $(dirname {path}); rm -f {path}; seq {choose.randrange(5000)} > {path}")
+        now_ns = time.time_ns() + (10**9 if number == 29 else 0)
+        folder.kept.stamps.record(now_ns, [path])
+        afresh = FolderStamps(folder.root)
+        afresh.record(now_ns)
+        assert folder.kept.stamps.to_saved() == afresh.to_saved(), path
+    assert afresh.file_count == len(folder.run("find . ! -type d").splitlines())
+
+
 def test_a_new_file_is_listed_in_a_committed_folder_that_was_made_a_repository(folder):
     folder.run("git init -q a; echo new > a/b/new")
     lister = ChangeLister(folder.git_dir, folder.kept, ())
