@@ -50,6 +50,7 @@ class Checkout:
         self.stored = StoredFiles(b"")  # This is what was checked out, as Git stores it.
         self._kept: KeptFiles | None = None
         self._proposes = False
+        self._has_ledger_branch = source.has_ledger_branch
         self.committed_outputs: list[str] = []
         self._outputs: Sequence[str] = ()
         self._index_for_run = b""  # This is kept from before any script could change it.
@@ -232,7 +233,8 @@ class Checkout:
     def close(self) -> None:
         """Leave the files to a later run, if they are to be kept. The checkout cannot be used afterwards."""
         if self.cache and self._kept:
-            self.cache.give_back(self.folder, self._kept)
+            is_mostly_outputs = len(self.committed_outputs) > self._kept.stamps.file_count / 2
+            self.cache.give_back(self.folder, self._kept, self._has_ledger_branch and is_mostly_outputs)
         self.stop_watching()
 
     def stop_watching(self) -> None:

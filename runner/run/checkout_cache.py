@@ -8,6 +8,9 @@ A run takes a kept checkout by moving it into its own folder, so no two runs can
 that is killed never gives it back. All that is not as git wrote it is removed when a checkout is taken, which
 is what keeps runs apart. The same is removed when a checkout is given back, so that no private data waits in
 the cache. `kept_files` says how it is found.
+
+A repository's routines share its checkouts. With a ledger branch each sees only its own outputs, so sharing
+means writing them again for every run. A checkout that is mostly such outputs gets a KEY of that routine's.
 """
 
 import errno
@@ -33,6 +36,8 @@ from runner.temporary import temporary_folder
 
 MIN_FILES = 1000  # A smaller checkout is written about as quickly as it is kept.
 MAX_IDLE_SECONDS = 14 * 24 * 3600
+# Once checkouts take this much of the cache, routines share them, so that none pushes out another's.
+_MAX_SHARE_WITH_OWN_CHECKOUTS = 0.25
 
 _FORMAT = 4
 _INDEX = "index"
@@ -44,14 +49,17 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 class CheckoutCache:
-    """The kept checkouts of one repository, which all its routines share. A fault in it costs only time."""
+    """The kept checkouts of one repository, for a routine with these outputs. A fault costs only time."""
 
-    def __init__(self, env: Mapping[str, str], repository: str, left_out: Sequence[str]) -> None:
+    def __init__(
+        self, env: Mapping[str, str], repository: str, left_out: Sequence[str], outputs: Sequence[str]
+    ) -> None:
         self._max_bytes = cache.max_cache_bytes(env)
         self._cache = cache.cache_folder(env)
         self._folder = self._cache / "checkouts"
         # Git gives each file its mode by the umask.
-        self._key = hashlib.sha256(repr((repository, left_out, _umask())).encode()).hexdigest()[:16]
+        self._key = _key_of(repository, left_out, _umask())
+        self._own_key = _key_of(self._key, outputs)
         self._older_processes: set[str] | None = None
 
     def place_for_run(self, room_for_work: int) -> Path | None:
@@ -67,7 +75,7 @@ class CheckoutCache:
     def take(self, run_folder: Path, git_dir: Path) -> KeptFiles | None:
         """Move the newest free checkout into the run's folder, if there is one. The caller must clean it."""
         taken = run_folder / _TAKEN
-        for entry in self._newest_first(f"{self._key}-*"):
+        for entry in (*self._newest_first(f"{self._own_key}-*"), *self._newest_first(f"{self._key}-*")):
             try:
                 entry.rename(taken)
             except OSError:
@@ -101,8 +109,11 @@ class CheckoutCache:
             return True
         return False
 
-    def give_back(self, run_folder: Path, kept: KeptFiles) -> None:
-        """Remove all that the run left in its checkout, and keep the rest if that is safe and fits."""
+    def give_back(self, run_folder: Path, kept: KeptFiles, is_for_one_routine: bool) -> None:
+        """Remove all that the run left in its checkout, and keep the rest if that is safe and fits.
+
+        `is_for_one_routine` says that another routine could use few of the files.
+        """
         with suppress(OSError, RunnerError):
             self._cache.mkdir(parents=True, exist_ok=True, mode=0o700)
             self._folder.mkdir(exist_ok=True, mode=0o700)
@@ -110,9 +121,10 @@ class CheckoutCache:
             with temporary_folder("checkout", self._folder) as leaving:
                 if self._make_room(size) and listing.stamps_show_every_write(leaving):
                     (self._folder / self._key).write_text(str(size))
-                    self._store(run_folder, kept, leaving / _TAKEN, size)
+                    key = self._own_key if is_for_one_routine and self._has_spare_room(size) else self._key
+                    self._store(run_folder, kept, leaving / _TAKEN, f"{key}-{size}-{os.urandom(8).hex()}")
 
-    def _store(self, run_folder: Path, kept: KeptFiles, entry: Path, size: int) -> None:
+    def _store(self, run_folder: Path, kept: KeptFiles, entry: Path, name: str) -> None:
         # From here on, a path that the run knew no longer leads to the files.
         (run_folder / _TAKEN).rename(entry)
         (run_folder / CHECKOUT).rename(entry / CHECKOUT)
@@ -122,7 +134,10 @@ class CheckoutCache:
         kept.index = entry / _INDEX
         kept.remove_touched()
         _save(entry, kept)
-        entry.rename(self._folder / f"{self._key}-{size}-{os.urandom(8).hex()}")
+        entry.rename(self._folder / name)
+
+    def _has_spare_room(self, size: int) -> bool:
+        return size + sum(self._sizes().values()) <= self._max_bytes * _MAX_SHARE_WITH_OWN_CHECKOUTS
 
     def _make_room(self, size: int) -> bool:
         """Drop kept checkouts, the longest unused first, and return whether one of this size then fits."""
@@ -132,16 +147,19 @@ class CheckoutCache:
         fits = size <= room
         if fits:
             room -= size
-        for entry in self._newest_first("*-*-*"):
-            stated = entry.name.split("-")[1]
-            if not stated.isdecimal():
-                continue  # This is a run's folder.
-            room -= int(stated)
+        for entry, entry_size in self._sizes().items():
+            room -= entry_size
             if room < 0 or _last_used(entry) < time.time() - MAX_IDLE_SECONDS:
                 # It is moved first, so that no run can take half of it.
                 with suppress(OSError), temporary_folder("dropped", self._folder) as dropped:
                     entry.rename(dropped / _TAKEN)
         return fits
+
+    def _sizes(self) -> dict[Path, int]:
+        """Return the bytes of each kept checkout of any repository, the newest first."""
+        stated = {entry: entry.name.split("-")[1] for entry in self._newest_first("*-*-*")}
+        # A run's folder has no size in its name.
+        return {entry: int(size) for entry, size in stated.items() if size.isdecimal()}
 
     def _newest_first(self, pattern: str) -> list[Path]:
         with suppress(OSError):
@@ -153,6 +171,10 @@ def discard(path: Path) -> None:
     """Move something in a run's folder out of the way. Deleting it now would use up the run's time."""
     with suppress(FileNotFoundError):
         path.rename(path.with_name(f"discarded-{os.urandom(8).hex()}"))
+
+
+def _key_of(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def _umask() -> str:

@@ -237,7 +237,8 @@ def _checked_out(
     """Yield a checkout whose changes are deleted afterwards. It is inside the cache if `setup` has one."""
     routine = attempt.routine
     # An eval's cases run side by side, and each would leave a checkout behind.
-    cache = None if attempt.options.offline else CheckoutCache(env, source.remote.url, source.left_out)
+    is_cached = not attempt.options.offline
+    cache = CheckoutCache(env, source.remote.url, source.left_out, routine.outputs) if is_cached else None
     with ExitStack() as stack:
         entry = None
         if routine.setup and routine.setup.cache:

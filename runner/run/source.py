@@ -45,6 +45,7 @@ class Source:
     ledger_folders: tuple[str, ...]  # These are checked out as the ledger branch has them.
     left_out: tuple[str, ...]  # These folders are not checked out.
     protected: ProtectedPaths
+    has_ledger_branch: bool = False  # If so, a run sees the outputs of no other routine.
     fetched: tuple[FetchedCommit, ...] = ()  # These are the other repositories and the submodules.
     with_lfs: bool = False
     branches: tuple[tuple[str, str], ...] = ()  # With `branches: true`, these are their full names and tips.
@@ -139,6 +140,7 @@ def find_source(
         # Each run adds a record, so there are many, and a run must not see other workspaces' notes.
         left_out=(f"{ledger_dir}/records", ledger.memory_dir),
         protected=ProtectedPaths(tree, definitions.config, definitions.fleet.included_paths),
+        has_ledger_branch=ledger.branch.configured is not None,
     )
 
 
