@@ -1,10 +1,10 @@
 """What a run costs in a large repository and on an old fleet, beside the released version.
 
-    python -m scripts.bench.checkout [large] [served] [old] [--scale 0.1] [--repository PATH]
+    python -m scripts.bench.checkout [large] [served] [by-hand] [old] [--scale 0.1] [--repository PATH]
 
-`large` ticks in a repository of 60,000 files, or in the one at PATH, and `served` runs a server there. `old`
-has a year of 20 hourly routines. Those that are timed fire each minute by the real clock, so a round takes a
-minute. TMPDIR must be on a disk.
+`large` ticks in a repository of 60,000 files, or in the one at PATH. `served` runs a server there, and
+`by-hand` has `routine run` in a work tree. `old` has a year of 20 hourly routines. Those that are ticked
+fire each minute by the real clock, so a round takes a minute. TMPDIR must be on a disk.
 """
 
 import argparse
@@ -168,7 +168,7 @@ def large_template(stack: ExitStack, scale: float, repository: Path | None) -> O
         template.git("fetch", "--quiet", repository.resolve(), "+HEAD:refs/heads/main")
     else:
         commit(template, source_files(int(FILES * scale)), START)
-    print(f"An idle gated run in a repository of {len(template.files()):,} files", flush=True)
+    print(f"In a repository of {len(template.files()):,} files", flush=True)
     return template
 
 
@@ -196,7 +196,8 @@ def large(scale: float, repository: Path | None, rounds: int) -> None:
         ("on a fresh machine", "ours, first", "released", None),
         ("with no files, which no checkout can beat", "ours, with no files", "released", None),
     ):
-        report(what, costs[ours].cpu_seconds, costs[baseline].cpu_seconds, "s of CPU", at_most=at_most)
+        cpu_seconds = costs[ours].cpu_seconds, costs[baseline].cpu_seconds
+        report(f"an idle run, {what}", *cpu_seconds, "s of CPU", at_most=at_most)
 
 
 def served(scale: float, repository: Path | None, rounds: int) -> None:
@@ -223,13 +224,44 @@ def served(scale: float, repository: Path | None, rounds: int) -> None:
                 assert server.logged("run")[-1]["outcome"] == "idle"
                 costs[name].append(cpu_seconds_of(server.process.pid) - cpu_seconds)
     ours, released = (median(seconds[1:]) for seconds in costs.values())  # The first round only warms caches.
-    report("in a server that stays running", ours, released, "s of CPU", at_most=0.1)
+    report("an idle run, in a server that stays running", ours, released, "s of CPU", at_most=0.1)
 
 
 def cpu_seconds_of(process: int) -> float:
     """Return the time that a process has used so far, with that of its children that have ended."""
     fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def by_hand(scale: float, repository: Path | None, rounds: int) -> None:
+    """Each script writes one report. The released version has no `setup`."""
+    script = f'mkdir -p reports/job-0; date > "reports/job-0/$ROUTINE_RUN_ID.md"; {GREEN_COMMAND}'
+    with ExitStack() as stack:
+        template = large_template(stack, scale, repository)
+
+        def run(program: str, **fields: object) -> Callable[[], Cost]:
+            files = [routine_file(0, command=script, schedule="0 9 * * *", **fields)]
+            clone = copy_of(stack, template, lambda _origin: files).clone()
+            time.sleep(1)
+            clone.git(
+                "status"
+            )  # Git reads all files that are as new as the index, until it is written again.
+            return partial(measure, [program, "run", "job-0"], clone.path, clone.env)
+
+        runs = {
+            "a script": run("routine"),
+            "with verify": run("routine", verify="true"),
+            "with a setup that is not cached": run("routine", setup="mkdir deps; touch deps/file"),
+            "released": run(released_routine()),
+            "released, with verify": run(released_routine(), verify="true"),
+        }
+        costs = medians(runs, rounds)
+    for what, baseline in (
+        ("a script", "released"),
+        ("with verify", "released, with verify"),
+        ("with a setup that is not cached", "released"),
+    ):
+        report(f"by hand, {what}", costs[what].cpu_seconds, costs[baseline].cpu_seconds, "s of CPU")
 
 
 def old(scale: float, rounds: int, keep_days: int, branch: str, with_released: bool) -> None:
@@ -274,7 +306,7 @@ def old(scale: float, rounds: int, keep_days: int, branch: str, with_released: b
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["large", "served", "old"])
+    parser.add_argument("parts", nargs="*", default=["large", "served", "by-hand", "old"])
     parser.add_argument("--scale", type=float, default=1.0)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--repository", type=Path)
@@ -286,6 +318,8 @@ def main() -> None:
         large(options.scale, options.repository, options.rounds)
     if "served" in options.parts:
         served(options.scale, options.repository, options.rounds)
+    if "by-hand" in options.parts:
+        by_hand(options.scale, options.repository, options.rounds)
     if "old" in options.parts:
         old(
             options.scale,
