@@ -34,7 +34,7 @@ class Guidance:
         self._files_read: set[str] = set()
         self._texts: set[str] = set()
         self._bytes_left = MAX_GUIDANCE_BYTES
-        for path in [*_MAIN_FILES, *_rule_files(tree)] if files is None else files:
+        for path in [*_MAIN_FILES, *rule_files(tree, _RULES_FOLDER)] if files is None else files:
             self._add(path, depth=0)
 
     @property
@@ -105,8 +105,8 @@ class Guidance:
         self.problems.append(Problem(path, line, message, "warning"))
 
 
-def _rule_files(tree: Tree) -> list[str]:
-    files = tree.walk(_RULES_FOLDER)
+def rule_files(tree: Tree, folder: str) -> list[str]:
+    files = tree.walk(folder)
     return [file.path for file in files if file.is_link or file.path.lower().endswith(".md")]
 
 

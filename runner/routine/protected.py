@@ -11,7 +11,7 @@ from runner.git.links import is_within
 from runner.git.tree import CommitTree
 from runner.routine.case_files import EVALS_FOLDER
 from runner.routine.config import CONFIG_FILE, Config
-from runner.routine.guidance import Guidance
+from runner.routine.guidance import Guidance, rule_files
 
 _FOLDERS = (".git", ".github", ".claude", EVALS_FOLDER)
 _FILES = (CONFIG_FILE, ".mcp.json", "AGENTS.md", "CLAUDE.md")
@@ -38,10 +38,13 @@ def is_protected(path: str, config: Config) -> bool:
 class ProtectedPaths:
     """The protected paths of one commit, including their links' targets and the guidance's imports.
 
-    `included` has the paths that routines include.
+    `included` has the paths that routines include. All that `other` covers is protected too.
     """
 
-    def __init__(self, tree: CommitTree, config: Config, included: Iterable[str]) -> None:
+    def __init__(
+        self, tree: CommitTree, config: Config, included: Iterable[str], other: "ProtectedPaths | None" = None
+    ) -> None:
+        self._other = other
         self._included = {path.casefold() for path in included}
         self._tree = tree
         self._config = config
@@ -50,8 +53,12 @@ class ProtectedPaths:
         """Return those of another commit, under the same config and routines."""
         return ProtectedPaths(tree, self._config, self._included)
 
+    def joined(self, other: "ProtectedPaths") -> "ProtectedPaths":
+        """Return the paths that either protects."""
+        return ProtectedPaths(self._tree, self._config, self._included, other)
+
     def covers(self, path: str) -> bool:
-        if is_protected(path, self._config):
+        if is_protected(path, self._config) or (self._other and self._other.covers(path)):
             return True
         path = posixpath.normpath(path).casefold()
         # An import is one file, so a mention such as @docs does not protect a whole folder.
@@ -78,6 +85,8 @@ class ProtectedPaths:
     @cached_property
     def _imported(self) -> set[str]:
         nested = sorted(path for path in self._in_any_folder if "/" in path)
+        claude_folders = [path for path in nested if path.casefold().endswith("/.claude")]
+        nested += [path for folder in claude_folders for path in rule_files(self._tree, f"{folder}/rules")]
         paths = Guidance(self._tree).paths | Guidance(self._tree, nested).paths
         return {path.casefold() for path in paths}
 

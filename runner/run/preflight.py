@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from runner.agent.tools.tool import Tool
 from runner.clock import Deadline
 from runner.errors import RunnerError, how_to_set
 from runner.git.remote import UNREACHABLE, Remote, Snapshot, Unreachable
+from runner.git.tree import CommitTree
 from runner.ledger.reader import Reader
 from runner.manage.caller import Caller
 from runner.model_credentials import batch_problem
@@ -28,6 +30,7 @@ from runner.routine.grants import missing_grants, servers_used
 from runner.routine.input_filling import input_problems
 from runner.routine.mcp_entry import variables_in
 from runner.routine.model import Routine
+from runner.routine.protected import ProtectedPaths
 from runner.routine.schemas import is_built_in
 from runner.run.attempt import Attempt
 from runner.run.environment import RunEnvironment, Shells, open_environment
@@ -159,6 +162,8 @@ def _find_source(project: Project, attempt: Attempt, snapshot: Snapshot | None) 
         attempt.findings.upstream = attempt.options.offline.upstream
         return routine, attempt.options.offline.source
     source = find_source(routine, project.definitions, project.remote, project.ledger, snapshot)
+    if snapshot and not isinstance(project.tree, CommitTree):
+        source = _with_published_protection(project, source, snapshot)
     attempt.findings.source = source.commit
     if routine.after or attempt.lease.upstream:
         source, attempt.findings.upstream = with_upstream(
@@ -169,6 +174,17 @@ def _find_source(project: Project, attempt: Attempt, snapshot: Snapshot | None) 
     if source.pull_request:
         attempt.findings.pull_request = (source.pull_request, source.commit)
     return routine, source
+
+
+def _with_published_protection(project: Project, source: Source, snapshot: Snapshot) -> Source:
+    """Protect what the default branch does too, since the checkout of a run by hand may be behind it."""
+    tip = snapshot.refs.get(snapshot.default_branch)
+    if tip is None or tip == source.tree.commit:
+        return source
+    config = project.remote_config(snapshot)  # This also fetches the commit.
+    included = project.remote_fleet(snapshot).included_paths
+    published = ProtectedPaths(CommitTree(project.repository, tip), config, included)
+    return replace(source, protected=source.protected.joined(published))
 
 
 def problems_running(project: Project, routine: Routine, *, needs_key: bool) -> list[str]:

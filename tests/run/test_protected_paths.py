@@ -1,0 +1,59 @@
+"""A protected file is never published, whatever the checkout of a run by hand lacks."""
+
+import json
+
+import pytest
+
+from tests.support.repos import GREEN_COMMAND, routine_text
+
+WRITER = {
+    "command": f"mkdir -p notes; echo run | tee notes/free.md notes/style.md; {GREEN_COMMAND}",
+    "outputs": ["notes/**"],
+}
+
+
+def assert_only_the_free_file_is_published(repo, origin):
+    done = repo.routine("run", "writer", expect=0)
+    assert done.stdout.startswith("AMBER") and "notes/style.md" in done.stdout
+    assert origin.read("notes/free.md") == "run\n"
+    assert origin.read("notes/style.md") == "person\n"
+
+
+@pytest.fixture
+def writer(repo):
+    repo.add_routine("writer", **WRITER)
+    repo.write("notes/style.md", "person\n")
+    repo.push()
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("AGENTS.md", "@notes/style.md\n"),
+        ("src/CLAUDE.md", "@../notes/style.md\n"),
+        ("src/.claude/rules/python.md", "@../../../notes/style.md\n"),
+        ("routines/other.md", routine_text(include=["notes/style.md"])),
+        (
+            "routines.config.json",
+            '{"connectors": {"shop": {"type": "webhook", "translator": "notes/style.md"}}}',
+        ),
+    ],
+    ids=["guidance", "nested guidance", "nested rule", "include", "translator"],
+)
+def test_a_run_by_hand_obeys_a_commit_that_its_checkout_lacks(repo, origin, writer, path, text):
+    colleague = origin.clone()
+    colleague.write(path, text)
+    colleague.push()
+    assert_only_the_free_file_is_published(repo, origin)
+
+
+def test_an_uncommitted_deletion_lifts_no_protection(repo, origin, writer):
+    repo.write("AGENTS.md", "@notes/style.md\n")
+    repo.push()
+    repo.git("rm", "AGENTS.md")
+    assert_only_the_free_file_is_published(repo, origin)
+
+
+def test_an_import_that_is_not_pushed_yet_protects_its_file(repo, origin, writer):
+    repo.write("AGENTS.md", "@notes/style.md\n")
+    assert_only_the_free_file_is_published(repo, origin)
