@@ -1,8 +1,9 @@
 """Keeps the files of a large checkout from one run to the next, so that only what changed is written again.
 
-    checkouts/KEY                    says that a repository is large, and how many bytes its checkout takes
-    checkouts/KEY-BYTES-RANDOM/      a kept checkout: its files, its index and their stamps
-    checkouts/routine-run-….locked/  a run's folder, if nothing can be moved from here to TMPDIR
+    checkouts/KEY                      says that a repository is large, and how many bytes its checkout takes
+    checkouts/KEY-BYTES-RANDOM/        a kept checkout: its files, its index and their stamps
+    checkouts/KEY.OWNER-BYTES-RANDOM/  the same, if most of the files are one routine's outputs
+    checkouts/routine-run-….locked/    a run's folder, if nothing can be moved from here to TMPDIR
 
 A run takes a kept checkout by moving it into its own folder, so no two runs can have the same one, and a run
 that is killed never gives it back. All that is not as git wrote it is removed when a checkout is taken, which
@@ -10,7 +11,8 @@ is what keeps runs apart. The same is removed when a checkout is given back, so 
 the cache. `kept_files` says how it is found.
 
 A repository's routines share its checkouts. With a ledger branch each sees only its own outputs, so sharing
-means writing them again for every run. A checkout that is mostly such outputs gets a KEY of that routine's.
+means writing them again for every run. A checkout that is mostly such outputs is therefore left to that
+routine, while the cache has room for the others to make their own.
 """
 
 import errno
@@ -36,7 +38,7 @@ from runner.temporary import temporary_folder
 
 MIN_FILES = 1000  # A smaller checkout is written about as quickly as it is kept.
 MAX_IDLE_SECONDS = 14 * 24 * 3600
-# Once checkouts take this much of the cache, routines share them, so that none pushes out another's.
+# Once checkouts take this much of the cache, a routine takes another's and does not make one more.
 _MAX_SHARE_WITH_OWN_CHECKOUTS = 0.25
 
 _FORMAT = 4
@@ -59,7 +61,7 @@ class CheckoutCache:
         self._folder = self._cache / "checkouts"
         # Git gives each file its mode by the umask.
         self._key = _key_of(repository, left_out, _umask())
-        self._own_key = _key_of(self._key, outputs)
+        self._own_key = f"{self._key}.{_key_of(outputs)}"
         self._older_processes: set[str] | None = None
 
     def place_for_run(self, room_for_work: int) -> Path | None:
@@ -73,9 +75,9 @@ class CheckoutCache:
         return None
 
     def take(self, run_folder: Path, git_dir: Path) -> KeptFiles | None:
-        """Move the newest free checkout into the run's folder, if there is one. The caller must clean it."""
+        """Move the best free checkout into the run's folder, if there is one. The caller must clean it."""
         taken = run_folder / _TAKEN
-        for entry in (*self._newest_first(f"{self._own_key}-*"), *self._newest_first(f"{self._key}-*")):
+        for entry in self._best_first():
             try:
                 entry.rename(taken)
             except OSError:
@@ -121,7 +123,7 @@ class CheckoutCache:
             with temporary_folder("checkout", self._folder) as leaving:
                 if self._make_room(size) and listing.stamps_show_every_write(leaving):
                     (self._folder / self._key).write_text(str(size))
-                    key = self._own_key if is_for_one_routine and self._has_spare_room(size) else self._key
+                    key = self._own_key if is_for_one_routine else self._key
                     self._store(run_folder, kept, leaving / _TAKEN, f"{key}-{size}-{os.urandom(8).hex()}")
 
     def _store(self, run_folder: Path, kept: KeptFiles, entry: Path, name: str) -> None:
@@ -136,8 +138,15 @@ class CheckoutCache:
         _save(entry, kept)
         entry.rename(self._folder / name)
 
-    def _has_spare_room(self, size: int) -> bool:
-        return size + sum(self._sizes().values()) <= self._max_bytes * _MAX_SHARE_WITH_OWN_CHECKOUTS
+    def _best_first(self) -> list[Path]:
+        """Return the checkouts that this routine may take: its own, then shared ones, then another's."""
+        sizes = self._sizes()
+        own = [entry for entry in sizes if entry.name.startswith(f"{self._own_key}-")]
+        shared = [entry for entry in sizes if entry.name.startswith(f"{self._key}-")]
+        spare_room = self._max_bytes * _MAX_SHARE_WITH_OWN_CHECKOUTS - sum(sizes.values())
+        # Routines run in turn, so the one that ran last is the one that can best spare its checkout.
+        owned = [entry for entry in sizes if entry.name.startswith(f"{self._key}.")]
+        return [*own, *shared, *(entry for entry in owned if sizes[entry] > spare_room)]
 
     def _make_room(self, size: int) -> bool:
         """Drop kept checkouts, the longest unused first, and return whether one of this size then fits."""

@@ -246,33 +246,33 @@ def test_outputs_on_a_ledger_branch_reach_only_their_own_routine(repo, origin, l
     assert "reports" not in large.seen.read_text()
 
 
-@pytest.mark.parametrize(("max_mb", "checkouts"), [("1000", 2), ("12", 1)])
-def test_a_checkout_that_is_mostly_one_routines_outputs_is_kept_for_it_if_there_is_room(
-    repo, cache, tmp_path, max_mb, checkouts
+@pytest.mark.parametrize(("max_mb", "checkouts", "rewrites"), [("1000", 3, 0), ("40", 2, 3), ("12", 1, 6)])
+def test_a_checkout_that_is_mostly_one_routines_outputs_is_left_to_it_while_there_is_room(
+    repo, cache, tmp_path, max_mb, checkouts, rewrites
 ):
     repo.env["ROUTINE_CACHE_MAX_MB"] = max_mb
     repo.configure(ledger={"branch": "ledger"})
     seen = tmp_path / "seen"
-    for name in "ab":
+    for name in "abc":
         script = f"ls reports > {seen}; stat -c %z reports/{name}/0 > {seen}.age; date > reports/{name}/$$"
         repo.add_routine(name, command=f"{script}; {GREEN_COMMAND}", outputs=[f"reports/{name}/**"])
     repo.push()
     repo.git("switch", "--create", "ledger")
-    for number in range(MIN_FILES):
-        repo.write(f"reports/a/{number}", "A report\n")
-        repo.write(f"reports/b/{number}", "A report\n")
+    for name in "abc":
+        for number in range(MIN_FILES):
+            repo.write(f"reports/{name}/{number}", "A report\n")
     repo.git("add", "--all")
     repo.git("commit", "--message", "Earlier reports")
     repo.git("push", "origin", "ledger")
     repo.git("switch", "main")
 
     ages = set()
-    for name in "abab":
+    for name in "abc" * 3:
         repo.routine("run", name, expect=0)
         assert seen.read_text() == f"{name}\n"
         ages.add(Path(f"{seen}.age").read_text())
     assert len(kept(cache)) == checkouts
-    assert len(ages) == (2 if checkouts == 2 else 4)
+    assert len(ages) == 3 + rewrites
 
 
 @pytest.mark.needs("bwrap")
