@@ -192,7 +192,7 @@ def _lost_work(evidence: Evidence) -> list[str]:
         why = "the run's git stash or reset undid them"
         reasons.append(f"Earlier outputs stay as published, though {why}: {_listed(evidence.undone)}")
     if evidence.left_by_gate:
-        why = "the gate wrote them; let `command` or the agent do that"
+        why = "the gate changed them; let `command` or the agent do that"
         reasons.append(f"Not published, as {why}: {_listed(evidence.left_by_gate)}")
     if evidence.unsaved_edits:
         why = "they belong to `setup` or the gate, or .gitignore covers them"

@@ -90,7 +90,7 @@ ROWS = {
     "Changes outside": [
         (GREEN, {"discarded": ["README.md"], "produced": [FILE]}, "README.md", False),
         (GREEN, {"in_submodule": ["lib/a.md"], "produced": [FILE]}, "inside a submodule", False),
-        (GREEN, {"left_by_gate": ["reports/b.md"], "produced": [FILE]}, "the gate wrote them", False),
+        (GREEN, {"left_by_gate": ["reports/b.md"], "produced": [FILE]}, "the gate changed them", False),
         (GREEN, {"ignored": [FILE]}, ".gitignore", False),
         (GREEN, {"in_gate_folder": [".venv/a"]}, "folder that the gate made", False),
     ],
