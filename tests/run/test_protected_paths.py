@@ -10,6 +10,7 @@ WRITER = {
     "command": f"mkdir -p notes; echo run | tee notes/free.md notes/style.md; {GREEN_COMMAND}",
     "outputs": ["notes/**"],
 }
+CONNECTOR = {"scheme": "github", "secretEnv": "SHOP_SECRET", "translator": "notes/style.md"}
 
 
 def assert_only_the_free_file_is_published(repo, origin):
@@ -33,10 +34,7 @@ def writer(repo):
         ("src/CLAUDE.md", "@../notes/style.md\n"),
         ("src/.claude/rules/python.md", "@../../../notes/style.md\n"),
         ("routines/other.md", routine_text(include=["notes/style.md"])),
-        (
-            "routines.config.json",
-            '{"connectors": {"shop": {"type": "webhook", "translator": "notes/style.md"}}}',
-        ),
+        ("routines.config.json", json.dumps({"connectors": {"shop": CONNECTOR}})),
     ],
     ids=["guidance", "nested guidance", "nested rule", "include", "translator"],
 )
