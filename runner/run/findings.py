@@ -98,6 +98,7 @@ class Findings:
             unpublishable=unpublished.unpublishable(changes, routine.budget.max_files),
             in_submodule=changes.in_submodule,
             undone=changes.undone,
+            undeleted=changes.undeleted,
             left_by_gate=changes.left_by_gate,
             with_setup_edits=changes.with_setup_edits,
             unsaved_edits=changes.unsaved_edits,

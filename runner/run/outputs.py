@@ -6,6 +6,7 @@ import stat
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from runner.git import lfs
 from runner.git.conversion import Unconverted
 from runner.git.files import Node
 from runner.git.repository import GitError
+from runner.git.tree import CommitTree
 from runner.ledger.submission import MAX_OUTPUT_FILE_BYTES, MAX_RUN_BYTES, FileChange
 from runner.redact import Redactor
 from runner.routine.model import Routine
@@ -70,6 +72,7 @@ class Changes:
     withheld: list[Withheld] = field(default_factory=list)  # The run added a secret to them.
     unconverted: list[Unconverted] = field(default_factory=list)  # Their Git filter is missing or failed.
     undone: list[str] = field(default_factory=list)  # The run's git put these earlier outputs back.
+    undeleted: list[str] = field(default_factory=list)  # Only the default branch has these outputs.
     in_submodule: list[str] = field(default_factory=list)
     left_by_gate: list[str] = field(default_factory=list)
     in_gate_folder: list[str] = field(default_factory=list)  # Those that belong to `setup` are here too.
@@ -209,7 +212,22 @@ class Collector:
                 self._list_in(self._changes.too_large, path)
             elif status or not self._is_output(path) or self._published(path):
                 kept[path] = status
+            elif self._stays_on_default_branch(path):
+                self._list_in(self._changes.undeleted, path)
         return kept
+
+    def _stays_on_default_branch(self, path: str) -> bool:
+        """Return whether an output that the ledger branch lacks is committed where no run can delete it."""
+        source = self._source
+        if not (source.has_ledger_branch and source.published and path in self._checkout.stored):
+            return False
+        return self._default_branch.node(path) is not None
+
+    @cached_property
+    def _default_branch(self) -> CommitTree:
+        """The commit that the routine came from, without any uncommitted edits."""
+        source = self._source.reviewed or self._source
+        return CommitTree(source.tree.repository, source.commit)
 
     def _is_within_limits(self, kept: _FileStats) -> bool:
         """Return whether the files are within a run's limits on number and total size.

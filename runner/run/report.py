@@ -146,6 +146,7 @@ def _other_files(changes: Changes) -> dict[str, list[str]]:
         *changes.in_submodule,
         *changes.left_by_gate,
         *changes.undone,
+        *changes.undeleted,
         *changes.ignored,
         *changes.in_gate_folder,
     ]

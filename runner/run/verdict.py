@@ -62,6 +62,7 @@ class Evidence(NamedTuple):
     # These can make a run amber. `_amber_reasons` and the functions that it calls say what each means.
     in_submodule: Sequence[str] = ()
     undone: Sequence[str] = ()
+    undeleted: Sequence[str] = ()
     left_by_gate: Sequence[str] = ()
     unsaved_edits: Sequence[str] = ()
     ignored: Sequence[str] = ()
@@ -184,13 +185,16 @@ def _amber_reasons(evidence: Evidence) -> list[str]:
 
 
 def _lost_work(evidence: Evidence) -> list[str]:
-    """Name the files that were meant to be kept and were not. They lower any run."""
+    """Name the files whose changes were meant to be kept and were not. They lower any run."""
     reasons = []
     if evidence.in_submodule:
         reasons.append(f"Not published, as they are inside a submodule: {_listed(evidence.in_submodule)}")
     if evidence.undone:
         why = "the run's git stash or reset undid them"
         reasons.append(f"Earlier outputs stay as published, though {why}: {_listed(evidence.undone)}")
+    if evidence.undeleted:
+        why = "only the default branch has them; delete them there"
+        reasons.append(f"Not deleted, as {why}: {_listed(evidence.undeleted)}")
     if evidence.left_by_gate:
         why = "the gate changed them; let `command` or the agent do that"
         reasons.append(f"Not published, as {why}: {_listed(evidence.left_by_gate)}")
