@@ -29,6 +29,7 @@ class Guidance:
         """Read the guidance. If `files` is given, they replace AGENTS.md, CLAUDE.md and the rule files."""
         self.problems: list[Problem] = []
         self.paths: set[str] = set()  # A change at any of these, even a new file, would alter the text.
+        self.importers: dict[str, str] = {}  # For each imported path, this has a file that imports it.
         self._tree = tree
         self._sections: list[str] = []
         self._files_read: set[str] = set()
@@ -41,10 +42,12 @@ class Guidance:
     def text(self) -> str:
         return "\n\n".join(self._sections)
 
-    def _add(self, path: str, depth: int) -> bool:
+    def _add(self, path: str, depth: int, importer: str | None = None) -> bool:
         """Add a file and its imports to the guidance. Return False if nothing is at this path."""
         route = self._tree.route(path)
         self.paths.update(route.paths)
+        if importer:
+            self.importers.update(dict.fromkeys(route.paths, importer))
         if route.target in self._files_read:
             return True
         try:
@@ -94,7 +97,7 @@ class Guidance:
             reason = "it is outside the repository; commit the file and import it by a relative path"
         elif depth > MAX_IMPORT_DEPTH and path not in self._files_read:
             reason = f"imports go only {MAX_IMPORT_DEPTH} deep; import it from an earlier file"
-        elif self._add(path, depth):
+        elif self._add(path, depth, importer):
             return
         else:
             reason = f"there is no file {path}; correct the path, or put it in backticks"

@@ -66,6 +66,11 @@ class ProtectedPaths:
             _overlap(path, root) for root in (*self._linked, *self._included)
         )
 
+    def importer_of(self, path: str) -> str | None:
+        """Return a guidance file that imports the path, or None if none does."""
+        importer = self._imported.get(posixpath.normpath(path).casefold())
+        return importer or (self._other.importer_of(path) if self._other else None)
+
     @cached_property
     def _in_any_folder(self) -> set[str]:
         """These are the paths of every AGENTS.md, CLAUDE.md and .claude in the commit."""
@@ -83,12 +88,16 @@ class ProtectedPaths:
         return {path.casefold() for root in roots for path in self._tree.linked(root)}
 
     @cached_property
-    def _imported(self) -> set[str]:
+    def _imported(self) -> dict[str, str | None]:
+        """These are the paths that the guidance reads, each with the file that imports it, if one does."""
         nested = sorted(path for path in self._in_any_folder if "/" in path)
         claude_folders = [path for path in nested if path.casefold().endswith("/.claude")]
         nested += [path for folder in claude_folders for path in rule_files(self._tree, f"{folder}/rules")]
-        paths = Guidance(self._tree).paths | Guidance(self._tree, nested).paths
-        return {path.casefold() for path in paths}
+        return {
+            path.casefold(): guidance.importers.get(path)
+            for guidance in (Guidance(self._tree), Guidance(self._tree, nested))
+            for path in guidance.paths
+        }
 
 
 def _roots(config: Config) -> list[str]:

@@ -105,7 +105,7 @@ class Findings:
             ignored=changes.ignored,
             in_gate_folder=changes.in_gate_folder,
             withheld=changes.withheld,
-            discarded=changes.discarded,
+            discarded=changes.described_discards(),
             denied=list(dict.fromkeys(call.tool for call in calls if call.denied)),
             review=session.review if session else None,
             proposal_notes=self.proposal_notes,

@@ -64,6 +64,8 @@ class Changes:
     unchanged: list[str] = field(default_factory=list)
     # `setup` changed these committed files before the work did, so they hold the changes of both.
     with_setup_edits: list[str] = field(default_factory=list)
+    # For each file that is discarded because the guidance imports it, this has the file that does.
+    importers: dict[str, str] = field(default_factory=dict)
 
     # The files below are not published. Each list stands for one reason.
     discarded: list[str] = field(default_factory=list)  # They are not outputs, or are protected or special.
@@ -89,6 +91,13 @@ class Changes:
     def written_outputs(self) -> list[str]:
         """The paths of the outputs that the run wrote, whether or not their bytes changed."""
         return [*(change.path for change in self.outputs if change.content is not None), *self.unchanged]
+
+    def described_discards(self) -> list[str]:
+        """Return the discarded paths for a message. An imported file's name does not show why it is there."""
+        return [
+            f"{path} (imported by {self.importers[path]})" if path in self.importers else path
+            for path in self.discarded
+        ]
 
     def as_written(self) -> list[FileChange]:
         """Return the outputs and the proposed files before any filter, for use on this machine."""
@@ -207,7 +216,7 @@ class Collector:
                 status = None  # A file became a folder, whose files are listed by themselves.
             is_kept = self._is_wanted(path) or self._is_barred(path)
             if not is_kept or (status and not stat.S_ISREG(status.st_mode)):
-                self._list_in(self._changes.discarded, path)
+                self._discard(path)
             elif status and status.st_size > MAX_OUTPUT_FILE_BYTES:
                 self._list_in(self._changes.too_large, path)
             elif status or not self._is_output(path) or self._published(path):
@@ -215,6 +224,12 @@ class Collector:
             elif self._stays_on_default_branch(path):
                 self._list_in(self._changes.undeleted, path)
         return kept
+
+    def _discard(self, path: str) -> None:
+        self._list_in(self._changes.discarded, path)
+        importer = self._source.protected.importer_of(path) if self._is_asked_for(path) else None
+        if importer:
+            self._changes.importers[path] = self._redactor.credentials(importer)
 
     def _stays_on_default_branch(self, path: str) -> bool:
         """Return whether an output that the ledger branch lacks is committed where no run can delete it."""
@@ -360,9 +375,13 @@ class Collector:
     def _is_output(self, path: str) -> bool:
         return globs.matches(self._routine.outputs, path)
 
+    def _is_asked_for(self, path: str) -> bool:
+        """Return whether the routine's fields ask to keep a file at this path, even if it is protected."""
+        return self._routine.keeps_edit_of(path) or self._is_output(path)
+
     def _is_wanted(self, path: str) -> bool:
         """Return whether the routine may publish or propose a file at this path."""
-        if not (self._routine.keeps_edit_of(path) or self._is_output(path)):
+        if not self._is_asked_for(path):
             return False
         return _SPACES_AND_JOINERS.sub("", path).isprintable() and not self._source.protected.covers(path)
 

@@ -55,3 +55,22 @@ def test_an_uncommitted_deletion_lifts_no_protection(repo, origin, writer):
 def test_an_import_that_is_not_pushed_yet_protects_its_file(repo, origin, writer):
     repo.write("AGENTS.md", "@notes/style.md\n")
     assert_only_the_free_file_is_published(repo, origin)
+
+
+@pytest.mark.parametrize("is_in_checkout", [True, False])
+@pytest.mark.parametrize(
+    ("files", "importer"),
+    [
+        ({"AGENTS.md": "@notes/style.md\n"}, "AGENTS.md"),
+        ({"src/CLAUDE.md": "@../notes/Style.md\n"}, "src/CLAUDE.md"),
+        ({"CLAUDE.md": "@docs/index.md\n", "docs/index.md": "@../notes/style.md\n"}, "docs/index.md"),
+    ],
+    ids=["guidance", "nested guidance", "import of an import"],
+)
+def test_the_run_names_the_file_that_imports_an_output(repo, origin, writer, files, importer, is_in_checkout):
+    author = repo if is_in_checkout else origin.clone()
+    for path, text in files.items():
+        author.write(path, text)
+    author.push()
+    assert_only_the_free_file_is_published(repo, origin)
+    assert origin.lines("writer")[-1]["bullets"][0].endswith(f": notes/style.md (imported by {importer})")
