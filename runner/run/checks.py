@@ -16,9 +16,10 @@ from runner.routine.model import Routine
 from runner.routine.widgets import widgets_fault
 from runner.run import citations
 from runner.run.attempt import Attempt
+from runner.run.changes import Changes
 from runner.run.environment import RunEnvironment
 from runner.run.file_descriptions import describe_files
-from runner.run.outputs import Changes, move_to_patch
+from runner.run.outputs import move_to_patch
 from runner.run.pull_request import proposal_problem
 from runner.run.pushing import fill_push, push_problem
 from runner.run.script_log import log_script

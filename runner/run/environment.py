@@ -23,6 +23,7 @@ from runner.routine.setup import Setup
 from runner.run import outputs, scripts
 from runner.run.attempt import Attempt
 from runner.run.baseline import Baseline
+from runner.run.changes import Changes
 from runner.run.checkout import Checkout, check_out
 from runner.run.checkout_cache import CheckoutCache
 from runner.run.fetching import with_fetched
@@ -105,7 +106,7 @@ class RunEnvironment(NamedTuple):
     redactor: Redactor  # This one knows which secrets the run could have reached.
     isolates_scripts: bool  # In an eval, `gate` and `command` are sandboxed too.
 
-    def changes(self) -> outputs.Changes:
+    def changes(self) -> Changes:
         """Look at the checkout afresh, and return what the run has changed so far."""
         collector = outputs.Collector(
             routine=self.routine,

@@ -13,7 +13,7 @@ from runner.github.writes.stager import WriteStager
 from runner.ledger.draft import name_some
 from runner.markup.services import bullet_list
 from runner.run.attempt import Attempt
-from runner.run.outputs import PatchedFile
+from runner.run.changes import PatchedFile
 
 _MAX_RESPONSE_LENGTH = 10_000
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # Git ends a line at no other character.

@@ -3,8 +3,8 @@
 from runner.agent.tools.folder import Folder
 from runner.git.repository import GitError, Repository
 from runner.redact import Redactor
+from runner.run.changes import Changes
 from runner.run.environment import RunEnvironment
-from runner.run.outputs import Changes
 from runner.temporary import temporary_folder
 
 _MAX_FILES_SHOWN = 50

@@ -9,8 +9,8 @@ from runner.agent.session_types import ClaimedDigest, Session
 from runner.clock import Deadline
 from runner.routine.model import Routine
 from runner.run import scripts, unpublished
+from runner.run.changes import Changes
 from runner.run.nested import FetchedCommit
-from runner.run.outputs import Changes
 from runner.run.verdict import Evidence, Fault
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from runner import globs
 from runner.git import lfs
 from runner.ledger.draft import name_some
 from runner.ledger.submission import FileChange
+from runner.run.changes import Changes
 from runner.run.environment import RunEnvironment
 from runner.run.findings import Findings
-from runner.run.outputs import Changes
 
 # The files wait in a state document, which is written again at each step of the outbox.
 MAX_PUSH_BYTES = 5 << 20

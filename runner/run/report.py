@@ -10,7 +10,7 @@ from runner.ledger.writes import listed_write, within_limit
 from runner.routine.inputs import with_defaults
 from runner.run import ladder
 from runner.run.attempt import Attempt
-from runner.run.outputs import Changes
+from runner.run.changes import Changes
 from runner.run.verdict import Verdict
 
 _MAX_DISCARDED = 200

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from runner.ledger.draft import name_some
-from runner.run.outputs import Changes
+from runner.run.changes import Changes
 
 
 def unpublishable(changes: Changes, max_files: int) -> list[str]:

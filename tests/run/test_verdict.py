@@ -11,8 +11,8 @@ from runner.git.conversion import Unconverted
 from runner.process import Finished
 from runner.redact import Redactor
 from runner.run import scripts
+from runner.run.changes import Changes
 from runner.run.findings import session_fault
-from runner.run.outputs import Changes
 from runner.run.unpublished import unpublishable
 from runner.run.verdict import Evidence, Fault, judge
 from runner.withhold import Withheld
