@@ -151,11 +151,15 @@ class CommitDraft:
                 beside = self.layout.beside_record(entry, f"renamed-{len(artifacts)}")
             if change.content is not None:
                 artifacts += self._place(beside, _blob(change))
-        if conflicting:
-            paths = name_some(change.path for change in conflicting)
-            folder = self.layout.beside_record(entry, "")
-            note = f"Not written, as someone else changed it or it is reserved: {paths}. Ours is in {folder}"
+        unwritten = name_some(change.path for change in conflicting if change.content is not None)
+        if unwritten:
+            where = f"Ours is in {self.layout.beside_record(entry, '')}"
+            note = f"Not written, as someone else changed it or it is reserved: {unwritten}. {where}"
             entry = entry.lowered("a file conflicted and was set aside", note)
+        undeleted = name_some(change.path for change in conflicting if change.content is None)
+        if undeleted:
+            note = f"Not deleted, as someone else changed it or it is reserved: {undeleted}"
+            entry = entry.lowered("a deletion conflicted", note)
         return (
             replace(entry, artifacts=tuple(artifacts)) if submission.files or submission.set_aside else entry
         )

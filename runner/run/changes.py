@@ -1,8 +1,10 @@
 """Holds the files that a run changed, sorted by what becomes of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from runner import globs
 from runner.git.conversion import Unconverted
 from runner.ledger.submission import FileChange
 from runner.withhold import Withheld
@@ -50,7 +52,7 @@ class Changes:
     withheld: list[Withheld] = field(default_factory=list)  # The run added a secret to them.
     unconverted: list[Unconverted] = field(default_factory=list)  # Their Git filter is missing or failed.
     undone: list[str] = field(default_factory=list)  # The run's git put these earlier outputs back.
-    undeleted: list[str] = field(default_factory=list)  # Only the default branch has these outputs.
+    undeleted: list[str] = field(default_factory=list)  # The default branch keeps these deleted outputs.
     in_submodule: list[str] = field(default_factory=list)
     left_by_gate: list[str] = field(default_factory=list)
     in_gate_folder: list[str] = field(default_factory=list)  # Those that belong to `setup` are here too.
@@ -68,11 +70,15 @@ class Changes:
         """The paths of the outputs that the run wrote, whether or not their bytes changed."""
         return [*(change.path for change in self.outputs if change.content is not None), *self.unchanged]
 
-    def described_discards(self) -> list[str]:
-        """Return the discarded paths for a message. An imported file's name does not show why it is there."""
+    def described_discards(self, patterns: Sequence[str] | None = None) -> list[str]:
+        """Return the discarded paths for a message, or only those that match `patterns`.
+
+        An imported file's name does not show why it is there, so its importer is added.
+        """
         return [
             f"{path} (imported by {self.importers[path]})" if path in self.importers else path
             for path in self.discarded
+            if patterns is None or globs.matches(patterns, path)
         ]
 
     def as_written(self) -> list[FileChange]:

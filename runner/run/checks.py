@@ -192,7 +192,7 @@ class WorkChecks:
             reason = never_written(checked.cited)
             failures.append(CheckFailure(reason, f"{reason}. Write it, or correct the bullet."))
         if checked.unmet:
-            reason = not_as_expected(checked.unmet)
+            reason = not_as_expected(checked.unmet, changes.described_discards(checked.unmet))
             failures.append(CheckFailure(reason, f"{reason}."))
         if checked.unstaged:
             reason = never_staged(checked.unstaged)

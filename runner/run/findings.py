@@ -91,6 +91,7 @@ class Findings:
             effort=_effort(session, meter),
             produced=[change.path for change in changes.produced],
             unmet=self.unmet,
+            expected_but_discarded=changes.described_discards(self.unmet),
             unstaged=self.unstaged,
             has_writes=bool(self.writes or self.calls or changes.patched),
             cited_but_missing=self.cited,

@@ -145,10 +145,13 @@ class Collector:
                 self._discard(path)
             elif status and status.st_size > MAX_OUTPUT_FILE_BYTES:
                 self._list_in(self._changes.too_large, path)
-            elif status or not self._is_output(path) or self._published(path):
+            elif status or not self._is_output(path):
                 kept[path] = status
-            elif self._stays_on_default_branch(path):
-                self._list_in(self._changes.undeleted, path)
+            else:
+                if self._published(path):
+                    kept[path] = None
+                if self._outlasts_deletion(path):
+                    self._list_in(self._changes.undeleted, path)
         return kept
 
     def _discard(self, path: str) -> None:
@@ -157,12 +160,16 @@ class Collector:
         if importer:
             self._changes.importers[path] = self._redactor.credentials(importer)
 
-    def _stays_on_default_branch(self, path: str) -> bool:
-        """Return whether an output that the ledger branch lacks is committed where no run can delete it."""
+    def _outlasts_deletion(self, path: str) -> bool:
+        """Return whether later runs will still see a deleted output, in the default branch's copy.
+
+        A deletion on the ledger branch hides that copy only while it is as it was when the branches forked.
+        """
         source = self._source
         if not (source.has_ledger_branch and source.published and path in self._checkout.stored):
             return False
-        return self._default_branch.node(path) is not None
+        node = self._default_branch.node(path)
+        return node is not None and not (source.fork_point and source.fork_point.node(path) == node)
 
     @cached_property
     def _default_branch(self) -> CommitTree:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from runner import globs
-from runner.errors import RunnerError
 from runner.git.files import FOLDER, CommitFiles, Node
 from runner.git.pack import Pack
 from runner.git.repository import Repository
@@ -32,7 +31,7 @@ def tree_for_run(git_dir: PrivateGitDir, source: Source, outputs: Sequence[str])
         patterns = [pattern for pattern in patterns if globs.whole_folder(pattern) not in folders]
         changes = _compare(git_dir, default, published, patterns)
         if None in changes.values():
-            deleted = _deleted_since_fork(git_dir, default, published, patterns)
+            deleted = _deleted_since_fork(git_dir, source, published, patterns)
             changes = {path: node for path, node in changes.items() if node or path in deleted}
         tree = _changed_tree(repository, tree, changes | folders)
     return tree
@@ -69,14 +68,17 @@ def _roots_of(patterns: Iterable[str]) -> set[str]:
 
 
 def _deleted_since_fork(
-    git_dir: PrivateGitDir, commit: str, published: str, patterns: Sequence[str]
+    git_dir: PrivateGitDir, source: Source, published: str, patterns: Sequence[str]
 ) -> set[str]:
     """Return the files that the ledger branch deleted, as opposed to those that it never had."""
-    try:
-        fork = git_dir.git("merge-base", commit, published).decode().strip()
-    except RunnerError:
-        return set()  # They share no history, as far as this clone has it.
-    return {path for path, node in _compare(git_dir, fork, published, patterns).items() if node is None}
+    if source.fork_point is None:
+        return set()
+    fork = source.fork_point.commit
+    deleted = {path for path, node in _compare(git_dir, fork, published, patterns).items() if node is None}
+    if deleted and source.has_ledger_branch:
+        # As in a merge, a deletion does not take away what a person has since written at that path.
+        deleted -= _compare(git_dir, fork, source.definitions.commit, patterns).keys()
+    return deleted
 
 
 def _changed_tree(repository: Repository, base: str, changes: Mapping[str, Node | None]) -> str:

@@ -67,6 +67,15 @@ class Source:
     def conversion(self) -> Conversion:
         return Conversion.at(self.tree.repository, self.definitions.commit)
 
+    @cached_property
+    def fork_point(self) -> CommitTree | None:
+        """The last commit that `definitions` and `published` share, or None if this clone has none."""
+        if self.published is None:
+            return None
+        repository = self.tree.repository
+        found = repository.attempt("merge-base", self.definitions.commit, self.published.commit)
+        return None if found.returncode else CommitTree(repository, found.stdout.decode().strip())
+
     def with_code(self, commit: str, branch: str, routine: Routine) -> "Source":
         """Return a source whose files are those of `commit`, and whose definitions are still this one's.
 

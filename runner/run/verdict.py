@@ -54,6 +54,7 @@ class Evidence(NamedTuple):
     # These can make a run red.
     fault: Fault | None = None  # This is the first step that failed, such as preflight or `verify`.
     unmet: Sequence[str] = ()  # These `expect` globs match nothing that the run wrote.
+    expected_but_discarded: Sequence[str] = ()  # These files would have matched them.
     unstaged: Sequence[str] = ()  # `expect` asks for these GitHub writes, which the run did not stage.
     cited_but_missing: Sequence[str] = ()  # The digest names these files, which do not exist.
     withheld: Sequence[Withheld] = ()  # The run added a secret to these files.
@@ -137,7 +138,7 @@ def _red_reasons(claim: ClaimedDigest | None, evidence: Evidence) -> list[Fault]
     if evidence.cited_but_missing:
         faults.append(Fault(never_written(evidence.cited_but_missing), "soft"))
     if evidence.unmet:
-        faults.append(Fault(not_as_expected(evidence.unmet), "soft"))
+        faults.append(Fault(not_as_expected(evidence.unmet, evidence.expected_but_discarded), "soft"))
     if evidence.review:
         faults += [Fault(objection, "soft") for objection in evidence.review.objections]
     if evidence.unstaged:
@@ -155,7 +156,10 @@ def never_written(paths: Sequence[str]) -> str:
     return f"The digest names {_listed(paths)}, never written"
 
 
-def not_as_expected(patterns: Sequence[str]) -> str:
+def not_as_expected(patterns: Sequence[str], discarded: Sequence[str]) -> str:
+    """`discarded` names the files that would have matched the patterns."""
+    if discarded:
+        return f"Expected {_listed(patterns)}, but this was discarded: {_listed(discarded)}"
     return f"Expected {_listed(patterns)}, but this run wrote no such file"
 
 
@@ -193,8 +197,8 @@ def _lost_work(evidence: Evidence) -> list[str]:
         why = "the run's git stash or reset undid them"
         reasons.append(f"Earlier outputs stay as published, though {why}: {_listed(evidence.undone)}")
     if evidence.undeleted:
-        why = "only the default branch has them; delete them there"
-        reasons.append(f"Not deleted, as {why}: {_listed(evidence.undeleted)}")
+        names = _listed(evidence.undeleted)
+        reasons.append(f"Not deleted from the default branch, so later runs will see them: {names}")
     if evidence.left_by_gate:
         why = "the gate changed them; let `command` or the agent do that"
         reasons.append(f"Not published, as {why}: {_listed(evidence.left_by_gate)}")

@@ -89,3 +89,46 @@ def test_deleting_a_file_that_was_never_committed_is_green(repo, origin, branch)
     repo.git("add", "reports/x/draft")
     repo.routine("run", "x", expect=0)
     assert [line["status"] for line in origin.lines("x", branch)] == ["green", "green"]
+
+
+@pytest.mark.parametrize("name", ["own.md", "early.md"])
+def test_deleting_a_file_that_later_runs_will_see_again_is_amber(added_after_the_fork, repo, origin, name):
+    repo.write(f"reports/x/{name}", "by a person\n")
+    run_command(repo, f"rm reports/x/{name}")
+    line = last_line(origin)
+    assert line["status"] == "amber" and line["bullets"][0].endswith(f": reports/x/{name}")
+    assert name not in published(origin)
+    run_command(repo, f"cat reports/x/{name} > reports/x/seen")
+    assert origin.read("reports/x/seen", "results") == "by a person\n"
+
+
+def test_a_person_can_add_a_file_where_a_run_deleted_one(added_after_the_fork, repo, origin):
+    run_command(repo, "rm reports/x/early.md")
+    repo.git("rm", "reports/x/early.md")
+    repo.push()
+    repo.write("reports/x/early.md", "new\n")
+    run_command(repo, "cat reports/x/early.md > reports/x/seen")
+    assert origin.read("reports/x/seen", "results") == "new\n"
+
+
+def test_a_deletion_is_green_and_lasts_in_shallow_clones(added_after_the_fork, repo, origin):
+    run_command(
+        repo, "if test -e go; then ls reports/x > seen; mv seen reports/x; rm -f reports/x/early.md; fi"
+    )
+    repo.write("go", "")
+    repo.push()
+    for _ in range(2):
+        origin.clone("--depth=1").routine("run", "x", expect=0)
+        assert last_line(origin)["status"] == "green"
+    assert origin.read("reports/x/seen", "results").split() == ["late.md", "own.md", "seen"]
+
+
+def test_a_deletion_that_meets_an_edit_points_to_no_saved_copy(repo, origin):
+    repo.write("reports/x/old.md", "old\n")
+    repo.push()
+    person = origin.clone()
+    edit = "git pull -q; echo edited > reports/x/old.md; git commit -qam Edit; git push -q"
+    run_command(repo, f"rm reports/x/old.md; (cd {person.path}; export HOME={person.env['HOME']}; {edit})")
+    line = origin.lines("x")[-1]
+    assert (line["status"], origin.read("reports/x/old.md")) == ("amber", "edited\n")
+    assert line["notes"] == ["Not deleted, as someone else changed it or it is reserved: reports/x/old.md"]

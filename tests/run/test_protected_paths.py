@@ -74,3 +74,13 @@ def test_the_run_names_the_file_that_imports_an_output(repo, origin, writer, fil
     author.push()
     assert_only_the_free_file_is_published(repo, origin)
     assert origin.lines("writer")[-1]["bullets"][0].endswith(f": notes/style.md (imported by {importer})")
+
+
+def test_an_expected_file_that_is_imported_is_not_called_unwritten(repo, origin):
+    repo.add_routine("writer", **WRITER, expect=["notes/style.md"])
+    repo.write("AGENTS.md", "@notes/style.md\n")
+    repo.push()
+    repo.routine("run", "writer", expect=1)
+    assert origin.lines("writer")[-1]["bullets"][0] == (
+        "Expected notes/style.md, but this was discarded: notes/style.md (imported by AGENTS.md)"
+    )
