@@ -156,7 +156,7 @@ def make_plan(
     tip = repository.resolve(f"{base}^{{commit}}")
     if tip is None:
         raise RunnerError(f"--base: there is no commit {base!r} in this clone; fetch it, or name another")
-    commit = repository.attempt("merge-base", tip, "HEAD").stdout.decode().strip() or tip
+    commit = repository.merge_base(tip, "HEAD") or tip
     old = _FleetVersion(CommitTree(repository, commit))
     new = _FleetVersion(definitions.tree)
 

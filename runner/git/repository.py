@@ -264,6 +264,11 @@ class Repository:
         result = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", revision)
         return None if result.returncode else result.stdout.decode().strip()
 
+    def merge_base(self, one: str, other: str) -> str | None:
+        """Return the last commit that two commits share, or None if this clone has none."""
+        result = self.attempt("merge-base", one, other)
+        return None if result.returncode else result.stdout.decode().strip()
+
     def current_branch(self) -> str | None:
         """Return the full name of the branch that is checked out, or None when HEAD is detached."""
         return os.fsdecode(self.attempt("symbolic-ref", "--quiet", "HEAD").stdout).strip() or None

@@ -67,8 +67,8 @@ class Details:
         """
         if not self.contents:
             return ()
-        merge_base = repository.attempt("merge-base", head, tip).stdout.decode() if head and tip else ""
-        checkout_versions = [CommitFiles(repository, commit) for commit in (merge_base.strip() or head, head)]
+        merge_base = repository.merge_base(head, tip) if head and tip else None
+        checkout_versions = [CommitFiles(repository, commit) for commit in (merge_base or head, head)]
         current = CommitFiles(repository, tip)
         changes = []
         for path, content in self.contents.items():

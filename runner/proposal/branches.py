@@ -148,8 +148,7 @@ class ProposalBranches:
             fork = next(commit.id for commit in reversed(commits) if commit.id in removed)
             own = tuple(commit for commit in commits if commit.id not in removed)
             return _History(fork, own, has_removed_commits=True)
-        merge_base = self._repository.attempt("merge-base", self.default, tip).stdout.decode().strip()
-        return _History(merge_base or None, commits, has_removed_commits=False)
+        return _History(self._repository.merge_base(self.default, tip), commits, has_removed_commits=False)
 
     def _commits(self, tip: str) -> tuple[BranchCommit, ...]:
         """Return the commits that the default branch lacks, the oldest first."""

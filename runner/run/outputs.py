@@ -5,7 +5,6 @@ import re
 import stat
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 
 from runner import globs
@@ -13,7 +12,6 @@ from runner.git import lfs
 from runner.git.conversion import Unconverted
 from runner.git.files import Node
 from runner.git.repository import GitError
-from runner.git.tree import CommitTree
 from runner.ledger.submission import MAX_OUTPUT_FILE_BYTES, MAX_RUN_BYTES, FileChange
 from runner.redact import Redactor
 from runner.routine.model import Routine
@@ -168,14 +166,8 @@ class Collector:
         source = self._source
         if not (source.has_ledger_branch and source.published and path in self._checkout.stored):
             return False
-        node = self._default_branch.node(path)
+        node = (source.reviewed or source).committed.node(path)
         return node is not None and not (source.fork_point and source.fork_point.node(path) == node)
-
-    @cached_property
-    def _default_branch(self) -> CommitTree:
-        """The commit that the routine came from, without any uncommitted edits."""
-        source = self._source.reviewed or self._source
-        return CommitTree(source.tree.repository, source.commit)
 
     def _is_within_limits(self, kept: _FileStats) -> bool:
         """Return whether the files are within a run's limits on number and total size.

@@ -40,7 +40,7 @@ class SecretCheck:
 
     def _committed(self) -> list[CommitTree]:
         """Return the run's commit and the ledger branch. A user's uncommitted edits are not in Git yet."""
-        own = CommitTree(self.source.tree.repository, self.source.commit)
+        own = self.source.committed
         published = self.source.published
         return [own, published] if published and published.commit != own.commit else [own]
 

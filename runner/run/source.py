@@ -68,13 +68,18 @@ class Source:
         return Conversion.at(self.tree.repository, self.definitions.commit)
 
     @cached_property
+    def committed(self) -> CommitTree:
+        """The files of `commit`, which are those of `tree` without any uncommitted edits."""
+        return CommitTree(self.tree.repository, self.commit)
+
+    @cached_property
     def fork_point(self) -> CommitTree | None:
         """The last commit that `definitions` and `published` share, or None if this clone has none."""
         if self.published is None:
             return None
         repository = self.tree.repository
-        found = repository.attempt("merge-base", self.definitions.commit, self.published.commit)
-        return None if found.returncode else CommitTree(repository, found.stdout.decode().strip())
+        commit = repository.merge_base(self.definitions.commit, self.published.commit)
+        return CommitTree(repository, commit) if commit else None
 
     def with_code(self, commit: str, branch: str, routine: Routine) -> "Source":
         """Return a source whose files are those of `commit`, and whose definitions are still this one's.

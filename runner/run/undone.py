@@ -31,7 +31,7 @@ def find_undone(
     in_ledger = [path for path in changed if any(is_within(path, folder) for folder in source.ledger_folders)]
     if not in_ledger:
         return undone
-    head = CommitTree(source.tree.repository, source.commit)
+    head = source.committed
     # A run may mean to delete an output, but has no reason to put back the ledger, so that is the sign.
     undone.ledger_files.extend(path for path in in_ledger if _is_as_in(head, checkout, path))
     for path in globs.matching(outputs, changed) if undone.ledger_files else ():
