@@ -1,10 +1,8 @@
 """A run that deletes an output is green only if the deletion reaches the repository."""
 
-import json
-
 import pytest
 
-from tests.support.publishing import run_command
+from tests.support.publishing import last_line, last_record, run_command
 
 LATE = "reports/x/late.md"
 
@@ -23,10 +21,6 @@ def published(origin, branch="results"):
     return {path.removeprefix("reports/x/") for path in paths}
 
 
-def last_line(origin):
-    return origin.lines("x", "results")[-1]
-
-
 @pytest.mark.parametrize(
     ("script", "left"),
     [
@@ -39,11 +33,10 @@ def last_line(origin):
 )
 def test_deleting_what_only_the_default_branch_has_is_amber(added_after_the_fork, repo, origin, script, left):
     done = run_command(repo, script)
-    line = last_line(origin)
+    line = last_line(origin, "results")
     assert done.stdout.startswith("AMBER") and line["status"] == "amber"
     assert line["bullets"][0].startswith("Not deleted") and line["bullets"][0].endswith(f": {LATE}")
-    (record,) = [path for path in origin.files("results") if path.endswith(f"/{line['run_id']}.json")]
-    assert json.loads(origin.read(record, "results"))["unpublished"] == [LATE]
+    assert last_record(origin, "results")["unpublished"] == [LATE]
     assert published(origin) == left
     assert origin.read(LATE) == "late\n"
 
@@ -62,7 +55,7 @@ def test_the_run_is_green_once_a_person_has_deleted_the_file(added_after_the_for
 
 def test_deleting_what_the_ledger_branch_has_is_green_and_lasts(added_after_the_fork, repo, origin):
     run_command(repo, "rm reports/x/early.md reports/x/own.md")
-    assert (last_line(origin)["status"], published(origin)) == ("green", set())
+    assert (last_line(origin, "results")["status"], published(origin)) == ("green", set())
     run_command(repo, "seen=$(ls reports/x); echo $seen > reports/x/seen")
     assert origin.read("reports/x/seen", "results") == "late.md\n"
 
@@ -71,14 +64,14 @@ def test_the_first_run_can_delete_a_file_of_the_default_branch(repo, origin):
     repo.configure(ledger={"branch": "results"})
     repo.write(LATE, "late\n")
     run_command(repo, f"rm {LATE}")
-    assert (last_line(origin)["status"], published(origin)) == ("green", set())
+    assert (last_line(origin, "results")["status"], published(origin)) == ("green", set())
 
 
 @pytest.mark.parametrize("name", ["scratch", "early.md"])
 def test_deleting_a_file_that_the_gate_made_is_green(added_after_the_fork, repo, origin, name):
     run_command(repo, "rm reports/x/early.md")
     run_command(repo, f"rm reports/x/{name}", fields={"gate": f"echo new | tee reports/x/{name}"})
-    assert last_line(origin)["status"] == "green"
+    assert last_line(origin, "results")["status"] == "green"
 
 
 @pytest.mark.parametrize("branch", ["main", "results"])
@@ -95,7 +88,7 @@ def test_deleting_a_file_that_was_never_committed_is_green(repo, origin, branch)
 def test_deleting_a_file_that_later_runs_will_see_again_is_amber(added_after_the_fork, repo, origin, name):
     repo.write(f"reports/x/{name}", "by a person\n")
     run_command(repo, f"rm reports/x/{name}")
-    line = last_line(origin)
+    line = last_line(origin, "results")
     assert line["status"] == "amber" and line["bullets"][0].endswith(f": reports/x/{name}")
     assert name not in published(origin)
     run_command(repo, f"cat reports/x/{name} > reports/x/seen")
@@ -119,7 +112,7 @@ def test_a_deletion_is_green_and_lasts_in_shallow_clones(added_after_the_fork, r
     repo.push()
     for _ in range(2):
         origin.clone("--depth=1").routine("run", "x", expect=0)
-        assert last_line(origin)["status"] == "green"
+        assert last_line(origin, "results")["status"] == "green"
     assert origin.read("reports/x/seen", "results").split() == ["late.md", "own.md", "seen"]
 
 
@@ -129,6 +122,6 @@ def test_a_deletion_that_meets_an_edit_points_to_no_saved_copy(repo, origin):
     person = origin.clone()
     edit = "git pull -q; echo edited > reports/x/old.md; git commit -qam Edit; git push -q"
     run_command(repo, f"rm reports/x/old.md; (cd {person.path}; export HOME={person.env['HOME']}; {edit})")
-    line = origin.lines("x")[-1]
+    line = last_line(origin)
     assert (line["status"], origin.read("reports/x/old.md")) == ("amber", "edited\n")
     assert line["notes"] == ["Not deleted, as someone else changed it or it is reserved: reports/x/old.md"]

@@ -27,14 +27,14 @@ def stored(origin, path, branch="main"):
     return subprocess.run(argv, cwd=origin.path, env=origin.env, capture_output=True, check=True).stdout
 
 
-def last_line(origin):
-    return origin.lines("x")[-1]
+def last_line(origin, branch="main"):
+    return origin.lines("x", branch)[-1]
 
 
-def last_record(origin):
-    name = f"/{last_line(origin)['run_id']}.json"
-    (path,) = [path for path in origin.files() if path.endswith(name)]
-    return json.loads(origin.read(path))
+def last_record(origin, branch="main"):
+    name = f"/{last_line(origin, branch)['run_id']}.json"
+    (path,) = [path for path in origin.files(branch) if path.endswith(name)]
+    return json.loads(origin.read(path, branch))
 
 
 def set_aside(origin):
